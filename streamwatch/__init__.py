@@ -1,0 +1,1 @@
+"""Watches live A/B experiments and alerts when the candidate's advantage decays."""

@@ -1,0 +1,1 @@
+"""Applies every statistic that fits to a set of rows or to a stored window."""

@@ -1,0 +1,1 @@
+"""Wires a source to the store, the monitors and the outputs."""

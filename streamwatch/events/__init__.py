@@ -1,0 +1,1 @@
+"""Turns raw tables into valid, de-duplicated and joined events."""

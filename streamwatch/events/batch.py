@@ -1,0 +1,69 @@
+"""Valid events in columns, one frame per kind.
+
+Every frame that has rows has these columns:
+
+    series  Int64   `SeriesKey.id`
+    time    Int64   milliseconds; null only for a file without timestamps
+    key     UInt64  a stable hash of the id alone, else of the source position
+
+These are there only if some event carries them, and may hold nulls:
+
+    id              String
+    unit            UInt64  a stable hash
+    segment.<name>  String
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+import polars as pl
+
+from streamwatch.series import SeriesKey
+
+SEGMENT = "segment."
+
+
+def _frame() -> pl.DataFrame:
+    return field(default_factory=pl.DataFrame)
+
+
+@dataclass(frozen=True)
+class Events:
+    """A frame without rows may have no columns either."""
+
+    names: dict[int, SeriesKey] = field(default_factory=dict)
+
+    # score_a, score_b: Float64
+    pairs: pl.DataFrame = _frame()
+    # clicks_a, impressions_a, clicks_b, impressions_b: Float64, whole numbers
+    counts: pl.DataFrame = _frame()
+    # uplift_score: Float64, null only beside a propensity; treatment: Boolean; outcome: Float64
+    # Optional: propensity, predicted_control, predicted_treated: Float64
+    #           repeat: Boolean, true where the record is also in `pairs` or `counts` and so adds nothing to n
+    uplift: pl.DataFrame = _frame()
+    # What happened to records that gave no event. Only series, time and
+    # tally: String ("matched", "unmatched_a", "unmatched_b" or a rejection reason); count: Int64
+    tallies: pl.DataFrame = _frame()
+
+    # The kinds that wait for a join, and that summaries ignore.
+    # arm: Boolean, true for B; score: Float64. Optional: context: UInt64
+    halves: pl.DataFrame = _frame()
+    # As `uplift`, without the outcome
+    exposures: pl.DataFrame = _frame()
+    # No series, but scope: Int64 (see `join.scopes`); outcome: Float64
+    outcomes: pl.DataFrame = _frame()
+
+    @classmethod
+    def concat(cls, batches: Iterable["Events"]) -> "Events":
+        batches = list(batches)
+        names = {series: key for batch in batches for series, key in batch.names.items()}
+        return cls(names, **{kind: stack(getattr(batch, kind) for batch in batches) for kind in KINDS})
+
+
+KINDS = tuple(kind.name for kind in fields(Events) if kind.name != "names")
+
+
+def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Frames on top of each other, with nulls where one lacks a column."""
+    filled = [frame for frame in frames if frame.height]
+    return pl.concat(filled, how="diagonal_relaxed") if filled else pl.DataFrame()

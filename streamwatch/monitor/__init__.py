@@ -1,0 +1,1 @@
+"""Decisions in event time: baselines, detectors, incidents and the gate."""

@@ -1,0 +1,1 @@
+"""Delivers alerts and retraining triggers from the outbox."""

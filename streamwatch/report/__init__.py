@@ -1,0 +1,1 @@
+"""Renders an analysis as a table, Markdown or HTML."""

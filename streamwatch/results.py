@@ -1,0 +1,141 @@
+"""What streamwatch publishes: the same records in the API, the command line, the store and messages."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from streamwatch.series import SeriesKey
+
+Statistic: TypeAlias = Literal["ue", "floor", "mean", "auuc", "qini"]
+Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
+DecayAlert: TypeAlias = Literal["UEDecay", "FloorDecay", "MeanDecay", "AUUCDecay"]
+HealthAlert: TypeAlias = Literal[
+    "StaleInput",
+    "HighRejectRate",
+    "LowMatchRate",
+    "SampleRatioMismatch",
+    "ConsumerLag",
+    "LimitReached",
+    "DataGap",
+]
+AlertName: TypeAlias = DecayAlert | Literal["VersionRegression"] | HealthAlert
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Estimate(Record):
+    """A value with its confidence interval. A side that the data cannot bound is null."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class Gate(Record):
+    verdict: Verdict
+    reason: str
+
+
+class SeriesRecord(Record):
+    experiment: str
+    metric: str
+    version: str
+
+    @property
+    def key(self) -> SeriesKey:
+        return SeriesKey(self.experiment, self.metric, self.version)
+
+
+class Figures(Record):
+    """The statistics of a set of events. Differences are oriented so that positive favours B."""
+
+    n: int = Field(0, description="Events counted; a record that is both a pair and an uplift event is one")
+    ue: Estimate | None = None
+    floor: Estimate | None = None
+    mean: Estimate | None = None
+    auuc: Estimate | None = None
+    qini: Estimate | None = None
+    ate: Estimate | None = Field(None, description="Average treatment effect")
+    absent: dict[Statistic, str] = Field({}, description="Why each null statistic is undefined")
+    method: Literal["empirical", "beta-binomial"] | None = Field(None, description="Of the UE and floor")
+    alpha: float = 0.05
+    confidence: float = 0.95
+    mean_a: float | None = None
+    mean_b: float | None = None
+    std: float | None = Field(None, description="Sample standard deviation of the differences")
+    wins: int = 0
+    ties: int = 0
+    losses: int = 0
+    t_test_p: float | None = None
+    observed_range: tuple[float, float] | None = Field(None, description="Of both arms' scores")
+    treated: int = 0
+    control: int = 0
+    match_rate: float | None = Field(None, description="Share of ids that arrived as halves and were paired")
+    unmatched_a: int = 0
+    unmatched_b: int = 0
+    rejected: dict[str, int] = Field({}, description="Records of this series that were set aside, by reason")
+    notes: list[str] = []
+
+
+class Result(Figures, SeriesRecord):
+    gate: Gate
+
+
+class Reference(Record):
+    """What a statistic is held against: it has decayed when it is below `value - margin`."""
+
+    value: float
+    margin: float
+
+
+class Baseline(Record):
+    state: Literal["warming_up", "learning", "pinned", "configured"]
+    intervals: int = Field(description="Intervals learnt so far")
+    progress: float = Field(description="Of the warm-up, from 0 to 1")
+    references: dict[Statistic, Reference] = {}
+
+
+class Evaluation(Result):
+    """The result of the window that ends at `time`."""
+
+    type: Literal["evaluation"] = "evaluation"
+    time: datetime
+    baseline: Baseline
+    alerts: list[AlertName] = Field([], description="Those firing")
+
+
+class Alert(SeriesRecord):
+    """An alert that starts or ends. One about the whole stream has an empty `experiment`."""
+
+    type: Literal["alert"] = "alert"
+    time: datetime = Field(description="Event time of this change")
+    alert: AlertName
+    state: Literal["firing", "resolved"]
+    id: str = Field(description="The same when it fires and when it resolves, on every replica and replay")
+    started: datetime
+    summary: str = Field(description="One line")
+    description: str = Field("", description="What someone woken by the alert needs to know")
+    statistic: Statistic | None = None
+    baseline: Reference | None = None
+    current: Estimate | None = None
+    n: int | None = None
+    onset: datetime | None = Field(None, description="When the change probably began")
+
+
+class Trigger(SeriesRecord):
+    """The one retraining signal of an incident."""
+
+    type: Literal["retrain"] = "retrain"
+    time: datetime
+    id: str = Field(description="The same on every retry, replica and replay")
+    alerts: list[AlertName]
+    alert_ids: list[str]
+    summary: str
+    data_from: datetime = Field(description="Estimated onset of the decay")
+    data_to: datetime
+
+
+Message: TypeAlias = Alert | Trigger

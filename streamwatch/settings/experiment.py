@@ -1,0 +1,37 @@
+"""The rules of a series: `defaults`, refined per experiment and per metric."""
+
+from pydantic import Field, PositiveFloat, field_validator
+
+from streamwatch.settings.base import Duration, Section, Share
+from streamwatch.settings.value import ValueSettings
+from streamwatch.settings.watch import DecaySettings, GateSettings, HealthSettings, RetrainSettings
+from streamwatch.times import DAY
+
+
+class Rules(Section):
+    alpha: float = Field(0.05, gt=0, lt=0.5, description="Share of pairs above the UE, and below the floor.")
+    confidence: float = Field(0.95, ge=0.5, lt=1, description="Level of every interval.")
+    higher_is_better: bool = Field(True, description="False for scores such as latency or loss.")
+    bounds: tuple[float, float] | None = Field(None, description="Scores outside them are rejected.")
+    treated_share: Share | None = Field(None, description="The planned split; the baseline's if unset.")
+    prior: tuple[PositiveFloat, PositiveFloat] | None = Field(
+        None, description="Beta prior for count events; fitted if unset."
+    )
+    attribution: Duration = Field(DAY, description="How long after an exposure its outcome may come.")
+    pair_tolerance: Duration | None = Field(None, description="Halves further apart than this do not pair.")
+    decay: DecaySettings = DecaySettings()
+    health: HealthSettings = HealthSettings()
+    gate: GateSettings = GateSettings()
+    retrain: RetrainSettings = RetrainSettings()
+    value: ValueSettings = ValueSettings()
+
+    @field_validator("bounds")
+    @classmethod
+    def _ordered(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
+        if bounds and bounds[0] >= bounds[1]:
+            raise ValueError("expected [lowest, highest], the first below the second")
+        return bounds
+
+
+class ExperimentRules(Rules):
+    metrics: dict[str, Rules] = Field({}, description="Rules for single metrics of this experiment.")

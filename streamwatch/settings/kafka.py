@@ -1,0 +1,72 @@
+"""How to reach Kafka and a schema registry. One spelling serves both clients."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, model_validator
+
+from streamwatch.settings.base import Duration, OneOrMore, Section
+from streamwatch.times import SECOND
+
+
+class TlsSettings(Section):
+    ca_file: FilePath | None = Field(None, description="Authorities to trust; the system's if unset.")
+    cert_file: FilePath | None = Field(None, description="Client certificate, for mutual TLS.")
+    key_file: FilePath | None = Field(None, description="Its private key.")
+    key_password: SecretStr | None = Field(None, description="Password of that key.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+        return self
+
+
+class SaslSettings(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
+        description="Required."
+    )
+    username: str = Field(description="The user, or the OAuth client id. Required.")
+    password: SecretStr = Field(description="The password, or the OAuth client secret. Required.")
+    token_url: HttpUrl | None = Field(None, description="OAuth endpoint for the client-credentials grant.")
+    scope: str | None = Field(None, description="OAuth scope.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.mechanism == "OAUTHBEARER") != (self.token_url is not None):
+            raise ValueError("token_url goes with the mechanism OAUTHBEARER, which needs it")
+        return self
+
+
+class RegistrySettings(Section):
+    url: HttpUrl = Field(description="Address of a Confluent-compatible schema registry. Required.")
+    username: str | None = Field(None, description="For basic authentication.")
+    password: SecretStr | None = Field(None, description="For basic authentication.")
+    tls: TlsSettings | None = None
+
+
+def _one_each(servers: list[str]) -> list[str]:
+    return [server.strip() for entry in servers for server in entry.split(",")]
+
+
+class ClusterSettings(Section):
+    bootstrap_servers: Annotated[OneOrMore[str], AfterValidator(_one_each)] = Field(
+        ["localhost:9092"], description="Brokers, as `host:port`."
+    )
+    tls: TlsSettings | None = None
+    sasl: SaslSettings | None = None
+
+
+class KafkaSettings(ClusterSettings):
+    topics: OneOrMore[str] = Field(["paired-events"], description="Topics to read.")
+    group_id: str = Field("streamwatch", description="The consumer group, shared by all replicas.")
+    client: Literal["auto", "kafka-python", "librdkafka"] = Field(
+        "auto", description="`auto` takes librdkafka where the `fast` extra is installed."
+    )
+    start_from: Literal["earliest", "latest"] | datetime = Field(
+        "earliest", description="Where a new store starts: `earliest`, `latest` or a time."
+    )
+    session_timeout: Duration = Field(
+        15 * SECOND, ge=SECOND, description="How long a dead replica keeps its partitions."
+    )
+    registry: RegistrySettings | None = None

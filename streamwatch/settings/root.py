@@ -1,0 +1,170 @@
+"""The top level of the configuration."""
+
+import hashlib
+from functools import cached_property
+from typing import Any, Self, get_args
+
+from pydantic import Field, FilePath, HttpUrl, PositiveInt, SecretStr, field_validator, model_validator
+
+from streamwatch.series import SeriesKey
+from streamwatch.settings.base import Duration, Section
+from streamwatch.settings.experiment import ExperimentRules, Rules
+from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.settings.mapping import Mapping, NumberField, TextField
+from streamwatch.settings.receivers import ReceiverSettings
+from streamwatch.times import DAY, HOUR, MINUTE, SECOND
+
+EVENT_FIELDS: tuple[str, ...] = (*get_args(TextField), "timestamp", *get_args(NumberField))
+MAX_WINDOW_INTERVALS = 2016
+
+
+class SourceSettings(Section):
+    kafka: KafkaSettings
+
+
+class HttpSettings(Section):
+    token: SecretStr | None = Field(
+        None, min_length=16, description="Needed, off loopback, for raw rows and for changes."
+    )
+    cert_file: FilePath | None = Field(None, description="Serve HTTPS with this certificate.")
+    key_file: FilePath | None = Field(None, description="Its private key.")
+    public_url: HttpUrl | None = Field(None, description="Base of the links in alerts; `listen` if unset.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+        return self
+
+
+class DuplicateSettings(Section):
+    within: Duration = Field(
+        HOUR, description="A repeat this close in event time is a duplicate; 0 keeps all."
+    )
+    remember: PositiveInt = Field(
+        2_000_000, description="Least number of recent ids that a worker remembers."
+    )
+
+
+class Limits(Section):
+    series: PositiveInt = Field(5000, description="Series in all.")
+    series_per_experiment: PositiveInt = Field(200, description="Series of one experiment.")
+    record_bytes: PositiveInt = Field(1 << 20, description="Size of a record.")
+    pending: PositiveInt = Field(200_000_000, description="Rows that wait for a join, in all.")
+    pending_per_series: PositiveInt = Field(
+        50_000_000, description="Rows of one series that wait for a join."
+    )
+    clock_skew: Duration = Field(5 * MINUTE, description="How far ahead of the clock an event may be.")
+    lag: Duration = Field(5 * MINUTE, description="Time spent behind the topics that raises `ConsumerLag`.")
+
+
+class Retention(Section):
+    evaluations: PositiveInt = Field(10_000, description="Evaluations kept per series.")
+    windows: int = Field(168, ge=2, description="How many windows back a series keeps its summaries.")
+    idle_series: Duration = Field(7 * DAY, gt=0, description="Silence after which a series is forgotten.")
+    dead_letters: PositiveInt = Field(1000, description="Rejected records kept per reason.")
+    audit_entries: PositiveInt = Field(1_000_000, description="Entries kept in the audit log.")
+
+
+class Settings(Section):
+    source: SourceSettings | None = None
+    store: SecretStr = Field(SecretStr("sqlite:///streamwatch.db"), description="Or `postgresql://...`.")
+    listen: str = Field("127.0.0.1:9753", description="Address of the HTTP server.")
+    http: HttpSettings = HttpSettings()
+    evaluate_every: Duration = Field(
+        5 * MINUTE, ge=SECOND, description="Length of an interval of event time."
+    )
+    window: Duration = Field(
+        HOUR, description="What a result covers; a whole number of intervals, 12 if unset."
+    )
+    grace: Duration = Field(30 * SECOND, description="How long an interval stays open for stragglers.")
+    pair_wait: Duration = Field(
+        5 * MINUTE, description="How long, in event time, a half waits for the other."
+    )
+    reservoir: int = Field(2048, ge=50, le=100_000, description="Rows sampled per series and interval.")
+    segments: list[str] = Field([], max_length=16, description="Fields to break results down by.")
+    mappings: list[Mapping] = []
+    duplicates: DuplicateSettings = DuplicateSettings()
+    defaults: Rules = Rules()
+    experiments: dict[str, ExperimentRules] = {}
+    notify: list[ReceiverSettings] = []
+    limits: Limits = Limits()
+    retention: Retention = Retention()
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 65536):
+            raise ValueError("expected host:port, such as 127.0.0.1:9753")
+        return listen
+
+    @model_validator(mode="after")
+    def _whole_intervals(self) -> Self:
+        intervals, rest = divmod(self.window, self.evaluate_every)
+        if "window" not in self.model_fields_set:
+            self.__dict__["window"] = 12 * self.evaluate_every  # The model is frozen.
+        elif rest or not 1 <= intervals <= MAX_WINDOW_INTERVALS:
+            raise ValueError(
+                f"window: expected 1 to {MAX_WINDOW_INTERVALS} whole intervals of evaluate_every"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _known_fields(self) -> Self:
+        if clash := set(self.segments) & set(EVENT_FIELDS):
+            raise ValueError(f"segments: {min(clash)} is an event field; map it to another name")
+        for index, mapping in enumerate(self.mappings):
+            named = {name for part in (mapping, *mapping.each) for name in (*part.fields, *part.constants)}
+            if unknown := named - {*EVENT_FIELDS, *self.segments}:
+                raise ValueError(
+                    f"mappings.{index}: {min(unknown)} is not listed in segments, "
+                    f"nor an event field ({', '.join(EVENT_FIELDS)})"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _rules_combine(self) -> Self:
+        self._rules  # noqa: B018 - a clash between layers has to fail at load time
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies this configuration in the audit log. Secrets enter only as their masks."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    def rules(self, series: SeriesKey) -> Rules:
+        by_name = self._rules
+        return by_name.get(series[:2]) or by_name.get(series[:1]) or self.defaults
+
+    def mapping(self, origin: str) -> Mapping:
+        """The first mapping that matches a topic or file."""
+        return next((mapping for mapping in self.mappings if mapping.applies_to(origin)), Mapping())
+
+    @cached_property
+    def _rules(self) -> dict[tuple[str, ...], Rules]:
+        rules: dict[tuple[str, ...], Rules] = {}
+        for name, experiment in self.experiments.items():
+            rules[name,] = _refined(self.defaults, experiment)
+            for metric, layer in experiment.metrics.items():
+                rules[name, metric] = _refined(rules[name,], layer)
+        return rules
+
+
+def _refined(base: Rules, layer: Rules) -> Rules:
+    given = layer.model_dump(exclude_unset=True, exclude={"metrics"})
+    return Rules.model_validate(overlay(base.model_dump(exclude_unset=True), given))
+
+
+def overlay(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    """`base` with the values of `layer`, section by section."""
+    merged = dict(base)
+    for key, value in layer.items():
+        below = base.get(key)
+        merged[key] = overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return merged

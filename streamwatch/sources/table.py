@@ -1,0 +1,28 @@
+"""What every source hands on: raw fields in columns, each row with its position."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+# Path in a record to what the mapping reads it as. A source returns these paths and no others.
+Wanted: TypeAlias = Mapping[str, Literal["text", "number", "time"]]
+
+OFFSET = "$offset"  # Int64: the Kafka offset, or the line or row number in a file, from 1
+PARTITION = "$partition"  # Int32; Kafka only
+RECORD_TIME = "$timestamp"  # Int64 milliseconds; Kafka only
+ERROR = "$error"  # String, optional: why the record could not be read at all
+
+
+@dataclass(frozen=True)
+class Table:
+    """Records of one topic or file.
+
+    `frame` has a column for each wanted path that occurs, of whatever type the source found: text,
+    numbers, booleans or datetimes. `raw` gives the record in a row as it came, for the dead-letter table.
+    """
+
+    origin: str
+    frame: pl.DataFrame
+    raw: Callable[[int], bytes]

@@ -1,0 +1,1 @@
+"""Pure functions from summaries or arrays to estimates."""

@@ -1,0 +1,1 @@
+"""Summaries, offsets, decisions and the outbox, in SQL."""

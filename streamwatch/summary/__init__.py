@@ -1,0 +1,1 @@
+"""Mergeable summaries of events: add a batch, merge, encode."""

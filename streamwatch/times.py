@@ -1,0 +1,48 @@
+"""Instants and durations. Inside the program both are whole milliseconds; instants count from the epoch."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TypeAlias
+
+Millis: TypeAlias = int
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[wdhms])\s*")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def parse_duration(text: str) -> Millis:
+    """Read a duration such as `500ms`, `5m` or `1h30m`."""
+    if not re.fullmatch(f"(?:{_PART.pattern})+", text.strip()):
+        raise ValueError("expected a duration with a unit, such as 500ms, 30s, 5m, 1h or 7d")
+    return round(sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
+
+
+def format_duration(duration: Millis) -> str:
+    """Write a duration exactly, in the form that `parse_duration` reads."""
+    parts = []
+    for unit in ("d", "h", "m", "s", "ms"):
+        count, duration = divmod(duration, _UNITS[unit])
+        if count:
+            parts.append(f"{count}{unit}")
+    return "".join(parts) or "0s"
+
+
+def to_datetime(instant: Millis) -> datetime:
+    return _EPOCH + timedelta(milliseconds=instant)
+
+
+def to_millis(moment: datetime) -> Millis:
+    """A time without a zone is taken as UTC."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(milliseconds=1)
+
+
+def rfc3339(instant: Millis) -> str:
+    precision = "milliseconds" if instant % SECOND else "seconds"
+    return to_datetime(instant).isoformat(timespec=precision).replace("+00:00", "Z")
