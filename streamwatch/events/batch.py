@@ -23,10 +23,6 @@ from streamwatch.series import SeriesKey
 SEGMENT = "segment."
 
 
-def _frame() -> pl.DataFrame:
-    return field(default_factory=pl.DataFrame)
-
-
 @dataclass(frozen=True)
 class Events:
     """A frame without rows may have no columns either."""
@@ -34,24 +30,24 @@ class Events:
     names: dict[int, SeriesKey] = field(default_factory=dict)
 
     # score_a, score_b: Float64
-    pairs: pl.DataFrame = _frame()
+    pairs: pl.DataFrame = field(default_factory=pl.DataFrame)
     # clicks_a, impressions_a, clicks_b, impressions_b: Float64, whole numbers
-    counts: pl.DataFrame = _frame()
+    counts: pl.DataFrame = field(default_factory=pl.DataFrame)
     # uplift_score: Float64, null only beside a propensity; treatment: Boolean; outcome: Float64
     # Optional: propensity, predicted_control, predicted_treated: Float64
     #           repeat: Boolean, true where the record is also in `pairs` or `counts` and so adds nothing to n
-    uplift: pl.DataFrame = _frame()
+    uplift: pl.DataFrame = field(default_factory=pl.DataFrame)
     # What happened to records that gave no event. Only series, time and
     # tally: String ("matched", "unmatched_a", "unmatched_b" or a rejection reason); count: Int64
-    tallies: pl.DataFrame = _frame()
+    tallies: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     # The kinds that wait for a join, and that summaries ignore.
     # arm: Boolean, true for B; score: Float64. Optional: context: UInt64
-    halves: pl.DataFrame = _frame()
+    halves: pl.DataFrame = field(default_factory=pl.DataFrame)
     # As `uplift`, without the outcome
-    exposures: pl.DataFrame = _frame()
+    exposures: pl.DataFrame = field(default_factory=pl.DataFrame)
     # No series, but scope: Int64 (see `join.scopes`); outcome: Float64
-    outcomes: pl.DataFrame = _frame()
+    outcomes: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @classmethod
     def concat(cls, batches: Iterable["Events"]) -> "Events":

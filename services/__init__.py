@@ -1,0 +1,1 @@
+"""Starts real servers on loopback, for tests, benchmarks and trying streamwatch out."""
