@@ -1,10 +1,16 @@
-"""What a lift is worth."""
+"""What a lift is worth, and what treating someone costs."""
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
-from streamwatch.settings.base import Section
+from streamwatch.settings.base import OneOrMore, Section
 
 
 class ValueSettings(Section):
     volume: float | None = Field(None, gt=0, description="Events or people that a rollout would reach.")
-    per_point: float | None = Field(None, description="Worth of one point of score, or one unit of outcome.")
+    per_point: float | None = Field(
+        None, gt=0, description="Worth of one point of score, or revenue from one unit of outcome."
+    )
+    cost: OneOrMore[NonNegativeFloat] | None = Field(
+        None, max_length=100, description="Of treating one person; each gets its best cut-off."
+    )
+    budget: NonNegativeFloat | None = Field(None, description="The most to spend on the people analysed.")

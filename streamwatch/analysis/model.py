@@ -1,0 +1,134 @@
+"""An analysis of one series, and a report of several. The parts are defined in `stats.records`."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+from pydantic import Field, FieldSerializationInfo, field_serializer
+
+from streamwatch.results import Figures, Record, Result
+from streamwatch.series import SeriesKey
+from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Joint, Pair, Tails, Temporal
+from streamwatch.stats.records.uplift import (
+    Balance,
+    BusinessValue,
+    Causal,
+    Cutoff,
+    Deciles,
+    Gain,
+    ModelComparison,
+    Normalisations,
+    Truncated,
+    UpliftSlice,
+    Weighted,
+)
+
+SeriesPart: TypeAlias = Literal[
+    "distribution",
+    "bootstrap",
+    "sensitivity",
+    "worst_pairs",
+    "envelope",
+    "temporal",
+    "segments",
+    "gain",
+    "normalisations",
+    "deciles",
+    "balance",
+    "truncated",
+    "weighted",
+    "time_slices",
+    "cutoff",
+    "causal",
+    "value",
+]
+SpanningPart: TypeAlias = Literal["joint", "comparisons"]
+Part: TypeAlias = SeriesPart | SpanningPart
+ALL_PARTS: tuple[Part, ...] = (*get_args(SeriesPart), *get_args(SpanningPart))
+
+
+class Segment(Record):
+    field: str
+    value: str | None = Field(description="Null for the events that lack the field")
+    share: float = Field(description="Of the series' events")
+    figures: Figures
+
+
+class Analysis(Record):
+    """A part is null if it was not asked for, or for the reason in `absent`."""
+
+    result: Result
+    higher_is_better: bool = True
+    absent: dict[SeriesPart, str] = Field({}, description="Why each part that was asked for is null")
+    sampled: dict[SeriesPart, int] = Field({}, description="Parts drawn from the reservoir, with its rows")
+
+    distribution: Distribution | None = None
+    bootstrap: Bootstrap | None = None
+    sensitivity: list[Tails] | None = None
+    worst_pairs: list[Pair] | None = Field(None, description="Losses at or under the floor, worst first")
+    envelope: Envelope | None = None
+    temporal: Temporal | None = None
+    segments: list[Segment] | None = Field(None, description="The 20 commonest values of each field")
+    gain: Gain | None = None
+    normalisations: Normalisations | None = None
+    deciles: Deciles | None = None
+    balance: Balance | None = None
+    truncated: Truncated | None = None
+    weighted: Weighted | None = None
+    time_slices: list[UpliftSlice] | None = None
+    cutoff: Cutoff | None = None
+    causal: Causal | None = None
+    value: BusinessValue | None = None
+
+
+class JointEnvelope(Joint):
+    experiment: str
+    version: str
+    sampled: bool = Field(description="Drawn from the reservoirs")
+
+
+class Comparison(ModelComparison):
+    """Uplift series of one experiment that have the same ids, arms and outcomes."""
+
+    experiment: str
+    series: list[SeriesKey] = Field(description="In the order of `models`")
+    sampled: bool = Field(description="Drawn from the reservoirs")
+
+
+class Spanning(Record):
+    """What takes more than one series."""
+
+    joint: list[JointEnvelope] = Field([])
+    comparisons: list[Comparison] = Field([])
+
+
+class ScoreMapping(Record):
+    """A score field that was mapped to [0, 1] before anything was computed."""
+
+    match: list[str] = Field(description="The topics or files that it applies to")
+    field: str
+    scale: Literal["sigmoid", "min-max"]
+    min: float | None = None
+    max: float | None = None
+
+
+class Report(Spanning):
+    """Serialised, each result has the fields of `Result` at its top level and any parts under `analysis`."""
+
+    results: list[Analysis]
+    rejected: dict[str, int]
+    run_id: str = Field(description="A hash of the input, settings, options and code version")
+    input_sha256: str
+    seed: int
+    code_version: str
+    settings: dict[str, Any] = Field(description="Those that bear on the numbers; never a secret")
+    options: dict[str, Any]
+    score_mappings: list[ScoreMapping] = Field([])
+
+    @field_serializer("results")
+    def _flat(self, results: list[Analysis], info: FieldSerializationInfo) -> list[dict[str, Any]]:
+        flat = []
+        for analysis in results:
+            parts = analysis.model_dump(mode=info.mode)
+            result = parts.pop("result")
+            asked = analysis.absent or any(parts[part] is not None for part in get_args(SeriesPart))
+            flat.append(result | {"analysis": parts} if asked else result)
+        return flat
