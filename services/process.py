@@ -24,7 +24,7 @@ def wait_for(condition, timeout=60, what=None, interval=0.1):
 
 
 class Server:
-    """Subclasses give `command()` and `ready()`. Use as a context manager; it can be stopped and restarted."""
+    """Subclasses give `command()` and `ready()`. A context manager that can also be restarted."""
 
     def __init__(self, folder):
         self.folder = Path(folder)

@@ -42,11 +42,11 @@ class Events:
     tallies: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     # The kinds that wait for a join, and that summaries ignore.
-    # arm: Boolean, true for B; score: Float64. Optional: context: UInt64
+    # arm: Boolean, true for B; score: Float64. Optional: context_hash: UInt64
     halves: pl.DataFrame = field(default_factory=pl.DataFrame)
     # As `uplift`, without the outcome
     exposures: pl.DataFrame = field(default_factory=pl.DataFrame)
-    # No series, but scope: Int64 (see `join.scopes`); outcome: Float64
+    # No series, but scope: Int64 (see `join.scope_of`); outcome: Float64
     outcomes: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @classmethod
@@ -63,3 +63,9 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Frames on top of each other, with nulls where one lacks a column."""
     filled = [frame for frame in frames if frame.height]
     return pl.concat(filled, how="diagonal_relaxed") if filled else pl.DataFrame()
+
+
+def event_count(events: Events) -> int:
+    """Events of every kind, where a record that is both a pair and an uplift event is one."""
+    frames = [getattr(events, kind) for kind in KINDS if kind != "tallies"]
+    return sum(frame.height - (frame["repeat"].sum() if "repeat" in frame.columns else 0) for frame in frames)

@@ -9,7 +9,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from streamwatch.settings.base import OneOrMore, Section
 
 ScoreField: TypeAlias = Literal["score_a", "score_b", "score", "uplift_score"]
-TextField: TypeAlias = Literal["experiment", "metric", "version", "id", "unit", "arm", "treatment", "context"]
+TextField: TypeAlias = Literal[
+    "experiment", "metric", "version", "id", "unit", "arm", "treatment", "context_hash"
+]
 NumberField: TypeAlias = Literal[
     ScoreField,
     "clicks_a",
@@ -38,8 +40,9 @@ class MinMax(Section):
 
 
 class Extraction(Section):
-    fields: dict[str, str] = Field(
-        {}, description="Event or segment field to its path: `a.b`, `$key` or `$header.NAME`."
+    fields: dict[str, str | None] = Field(
+        {},
+        description="Event or segment field to its path: `a.b`, `$key` or `$header.NAME`; null ignores it.",
     )
     constants: dict[str, Word] = Field({}, description="Event or segment field to a fixed value.")
     scale: dict[ScoreField, Literal["sigmoid"] | MinMax] = Field(

@@ -1,0 +1,58 @@
+"""The series found in a stream, within the limits on their number."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from operator import xor
+
+import polars as pl
+
+from streamwatch.series import DEFAULT_METRIC, SeriesKey
+from streamwatch.settings.root import Limits
+
+_DEFAULTS = {"experiment": "", "metric": DEFAULT_METRIC, "version": ""}
+MAX_NAME_BYTES = 256
+
+
+class Catalog:
+    def __init__(self, limits: Limits, known: Iterable[SeriesKey] = ()) -> None:
+        self._limits = limits
+        self._ids = {key: key.id for key in known}
+        self._per_experiment = Counter(key.experiment for key in self._ids)
+
+    def identify(self, fields: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, SeriesKey]]:
+        """Each row's `series`, or the `refusal` that says why it has none; and the names of those series."""
+        given = [fields[name].hash(seed) for seed, name in enumerate(_DEFAULTS) if name in fields.columns]
+        group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
+        first = group.arg_unique()
+        parts = (
+            fields[name].gather(first).fill_null(default)
+            if name in fields.columns
+            else [default] * len(first)
+            for name, default in _DEFAULTS.items()
+        )
+        keys = [SeriesKey(*names) for names in zip(*parts, strict=True)]
+        verdicts = [self._admit(key) for key in keys]
+        ids = pl.Series(
+            [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64
+        )
+        columns = [group.replace_strict(group[first], ids).alias("series")]
+        if ids.has_nulls():
+            refusals = pl.Series([v if isinstance(v, str) else None for v in verdicts], dtype=pl.String)
+            columns.append(group.replace_strict(group[first], refusals).alias("refusal"))
+        return pl.DataFrame(columns), {series: key for series, key in zip(ids, keys, strict=True) if series}
+
+    def _admit(self, key: SeriesKey) -> int | str:
+        if key in self._ids:
+            return self._ids[key]
+        if not key.experiment:
+            return "missing_experiment"
+        # PostgreSQL cannot hold a NUL in text.
+        if any(len(name.encode()) > MAX_NAME_BYTES or "\0" in name for name in key):
+            return "invalid_name"
+        if len(self._ids) >= self._limits.series:
+            return "limit_series"
+        if self._per_experiment[key.experiment] >= self._limits.series_per_experiment:
+            return "limit_series_per_experiment"
+        self._per_experiment[key.experiment] += 1
+        return self._ids.setdefault(key, key.id)

@@ -1,0 +1,81 @@
+"""All events of a finite input, in memory: validated, de-duplicated and joined."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from streamwatch.errors import InputError
+from streamwatch.events.batch import Events, event_count, stack
+from streamwatch.events.duplicates import distinct
+from streamwatch.events.join import attribute, pair_halves, tally
+from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.reasons import DUPLICATE, HARMLESS, explain
+from streamwatch.events.validate import VALUES
+from streamwatch.settings.root import Settings
+from streamwatch.sources.table import Table
+from streamwatch.times import Millis
+
+
+@dataclass(frozen=True)
+class Collected:
+    events: Events
+    rejected: dict[str, int]
+
+
+def collect(tables: Iterable[Table], settings: Settings, as_of: Millis | None = None) -> Collected:
+    """Raises `InputError` if most rows are faulty.
+
+    Delayed outcomes are taken to be complete up to `as_of`, by default the last time in the input.
+    """
+    parser, parsed = Parser(settings, needs_time=False), Parsed()
+    for table in tables:
+        parser.parse(table, parsed)
+        parsed.letters = list({letter.reason: letter for letter in reversed(parsed.letters)}.values())
+    read = Events.concat(parsed.events)
+    parsed.events.clear()
+    require_usable(event_count(read), parsed.rejected, parsed.letters)
+    frames = {kind: distinct(getattr(read, kind), kind, settings.duplicates.within) for kind in VALUES}
+    events = Events(
+        read.names, tallies=read.tallies, **{k: f.drop("lane", strict=False) for k, f in frames.items()}
+    )
+    parsed.rejected[DUPLICATE] = event_count(read) - event_count(events)
+
+    joined = [replace(events, halves=pl.DataFrame(), exposures=pl.DataFrame(), outcomes=pl.DataFrame())]
+    if events.halves.height:
+        joined.append(pair_halves(events.halves, events.names, settings)[0])
+    if events.exposures.height:
+        matured, young = _by_maturity(
+            events, settings, as_of or max(parsed.latest.values()), as_of is not None
+        )
+        parsed.rejected["outcome_pending"] = young.height
+        uplift = attribute(matured, [events.outcomes], events.names, settings)
+        pending = tally(young, pl.lit("outcome_pending"), settings.evaluate_every)
+        joined.append(Events(uplift=uplift, tallies=stack([pending])))
+    return Collected(Events.concat(joined), dict(+parsed.rejected))
+
+
+def _by_maturity(
+    events: Events, settings: Settings, until: Millis, vouched: bool
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    if not (vouched or events.outcomes.height):  # Not one outcome: they are missing, not all 0.
+        return events.exposures.clear(), events.exposures
+    windows = {series: settings.rules(key).attribution for series, key in events.names.items()}
+    is_over = (pl.col("time") + pl.col("series").replace_strict(windows) <= until).fill_null(True)
+    return events.exposures.filter(is_over), events.exposures.filter(~is_over)
+
+
+def require_usable(accepted: int, rejected: Counter[str], letters: Iterable[DeadLetter]) -> None:
+    """Figures from the minority of an input would mislead, so refuse it and say why."""
+    faults = Counter({reason: count for reason, count in rejected.items() if reason not in HARMLESS})
+    if accepted and faults.total() <= accepted:
+        return
+    if not faults:
+        raise InputError("the input has no events")
+    lines = [f"{faults.total():,} of {faults.total() + accepted:,} rows were rejected:", *explain(faults)]
+    commonest = faults.most_common(1)[0][0]
+    if example := next((letter for letter in letters if letter.reason == commonest), None):
+        text = example.record[:200].decode(errors="replace").strip()
+        lines.append(f"For example {example.origin}, line {example.offset}: {text!r}")
+    raise InputError("\n  ".join(lines))

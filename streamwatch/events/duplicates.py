@@ -1,0 +1,113 @@
+"""Drops events that repeat (series, kind, arm, id) close in event time.
+
+Recent events are remembered as 64-bit fingerprints. Nearly every batch has no repeat, and one sort of old and
+new fingerprints together proves that; only the few that do repeat get a closer look.
+"""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from streamwatch.events.batch import Events, event_count
+from streamwatch.events.validate import VALUES
+from streamwatch.times import Millis
+
+SIGHTING = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
+Sightings = npt.NDArray[np.void]
+
+_SMALL = 65_536  # Batches are remembered in blocks of at least this size.
+
+
+def _salt(word: str) -> np.uint64:
+    return np.uint64(int.from_bytes(hashlib.blake2b(word.encode(), digest_size=8).digest()))
+
+
+def fingerprints(frame: pl.DataFrame, kind: str) -> npt.NDArray[np.uint64]:
+    owner = frame["scope" if kind == "outcomes" else "series"].to_numpy().view(np.uint64)
+    prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ owner ^ _salt(kind)
+    return prints ^ (frame["arm"].to_numpy() * _salt("b")) if kind == "halves" else prints
+
+
+class Memory:
+    """The last `capacity` events or somewhat more. Of two repeats, the one that came first counts."""
+
+    def __init__(self, within: Millis, capacity: int, blocks: Iterable[Sightings] = ()) -> None:
+        self.within = within
+        self.capacity = capacity
+        self._blocks: deque[Sightings] = deque()
+        for block in blocks:
+            self._remember(block)
+
+    def filter(self, events: Events) -> tuple[Events, int, Sightings]:
+        """The events that are new, how many were not, and what has to be stored to remember them."""
+        frames, seen = {}, [np.empty(0, SIGHTING)]
+        for kind in VALUES:
+            frame: pl.DataFrame = getattr(events, kind)
+            if self.within and frame.height and (kind == "outcomes" or "id" in frame.columns):
+                sightings = np.empty(frame.height, SIGHTING)
+                sightings["print"] = fingerprints(frame, kind)
+                sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
+                rows = _repeats(frame, sightings["print"], self.within, self._blocks, ())
+                frame = _without(frame, rows)
+                seen.append(np.delete(sightings, rows) if len(rows) else sightings)
+            frames[kind] = frame.drop("lane", strict=False)
+        fresh = replace(events, **frames)  # type: ignore[arg-type]
+        block = seen[1] if len(seen) == 2 else np.concatenate(seen)
+        self._remember(block)
+        return fresh, event_count(events) - event_count(fresh), block
+
+    def _remember(self, block: Sightings) -> None:
+        if self._blocks and len(self._blocks[-1]) < _SMALL:
+            block = np.concatenate([self._blocks.pop(), block])
+        self._blocks.append(block)
+        held = sum(map(len, self._blocks))
+        while held - len(self._blocks[0]) >= self.capacity:
+            held -= len(self._blocks.popleft())
+
+
+def distinct(frame: pl.DataFrame, kind: str, within: Millis) -> pl.DataFrame:
+    """The frame without its repeats. Where they disagree, their values decide and not their order."""
+    if not (within and frame.height and (kind == "outcomes" or "id" in frame.columns)):
+        return frame
+    values = [name for name in VALUES[kind] if name in frame.columns]
+    return _without(frame, _repeats(frame, fingerprints(frame, kind), within, (), values))
+
+
+def _without(frame: pl.DataFrame, rows: npt.NDArray[np.uint32]) -> pl.DataFrame:
+    if not len(rows):
+        return frame
+    keep = np.ones(frame.height, bool)
+    keep[rows] = False
+    return frame.filter(keep)
+
+
+def _repeats(
+    frame: pl.DataFrame,
+    prints: npt.NDArray[np.uint64],
+    within: Millis,
+    blocks: Iterable[Sightings],
+    tie_break: Iterable[str],
+) -> npt.NDArray[np.uint32]:
+    """The rows to drop. Occurrences of an id with no gap over `within` between them are one event."""
+    ordered = np.concatenate([prints, *(block["print"] for block in blocks)])
+    ordered.sort()
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
+        return np.empty(0, np.uint32)
+    suspect = pl.col("print").is_in(pl.Series(repeated).implode())
+    new = (
+        frame.select(pl.col("time").fill_null(0), *tie_break).with_columns(print=prints).with_row_index("row")
+    )
+    old = [pl.DataFrame({"print": block["print"], "time": block["time"]}) for block in blocks]
+    both = pl.concat([*old, new], how="diagonal").filter(suspect).sort("print", "time")
+    starts = (pl.col("print") != pl.col("print").shift()) | (pl.col("time").diff() > within)
+    # Remembered rows have no number, and so sort first in their run.
+    ranked = both.with_columns(run=starts.fill_null(True).cum_sum()).sort(
+        "run", *(("time", *tie_break) if tie_break else ()), "row"
+    )
+    return ranked.filter(pl.col("run") == pl.col("run").shift())["row"].drop_nulls().to_numpy()

@@ -1,0 +1,144 @@
+"""From the paths of a record to the fields of an event, as typed columns."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import polars as pl
+
+from streamwatch.events.batch import SEGMENT
+from streamwatch.events.timestamps import milliseconds
+from streamwatch.settings.mapping import Extraction, Mapping, MinMax, NumberField
+from streamwatch.settings.root import EVENT_FIELDS, Settings
+from streamwatch.sources.table import Wanted
+
+NUMBERS: tuple[str, ...] = get_args(NumberField)
+UNREADABLE = "unreadable."  # Prefix of a Boolean column: the field has a value, but none of its type.
+
+_TYPES = dict.fromkeys(NUMBERS, pl.Float64) | {
+    "timestamp": pl.Int64,
+    "arm": pl.Boolean,
+    "treatment": pl.Boolean,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to take one event from each record."""
+
+    mapping: Mapping
+    paths: dict[str, str]
+    constants: dict[str, str]
+    scale: dict[str, Literal["sigmoid"] | MinMax]
+
+    def fields(self, records: pl.DataFrame) -> pl.DataFrame:
+        """The fields that the records have. Segments get their prefix; `timestamp` is in milliseconds."""
+        raw = {name: records[path] for name, path in self.paths.items() if path in records.columns}
+        raw |= {name: pl.repeat(value, records.height, eager=True) for name, value in self.constants.items()}
+        columns = []
+        for name, found in raw.items():
+            values = _blank_as_null(found)
+            if values.null_count() == len(values):
+                continue
+            typed = self._typed(name, values)
+            columns.append(typed.alias(name if name in EVENT_FIELDS else SEGMENT + name))
+            if typed.null_count() > values.null_count():
+                columns.append((typed.is_null() & values.is_not_null()).alias(UNREADABLE + name))
+        return pl.DataFrame(columns)
+
+    def _typed(self, name: str, values: pl.Series) -> pl.Series:
+        if values.dtype.is_nested() or values.dtype == pl.Object:
+            return pl.repeat(None, len(values), dtype=_TYPES.get(name, pl.String), eager=True)
+        if name in NUMBERS:
+            return _scaled(_numbers(values), self.scale.get(name))
+        if name == "timestamp":
+            return milliseconds(values, self.mapping)
+        if name == "arm":
+            return _either(values, self.mapping.arm_b, self.mapping.arm_a)
+        if name == "treatment":
+            return _either(values, self.mapping.treated, self.mapping.control)
+        return _text(values)
+
+
+def plans(settings: Settings, origin: str) -> list[Plan]:
+    mapping = settings.mapping(origin)
+    parts = mapping.each or [Extraction()]
+    claimed = [path for layer in (mapping, *parts) for path in layer.fields.values() if path]
+    # A field is found under its own name, unless the mapping has given that name, or a part of it, to another.
+    taken = {path.split(".")[0] for path in claimed}
+    usual = {name: name for name in EVENT_FIELDS if name not in taken} | {
+        name: name for name in settings.segments
+    }
+    result = []
+    for part in parts:
+        constants = {name: value for name, value in mapping.constants.items() if name not in part.fields}
+        constants |= part.constants
+        paths = usual | mapping.fields | part.fields
+        result.append(
+            Plan(
+                mapping,
+                {name: path for name, path in paths.items() if path and name not in constants},
+                constants,
+                {str(name): scale for name, scale in (mapping.scale | part.scale).items()},
+            )
+        )
+    return result
+
+
+def wanted(settings: Settings, origin: str) -> Wanted:
+    """The paths that a source has to read from this topic or file."""
+    paths: dict[str, Literal["text", "number", "time"]] = {}
+    for plan in plans(settings, origin):
+        for name, path in plan.paths.items():
+            if paths.get(path) != "text":  # Text loses nothing, should two fields share a path.
+                paths[path] = "number" if name in NUMBERS else "time" if name == "timestamp" else "text"
+    return paths | dict.fromkeys(settings.mapping(origin).where, "text")
+
+
+def selected(records: pl.DataFrame, mapping: Mapping) -> pl.Series:
+    """Which records pass the mapping's `where`."""
+    keep = pl.repeat(True, records.height, eager=True)
+    for path, values in mapping.where.items():
+        keep &= _text(records[path]).is_in(values).fill_null(False) if path in records.columns else False
+    return keep
+
+
+def _blank_as_null(values: pl.Series) -> pl.Series:
+    if values.dtype in (pl.Categorical, pl.Enum):
+        values = values.cast(pl.String)
+    if values.dtype == pl.String and (blank := values == "").any():
+        return values.set(blank.fill_null(False), None)
+    return values
+
+
+def _text(values: pl.Series) -> pl.Series:
+    if values.dtype.is_float():
+        # A data frame holds whole numbers as floats once one is missing; id 7 has to stay "7".
+        values = values.fill_nan(None)
+        if ((values == values.round()) & (values.abs() < 2**53)).all():
+            values = values.cast(pl.Int64)
+    return values.bin.encode("hex") if values.dtype == pl.Binary else values.cast(pl.String)
+
+
+def _numbers(values: pl.Series) -> pl.Series:
+    numbers = values.cast(pl.Float64, strict=False)
+    if values.dtype == pl.String and numbers.null_count() > values.null_count():
+        words = values.str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
+        return words.cast(pl.Float64, strict=False)
+    return numbers
+
+
+def _scaled(values: pl.Series, scale: Literal["sigmoid"] | MinMax | None) -> pl.Series:
+    if scale is None:
+        return values
+    if isinstance(scale, MinMax):
+        return (values - scale.min) / (scale.max - scale.min)
+    return (1 / (1 + (-values).exp())).zip_with(values.is_finite(), values)
+
+
+def _either(values: pl.Series, yes: list[str], no: list[str]) -> pl.Series:
+    meanings = {word.lower(): False for word in no} | {word.lower(): True for word in yes}
+    spellings = values.drop_nulls().unique()
+    read = [meanings.get(str(word).strip().lower().removesuffix(".0")) for word in spellings]
+    return values.replace_strict(
+        spellings, pl.Series(read, dtype=pl.Boolean), default=None, return_dtype=pl.Boolean
+    )

@@ -1,0 +1,184 @@
+"""A table of records to events, and to the reasons why the others are none."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from streamwatch.events.batch import SEGMENT, Events
+from streamwatch.events.catalog import Catalog
+from streamwatch.events.hashing import hash_positions, hash_text, lanes
+from streamwatch.events.join import scope_of
+from streamwatch.events.mapping import Plan, plans, selected
+from streamwatch.events.reasons import HARMLESS
+from streamwatch.events.validate import VALUES, Fault, Rows
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Table
+from streamwatch.times import Millis
+
+MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
+MAX_LETTER_BYTES = 4096
+_ROW, _LANE = "$row", "$lane"
+_EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
+
+
+class DeadLetter(NamedTuple):
+    reason: str
+    origin: str
+    partition: int
+    offset: int
+    record: bytes
+
+
+@dataclass
+class Parsed:
+    """The frames of `events` also have `lane`, the number of the partition that a row came from."""
+
+    events: list[Events] = field(default_factory=list)
+    rejected: Counter[str] = field(default_factory=Counter)
+    letters: list[DeadLetter] = field(default_factory=list)
+    skipped: int = 0  # Records that a `where` passed over
+    nameless: int = 0  # Faulty records that name no series, and so count against the whole stream
+    latest: dict[int, Millis] = field(default_factory=dict)  # Event time reached, by lane
+
+
+class Parser:
+    def __init__(
+        self, settings: Settings, known: Collection[SeriesKey] = (), *, needs_time: bool = True
+    ) -> None:
+        self._settings = settings
+        self._needs_time = needs_time
+        self._catalog = Catalog(settings.limits, known)
+        self._plans: dict[str, list[Plan]] = {}
+        self.full: Collection[int] = ()  # Series that may add no more rows that wait for a join
+
+    def parse(self, table: Table, into: Parsed, now: Millis | None = None) -> None:
+        """With `now`, events ahead of the clock are set aside."""
+        if table.origin not in self._plans:
+            self._plans[table.origin] = plans(self._settings, table.origin)
+        records = _with_positions(table)
+        mapping = self._plans[table.origin][0].mapping
+        if mapping.where:
+            records = records.filter(selected(records, mapping) | records[ERROR].is_not_null())
+            into.skipped += table.frame.height - records.height
+        for plan in self._plans[table.origin]:
+            if records.height:
+                self._extract(table, records, plan, into, now)
+            if records[ERROR].null_count() < records.height:  # Unreadable once, not once per plan.
+                records = records.filter(pl.col(ERROR).is_null())
+
+    def _extract(
+        self, table: Table, records: pl.DataFrame, plan: Plan, into: Parsed, now: Millis | None
+    ) -> None:
+        fields = records.select(ERROR, OFFSET, PARTITION, RECORD_TIME, _ROW, lane=_LANE).hstack(
+            plan.fields(records)
+        )
+        identity, names = self._catalog.identify(fields)
+        stated = [name for name in ("timestamp", RECORD_TIME) if name in fields.columns]
+        fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
+        rows = Rows(fields)
+        reasons = rows.reasons(self._faults(fields, rows, names, now))
+        good = reasons.is_null()
+        tallies = pl.DataFrame()
+        if not good.all():
+            tallies = self._reject(table, fields.with_columns(reason=reasons), into)
+        fields = _with_hashes(fields)
+        frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
+        into.events.append(Events(names, tallies=tallies, **frames))
+        for lane, time in fields.select("lane", "time").filter(good).group_by("lane").max().iter_rows():
+            into.latest[lane] = max(into.latest.get(lane, 0), time or 0)
+
+    def _faults(
+        self, fields: pl.DataFrame, rows: Rows, names: dict[int, SeriesKey], now: Millis | None
+    ) -> Iterator[Fault]:
+        if "refusal" in fields.columns:
+            for reason in fields["refusal"].drop_nulls().unique():
+                yield reason, (fields["refusal"] == reason) & ~rows.kinds["outcomes"]
+        bounds = {
+            series: bounds for series, key in names.items() if (bounds := self._settings.rules(key).bounds)
+        }
+        if bounds:
+            low, high = (
+                fields["series"].replace_strict(
+                    list(bounds), list(side), default=None, return_dtype=pl.Float64
+                )
+                for side in zip(*bounds.values(), strict=True)
+            )
+            yield "out_of_bounds", rows.outside(low, high)
+        if self._needs_time:
+            yield "missing_timestamp", fields["time"].is_null()
+        if now is not None:
+            # Held against the record's own time too, so that a backlog rejects what live traffic would.
+            written = pl.when(pl.col(RECORD_TIME) > _EARLIEST_CLOCK).then(RECORD_TIME)
+            latest = pl.min_horizontal(written, now) + self._settings.limits.clock_skew
+            yield "future_timestamp", fields.select(pl.col("time") > latest).to_series()
+        if self.full:
+            waits = rows.kinds["halves"] | rows.kinds["exposures"]
+            yield "limit_pending", waits & fields["series"].is_in(list(self.full))
+
+    def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed) -> pl.DataFrame:
+        """Count and keep the faulty rows, and return their tallies."""
+        # A row whose own time is no use is tallied at that of the rows around it.
+        is_timely = ~pl.col("reason").is_in(["future_timestamp", "invalid_timestamp"]).fill_null(False)
+        time = pl.when(is_timely & pl.col(ERROR).is_null()).then("time").forward_fill().backward_fill()
+        faulty = fields.select(
+            "reason", "series", PARTITION, OFFSET, _ROW, time=pl.coalesce(time, RECORD_TIME)
+        )
+        faulty = faulty.filter(pl.col("reason").is_not_null())
+        into.rejected.update(dict(faulty["reason"].value_counts().iter_rows()))
+        kept = faulty.group_by("reason", maintain_order=True).tail(self._settings.retention.dead_letters)
+        into.letters += (
+            DeadLetter(reason, table.origin, partition, offset, table.raw(row)[:MAX_LETTER_BYTES])
+            for reason, partition, offset, row in kept.select("reason", PARTITION, OFFSET, _ROW).iter_rows()
+        )
+        harmful = faulty.filter(~pl.col("reason").is_in(list(HARMLESS)))
+        into.nameless += harmful.filter(~pl.col("reason").str.starts_with("limit_"))["series"].null_count()
+        named = harmful.drop_nulls(["series", "time"] if self._needs_time else "series")
+        return named.select("series", "time", tally="reason", count=pl.lit(1, pl.Int64))
+
+
+def _with_positions(table: Table) -> pl.DataFrame:
+    frame = table.frame
+    absent = {
+        ERROR: pl.lit(None, pl.String),
+        OFFSET: pl.int_range(1, pl.len() + 1),
+        PARTITION: pl.lit(0, pl.Int32),
+        RECORD_TIME: pl.lit(None, pl.Int64),
+    }
+    frame = frame.with_columns(**{name: value for name, value in absent.items() if name not in frame.columns})
+    lane = pl.Series(_LANE, lanes(table.origin, frame[PARTITION]))
+    return frame.with_columns(lane).with_row_index(_ROW)
+
+
+def _with_hashes(fields: pl.DataFrame) -> pl.DataFrame:
+    keys: list[pl.Expr | pl.Series] = [hash_text(pl.col("id"))] if "id" in fields.columns else []
+    if not keys or fields["id"].has_nulls():
+        keys.append(pl.Series(hash_positions(fields["lane"].to_numpy(), fields[OFFSET].to_numpy())))
+    shown = [name for name in fields.columns if name == "id" or name.startswith(SEGMENT)]
+    too_long = [name for name in shown if (fields[name].str.len_bytes() > MAX_TEXT).any()]
+    return fields.with_columns(
+        *(hash_text(pl.col(name)) for name in ("unit", "context_hash") if name in fields.columns),
+        pl.col(too_long).str.head(MAX_TEXT),
+        key=pl.coalesce(keys),
+    )
+
+
+def _frame(kind: str, fields: pl.DataFrame, rows: Rows, good: pl.Series) -> pl.DataFrame:
+    chosen = rows.kinds[kind] & good
+    if not chosen.any():
+        return pl.DataFrame()
+    if kind == "outcomes":
+        outcomes = fields.filter(chosen)
+        return outcomes.select("time", "key", "lane", "outcome").with_columns(scope=scope_of(outcomes))
+    context = [name for name in fields.columns if name in ("id", "unit") or name.startswith(SEGMENT)]
+    values = [name for name in VALUES[kind] if name in fields.columns]
+    frame = fields.select("series", "time", "key", "lane", *context, *values)
+    if kind in ("uplift", "exposures"):
+        if "uplift_score" not in values:
+            frame = frame.with_columns(uplift_score=pl.lit(None, pl.Float64))
+        if (repeat := rows.kinds["pairs"] | rows.kinds["counts"]).any():
+            frame = frame.with_columns(repeat=repeat)
+    return frame if chosen.all() else frame.filter(chosen)

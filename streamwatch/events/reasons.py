@@ -1,0 +1,52 @@
+"""Why a record can be set aside, and what to do about it."""
+
+from collections.abc import Mapping
+
+DUPLICATE = "duplicate"
+
+HINTS = {
+    "tombstone": "The record has no value.",
+    "too_large": "The record is larger than `limits.record_bytes`.",
+    "too_deep": "The record is nested about 1,000 levels deep or more.",
+    "invalid_json": "The record is not JSON in UTF-8.",
+    "not_an_object": "The record is JSON, but no object.",
+    "wrong_type": "A field holds a list or an object. Give the path of a value in it, or map it to null.",
+    "needs_schema_registry": "The record looks like Avro, Protobuf or JSON Schema from a schema registry. "
+    "Install the `registry` extra and set `source.kafka.registry`.",
+    "missing_experiment": "No `experiment`. Map a field to it, or give it as a constant.",
+    "invalid_name": "An experiment, metric or version is over 256 bytes long or holds a NUL.",
+    "no_scores": "None of an event's value fields is there or all are null. Map them, or skip such records "
+    "with `where`.",
+    "missing_score": "A score is missing or null.",
+    "missing_count": "A count event needs clicks and impressions for both arms.",
+    "missing_treatment": "An uplift event needs `treatment`.",
+    "missing_arm": "A single `score` needs `arm`.",
+    "missing_id": "A half, an exposure or a delayed outcome needs `id`. An uplift event without one needs "
+    "`outcome`.",
+    "missing_timestamp": "No `timestamp`, though other rows have one.",
+    "not_a_number": "A number field holds text that is no number.",
+    "not_finite": "A number is NaN or infinite.",
+    "out_of_bounds": "A score is outside the declared `bounds`. Correct them, or map the score with `scale`.",
+    "invalid_count": "Counts are whole numbers from 0, with no more clicks than impressions.",
+    "invalid_propensity": "A propensity lies strictly between 0 and 1.",
+    "unknown_arm": "The value of `arm` is in neither `arm_a` nor `arm_b` of the mapping.",
+    "unknown_treatment": "The value of `treatment` is in neither `treated` nor `control` of the mapping.",
+    "invalid_timestamp": "Neither RFC 3339 nor an epoch number. Set `time_format` or `time_unit`.",
+    "future_timestamp": "Ahead of the clock. Check the producer's clock and zone, and `time_unit`.",
+    "limit_series": "A new series would pass `limits.series`.",
+    "limit_series_per_experiment": "A new series would pass `limits.series_per_experiment`.",
+    "limit_pending": "Rows waiting for a join have reached `limits.pending` or `limits.pending_per_series`.",
+    "late_exposure": "The exposure came after the outcomes of its attribution window were dropped.",
+    "outcome_pending": "The exposure's attribution window reaches past the end of the input. "
+    "If the outcomes are complete, say up to when with `--as-of`.",
+    DUPLICATE: "The same id came before, for the same series, kind and arm.",
+}
+
+# Normal traffic on many topics, and no sign of ill health.
+HARMLESS = frozenset({DUPLICATE, "tombstone"})
+
+
+def explain(rejected: Mapping[str, int]) -> list[str]:
+    """A line per reason, the most frequent first."""
+    ranked = sorted(rejected.items(), key=lambda item: -item[1])
+    return [f"{count:,} {reason}. {HINTS.get(reason, '')}".strip() for reason, count in ranked]

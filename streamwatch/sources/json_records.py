@@ -1,0 +1,190 @@
+"""JSON records to columns.
+
+Each record is decoded on its own, so that a bad one costs only itself, and into a struct that holds only the
+wanted paths, so that the rest of a large record is skipped and never built.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from streamwatch.sources.table import ERROR, Wanted
+
+Path = tuple[str, ...]
+
+_CHUNK = 4096  # Records decoded at a time: their objects then stay in the processor's cache.
+_DECODE_ERRORS = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
+_MISFITS = (TypeError, ValueError, OverflowError)
+
+
+class _Layout:
+    """A struct type for a set of paths.
+
+    Reading a column costs time even when it is empty, and most streams use few of the possible fields. So a
+    path that is not `present` is typed as null: its first value fails to decode, which widens the layout.
+    """
+
+    def __init__(self, paths: Sequence[Path], present: Iterable[Path]) -> None:
+        self.present = set(present)
+        self.getters: dict[Path, Callable[[Any], Any]] = {}
+        self.type = self._struct(paths, (), "")
+        self.empty = self.type()
+        self.decode = msgspec.json.Decoder(self.type).decode
+
+    def _struct(self, paths: Sequence[Path], prefix: Path, attribute: str) -> type[msgspec.Struct]:
+        fields: list[tuple[str, Any, Any]] = []
+        names = dict.fromkeys(path[len(prefix)] for path in paths)
+        for index, name in enumerate(names):
+            here, slot = (*prefix, name), f"f{index}"
+            below = [path for path in paths if path[: len(here)] == here and path != here]
+            if below:
+                nested = self._struct(below, here, f"{attribute}{slot}.")
+                fields.append((slot, nested, msgspec.field(default=nested(), name=name)))
+            else:
+                fields.append(
+                    (slot, Any if here in self.present else None, msgspec.field(default=None, name=name))
+                )
+                if here in self.present:
+                    self.getters[here] = attrgetter(attribute + slot)
+        return msgspec.defstruct("Record", fields, frozen=True, gc=False)
+
+
+class JsonRecords:
+    def __init__(self, wanted: Wanted, max_bytes: int) -> None:
+        self._wanted = wanted
+        self._max_bytes = max_bytes
+        # "a.b" is a nested field, or a key with a dot in it.
+        self._names = {path: name for name in wanted for path in (tuple(name.split(".")), (name,))}
+        self._layout = _Layout(list(self._names), ())
+
+    def frame(self, values: Sequence[bytes | None]) -> pl.DataFrame:
+        """One row per record. The `ERROR` column names those that could not be read."""
+        chunks = (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
+        return _stacked([self._decode(chunk) for chunk in chunks])
+
+    def frame_of(self, objects: Sequence[Mapping[str, Any] | str]) -> pl.DataFrame:
+        """As `frame`, for records that are decoded already. A string is the reason why one was not."""
+        rows, errors = self._rows(objects, self._convert, lambda record: record)
+        return self._columns(rows, errors)
+
+    def _decode(self, values: Sequence[bytes | None]) -> pl.DataFrame:
+        oversized = []
+        if max(map(len, filter(None, values)), default=0) > self._max_bytes:
+            oversized = [index for index, value in enumerate(values) if len(value or b"") > self._max_bytes]
+            values = [None if len(value or b"") > self._max_bytes else value for value in values]
+        rows, errors = self._rows(values, lambda: self._layout.decode, _parse_leniently)
+        return self._columns(rows, errors | dict.fromkeys(oversized, "too_large"))
+
+    def _convert(self) -> Callable[[Any], Any]:
+        return partial(msgspec.convert, type=self._layout.type)
+
+    def _rows(
+        self, records: Sequence[Any], reader: Callable[[], Callable[[Any], Any]], parse: Callable[[Any], Any]
+    ) -> tuple[list[Any], dict[int, str]]:
+        rows: list[Any] = []
+        errors: dict[int, str] = {}
+        remaining = iter(records)
+        while len(rows) < len(records):
+            try:
+                rows.extend(map(reader(), remaining))  # What came before a failure stays in `rows`.
+            except _DECODE_ERRORS:
+                record = parse(records[len(rows)])
+                if isinstance(record, str):
+                    errors[len(rows)] = record
+                    rows.append(self._layout.empty)
+                    continue
+                found = {path: value for path in self._names if (value := _at(record, path)) is not None}
+                if found.keys() - self._layout.present:
+                    self._layout = _Layout(list(self._names), self._layout.present | found.keys())
+                    return self._rows(records, reader, parse)
+                rows.append(self._convert()(_nested(found)))
+        return rows, errors
+
+    def _columns(self, rows: list[Any], errors: dict[int, str]) -> pl.DataFrame:
+        columns: dict[str, pl.Series] = {}
+        for path, getter in self._layout.getters.items():
+            name = self._names[path]
+            column = _column(list(map(getter, rows)), self._wanted[name], errors)
+            columns[name] = (
+                pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
+            )
+        reasons = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        if errors:
+            reasons = reasons.scatter(sorted(errors), [errors[row] for row in sorted(errors)])
+        return pl.DataFrame({**columns, ERROR: reasons})
+
+
+def _parse_leniently(value: bytes | None) -> Any:
+    """The record as a dict, or why it is none. Python's parser also takes the NaN that Python writes."""
+    if value is None:
+        return "tombstone"
+    if value[:1] in (b"\x00", b"\x01"):
+        return "needs_schema_registry"
+    try:
+        record = json.loads(value.decode("utf-8-sig"))
+    except RecursionError:
+        return "too_deep"
+    except ValueError:
+        return "invalid_json"
+    return record if isinstance(record, dict) else "not_an_object"
+
+
+def _at(record: Any, path: Path) -> Any:
+    for name in path:
+        record = record.get(name) if isinstance(record, dict) else None
+    return record
+
+
+def _nested(values: dict[Path, Any]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for path, value in values.items():
+        parent = record
+        for name in path[:-1]:
+            parent = parent.setdefault(name, {})
+        parent[path[-1]] = value
+    return record
+
+
+def _column(values: list[Any], kind: str, errors: dict[int, str]) -> pl.Series:
+    """The values in a type that is usual for their kind, else as text."""
+    with suppress(*_MISFITS):
+        if kind == "text":
+            return _texts(values)
+        return pl.Series(values, dtype=pl.Float64) if kind == "number" else _times(values)
+    texts = list(map(_text, values))
+    for row in (row for row, text in enumerate(texts) if text is None and values[row] is not None):
+        errors.setdefault(row, "wrong_type")
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _texts(values: list[Any]) -> pl.Series:
+    with suppress(TypeError):
+        return pl.Series(values, dtype=pl.String)
+    # Polars would take true for 1, and a value has to be spelt alike whatever stands beside it.
+    dtype = pl.Boolean if bool in set(map(type, values)) else pl.Int64
+    return pl.Series(values, dtype=dtype).cast(pl.String)
+
+
+def _times(values: list[Any]) -> pl.Series:
+    for dtype in (pl.Int64, pl.Float64):
+        with suppress(TypeError):
+            return pl.Series(values, dtype=dtype)
+    return pl.Series(values, dtype=pl.String)
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value is None or isinstance(value, dict | list) else str(value)
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame(schema={ERROR: pl.String})
