@@ -1,1 +1,64 @@
-"""Summaries, offsets, decisions and the outbox, in SQL."""
+"""Summaries, offsets, decisions and the outbox, in SQL.
+
+Each module holds the queries of one subject, as functions of an open transaction. `Store` opens transactions,
+and has the reads that pages and commands need.
+"""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from streamwatch.results import Evaluation
+from streamwatch.series import SeriesKey
+from streamwatch.store import letters, parts, series
+from streamwatch.store.database import Database
+from streamwatch.store.outbox import Incident, Outbox, latest_incidents
+from streamwatch.summary import Summary
+from streamwatch.times import Millis
+
+__all__ = ["Slice", "Store"]
+
+
+class Slice(NamedTuple):
+    start: Millis
+    end: Millis
+    summary: Summary
+
+
+class Store(Database):
+    """Any call raises `UnavailableError` while the database is away."""
+
+    @property
+    def outbox(self) -> Outbox:
+        return Outbox(self)
+
+    def evaluated(self) -> dict[SeriesKey, Millis | None]:
+        """Every series, with the end of its last evaluated window."""
+        with self.transaction() as db:
+            return {entry.key: entry.closed_until for entry in series.entries(db).values()}
+
+    def history(
+        self, key: SeriesKey, since: Millis | None = None, until: Millis | None = None, limit: int = 1000
+    ) -> list[Evaluation]:
+        """The last `limit` evaluations in a range, oldest first."""
+        with self.transaction() as db:
+            return series.history(db, key.id, since, until, limit)
+
+    def incidents(self, key: SeriesKey | None = None, limit: int = 100) -> list[Incident]:
+        """Open ones first, then the newest."""
+        with self.transaction() as db:
+            return latest_incidents(db, key and key.id, limit)
+
+    def slices(self, key: SeriesKey, since: Millis, until: Millis, *, samples: bool = True) -> list[Slice]:
+        """The summaries that start in a range, in order. Recent ones span an interval, old ones a window."""
+        with self.transaction() as db:
+            stored = [part for part in parts.load(db, key.id, since, until, samples=samples) if part.body]
+        by_start = [list(group) for _, group in groupby(stored, lambda part: part.start)]
+        return [
+            Slice(same[0].start, max(p.start + p.span for p in same), parts.combined(same))
+            for same in by_start
+        ]
+
+    def dead_letters(self, reason: str | None = None, limit: int = 100) -> list[letters.StoredLetter]:
+        """Newest first."""
+        with self.transaction() as db:
+            return letters.latest(db, reason, limit)

@@ -1,0 +1,108 @@
+"""The health of the stream as a whole, in wall time: lag, unreadable records, limits and gaps."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from streamwatch.results import Alert, AlertName
+from streamwatch.settings.root import Settings
+from streamwatch.times import MINUTE, SECOND, Millis, format_duration, rfc3339, to_datetime
+
+SignKind: TypeAlias = Literal["records", "nameless", "limit", "gap"]
+
+_RECENT = 15 * MINUTE
+_HANDFUL = 20  # Fewer faulty records than this raise no alert, whatever their share.
+
+
+class Sign(NamedTuple):
+    kind: SignKind
+    amount: int
+    detail: str = ""
+
+
+def horizons(settings: Settings, now: Millis) -> dict[SignKind, Millis]:
+    """From when each kind of sign counts. A gap counts for as long as a window can lack its events."""
+    recent = now - min(settings.window, _RECENT)
+    return {"records": recent, "nameless": recent, "limit": recent, "gap": now - settings.window}
+
+
+def judge(
+    firing: Sequence[Alert],
+    signs: Sequence[Sign],
+    complete_at: Mapping[tuple[str, int], Millis],
+    settings: Settings,
+    now: Millis,
+) -> list[Alert]:
+    """The alerts that start or end. `complete_at` is when each partition was last read to its end."""
+    was_firing = {alert.alert: alert for alert in firing}
+    found = {
+        name: (summary, description)
+        for name, summary, description in _troubles(was_firing, signs, complete_at, settings, now)
+    }
+    time = to_datetime(now)
+    ended = [
+        alert.model_copy(update={"state": "resolved", "time": time, "summary": f"Over: {alert.summary}"})
+        for name, alert in was_firing.items()
+        if name not in found
+    ]
+    return ended + [
+        Alert(
+            experiment="",
+            metric="",
+            version="",
+            time=time,
+            started=time,
+            alert=name,
+            state="firing",
+            id=hashlib.sha256(f"{name} {now}".encode()).hexdigest()[:32],
+            summary=summary,
+            description=description,
+        )
+        for name, (summary, description) in found.items()
+        if name not in was_firing
+    ]
+
+
+def _troubles(
+    firing: Mapping[AlertName, Alert],
+    signs: Sequence[Sign],
+    complete_at: Mapping[tuple[str, int], Millis],
+    settings: Settings,
+    now: Millis,
+) -> Iterator[tuple[AlertName, str, str]]:
+    def eased(name: AlertName) -> float:
+        """An alert ends only well inside its limit, so that it does not flap at the edge."""
+        return 0.5 if name in firing else 1
+
+    def of(kind: SignKind) -> list[Sign]:
+        return [sign for sign in signs if sign.kind == kind]
+
+    behind = {
+        name: at for name, at in complete_at.items() if now - at > settings.limits.lag * eased("ConsumerLag")
+    }
+    if behind:
+        since = min(behind.values()) // SECOND * SECOND
+        named = ", ".join(f"{topic}[{number}]" for topic, number in sorted(behind)[:10])
+        yield (
+            "ConsumerLag",
+            f"The topics have not been read to their end for over {format_duration(settings.limits.lag)}.",
+            f"Behind since {rfc3339(since)}: {named}. Kafka is unreachable, a backlog is being read, the replicas "
+            "are too few, or a daemon with another store is in the same consumer group.",
+        )
+    records, faulty = (sum(sign.amount for sign in of(kind)) for kind in ("records", "nameless"))
+    allowed = settings.defaults.health.max_reject_share * records
+    if faulty > max(allowed, _HANDFUL) * eased("HighRejectRate"):
+        yield (
+            "HighRejectRate",
+            f"{faulty:,} of the last {records:,} records are unreadable or name no experiment.",
+            "They may belong to any series, so no gate decides. `streamwatch dead-letters` shows them.",
+        )
+    if limits := of("limit"):
+        lost = ", ".join(f"{sign.detail} ({sign.amount:,} dropped)" for sign in limits)
+        yield "LimitReached", f"A limit was reached: {lost}.", "Raise the limit, or stop what fills it."
+    if gaps := of("gap"):
+        yield (
+            "DataGap",
+            "Records were gone from Kafka before they were read.",
+            " ".join(g.detail for g in gaps[:10]),
+        )

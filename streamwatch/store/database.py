@@ -1,0 +1,176 @@
+"""Connections, transactions and the store's format. All that differs between SQLite and PostgreSQL is here."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+from sqlalchemy.dialects import postgresql, sqlite
+
+from streamwatch.errors import InputError, StreamwatchError, UnavailableError
+from streamwatch.store import schema
+
+_LEAD_LOCK = 0x73747265616D77  # Any number that other users of the database are unlikely to pick
+_RESTORE = "Restore it from a backup, or move it away to read the topics again."
+
+
+class DamagedStoreError(StreamwatchError):
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"the store is damaged: {cause}. {_RESTORE}")
+
+
+class Database:
+    def __init__(self, address: str, *, create: bool = False) -> None:
+        """Nothing is opened before the first transaction."""
+        try:
+            url = sql.make_url(address)
+        except (sql.exc.ArgumentError, ValueError):
+            url = sql.make_url("unknown://")
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        self._create = create
+        self._checked = False
+        self._is_sqlite = url.drivername == "sqlite"
+        if self._is_sqlite and url.database and url.database != ":memory:":
+            self._engine = _sqlite(Path(url.database), create)
+        elif url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+            self._engine = _postgres(url)
+        else:
+            raise InputError("store: expected sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
+        if not self._checked:
+            self._check_format()
+        with self._begin(write) as db:
+            yield db
+
+    @contextmanager
+    def lead(self, *, wait: bool = True) -> Iterator[Connection | None]:
+        """The one transaction at a time, over all replicas, that may take decisions.
+
+        Without `wait`, yields None while another replica has the lead. SQLite has one writer in any case.
+        """
+        with self.transaction(write=True) as db:
+            yield db if self._lock(db, wait) else None
+
+    def _lock(self, db: Connection, wait: bool) -> bool:
+        lock = sql.func.pg_advisory_xact_lock if wait else sql.func.pg_try_advisory_xact_lock
+        return self._is_sqlite or db.scalar(sql.select(lock(_LEAD_LOCK))) is not False
+
+    @contextmanager
+    def _begin(self, write: bool) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as db:
+                if self._is_sqlite:
+                    db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield db
+        except sql.exc.DBAPIError as error:
+            raise self._explained(error) from error
+        except sql.exc.TimeoutError as error:
+            raise UnavailableError(f"all connections to the store {self.name} are busy") from error
+
+    def _explained(self, error: sql.exc.DBAPIError) -> Exception:
+        cause = str(error.orig).strip().partition("\n")[0]
+        code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None) or ""
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")):
+            return DamagedStoreError(f"{self.name}: {cause}")
+        if code.startswith(("SQLITE_FULL", "53100")):
+            return UnavailableError(f"the disk of the store {self.name} is full; free some space")
+        if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "42501")):
+            return InputError(f"the store {self.name} cannot be written: {cause}. Check its permissions.")
+        if error.connection_invalidated or isinstance(
+            error, sql.exc.OperationalError | sql.exc.InterfaceError
+        ):
+            return UnavailableError(f"the store {self.name} is not available: {cause}")
+        return error
+
+    def _check_format(self) -> None:
+        with self._begin(self._create) as db:
+            if self._create:
+                self._lock(db, wait=True)
+            if not sql.inspect(db).has_table(schema.meta.name):
+                if not self._create:
+                    raise InputError(f"the store {self.name} is empty; has `streamwatch run` used it?")
+                schema.metadata.create_all(db)
+                put(db, "format", str(schema.FORMAT))
+            if (found := get(db, "format")) != str(schema.FORMAT):
+                raise InputError(
+                    f"the store {self.name} has format {found}, and this release reads format {schema.FORMAT}. "
+                    "Use the release that wrote it, or a later one."
+                )
+        self._checked = True
+
+
+def _sqlite(path: Path, create: bool) -> sql.Engine:
+    if not (path.parent.is_dir() if create else path.is_file()):
+        raise InputError(f"store: {path.parent.absolute() if create else path.absolute()} does not exist")
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        # A power cut can undo the last transactions, but only whole, and their offsets with them.
+        for pragma in (
+            "page_size=16384",
+            "journal_mode=WAL",
+            "synchronous=NORMAL",
+            "journal_size_limit=67108864",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    return sql.create_engine("sqlite://", creator=connect, poolclass=sql.QueuePool, hide_parameters=True)
+
+
+def _postgres(url: sql.URL) -> sql.Engine:
+    # The timeouts free the locks of a replica that froze or vanished in the middle of a transaction.
+    limits = "-c idle_in_transaction_session_timeout=60s -c lock_timeout=30s"
+    defaults = {"connect_timeout": "10", "tcp_user_timeout": "60000", "application_name": "streamwatch"}
+    query = {**defaults, **url.query, "options": f"{limits} {url.query.get('options', '')}".strip()}
+    try:
+        return sql.create_engine(
+            url.set(drivername="postgresql+psycopg", query=query), pool_pre_ping=True, hide_parameters=True
+        )
+    except ImportError as error:
+        raise InputError("a PostgreSQL store needs the `postgres` extra of streamwatch") from error
+
+
+def insert_new(db: Connection, table: sql.Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert the rows whose primary key is not there yet."""
+    insert = sqlite.insert if db.dialect.name == "sqlite" else postgresql.insert
+    if rows:
+        db.execute(insert(table).on_conflict_do_nothing(), rows)
+
+
+def insert_all(db: Connection, table: sql.Table, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        db.execute(table.insert(), rows)
+
+
+def batches(ids: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Slices that stay under the databases' limits on parameters."""
+    return (ids[start : start + 5000] for start in range(0, len(ids), 5000))
+
+
+def delete_ids(db: Connection, table: sql.Table, ids: Sequence[int]) -> None:
+    for batch in batches(ids):
+        db.execute(table.delete().where(table.c.id.in_(batch)))
+
+
+def keep_last(db: Connection, order: sql.Column[int], count: int, *where: sql.ColumnElement[bool]) -> int:
+    """Delete all but the last `count` of some rows, and say how many went."""
+    edge = db.scalar(sql.select(order).where(*where).order_by(order.desc()).offset(count).limit(1))
+    return 0 if edge is None else db.execute(order.table.delete().where(*where, order <= edge)).rowcount
+
+
+def get(db: Connection, name: str) -> str | None:
+    return db.scalar(sql.select(schema.meta.c.value).where(schema.meta.c.name == name))
+
+
+def put(db: Connection, name: str, value: str) -> None:
+    if not db.execute(schema.meta.update().where(schema.meta.c.name == name).values(value=value)).rowcount:
+        db.execute(schema.meta.insert().values(name=name, value=value))

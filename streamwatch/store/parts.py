@@ -1,0 +1,113 @@
+"""Summaries. Workers only append parts, so they never contend; whoever leads merges them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from streamwatch import summary as summaries
+from streamwatch.errors import StreamwatchError
+from streamwatch.store.database import DamagedStoreError, batches, delete_ids, insert_all
+from streamwatch.store.schema import parts
+from streamwatch.summary import Summary
+from streamwatch.times import Millis
+
+
+class Part(NamedTuple):
+    series: int
+    start: Millis
+    span: Millis
+    n: int = 0
+    waiting: int = 0  # Change in the number of rows that wait for a join
+    body: bytes | None = None
+    sample: bytes | None = None
+    closed: bool = False  # Evaluated, or counted as late
+    id: int | None = None
+
+    @classmethod
+    def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "Part":
+        return cls(series, start, span, summary.n, 0, *summaries.encode(summary))
+
+
+class OpenInterval(NamedTuple):
+    series: int
+    start: Millis
+    n: int
+    waiting: int
+    parts: int
+
+
+_ALL = [parts.c[name] for name in Part._fields]
+_WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column for column in _ALL]
+_IS_OPEN, _IS_CLOSED = parts.c.closed == sql.false(), parts.c.closed == sql.true()
+
+
+def combined(stored: Iterable[Part]) -> Summary:
+    try:
+        decoded = [summaries.decode(part.body, part.sample) for part in stored if part.body]
+    except (StreamwatchError, ValueError) as error:
+        raise DamagedStoreError(error) from error
+    return decoded[0] if len(decoded) == 1 else summaries.merge(decoded)
+
+
+def append(db: Connection, new: Iterable[Part]) -> None:
+    insert_all(db, parts, [dict(zip(Part._fields[:-1], part, strict=False)) for part in new])
+
+
+def open_intervals(db: Connection) -> list[OpenInterval]:
+    key = parts.c.series, parts.c.start
+    totals = sql.func.sum(parts.c.n), sql.func.sum(parts.c.waiting), sql.func.count()
+    query = sql.select(*key, *totals).where(_IS_OPEN).group_by(*key).order_by(*key)
+    return [OpenInterval(*map(int, row)) for row in db.execute(query)]
+
+
+def _range(columns: Sequence[Any]) -> sql.Select[Any]:
+    return (
+        sql.select(*columns)
+        .where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == sql.bindparam("series"))
+        .where(parts.c.start >= sql.bindparam("since"), parts.c.start < sql.bindparam("until"))
+        .order_by(parts.c.start, parts.c.id)
+    )
+
+
+_RANGES = {True: _range(_ALL), False: _range(_WITHOUT_SAMPLE)}
+
+
+def load(db: Connection, series: int, since: Millis, until: Millis, *, samples: bool = False) -> list[Part]:
+    """The parts that start in a range, in order."""
+    return [
+        Part(*row) for row in db.execute(_RANGES[samples], {"series": series, "since": since, "until": until})
+    ]
+
+
+def close(db: Connection, stored: Iterable[Part]) -> None:
+    for batch in batches([part.id for part in stored if part.id is not None]):
+        db.execute(parts.update().where(parts.c.id.in_(batch)).values(closed=True))
+
+
+def compact(db: Connection, stored: Sequence[Part], start: Millis, span: Millis, *, closed: bool) -> None:
+    """Replace parts, loaded with their samples, by one."""
+    series, waiting = stored[0].series, sum(part.waiting for part in stored)
+    has_body = any(part.body for part in stored)
+    merged = Part.of(series, start, span, combined(stored)) if has_body else Part(series, start, span)
+    delete_ids(db, parts, [part.id for part in stored if part.id is not None])
+    if has_body or waiting:
+        append(db, [merged._replace(waiting=waiting, closed=closed)])
+
+
+def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:
+    """The starts of the blocks before a time that are in more than one closed part."""
+    start = parts.c.start - parts.c.start % sql.literal_column(str(block))
+    query = sql.select(start).where(
+        _IS_CLOSED, parts.c.series == series, parts.c.start < before - before % block
+    )
+    return list(db.scalars(query.group_by(start).having(sql.func.count() > 1)))
+
+
+def drop_before(db: Connection, series: int, time: Millis) -> None:
+    db.execute(parts.delete().where(_IS_CLOSED, parts.c.series == series, parts.c.start < time))
+
+
+def drop_all(db: Connection, series: int) -> None:
+    db.execute(parts.delete().where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series))

@@ -1,0 +1,110 @@
+"""Rows that wait for a join, as compressed chunks of columns: one per kind, interval and save."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import polars as pl
+import sqlalchemy as sql
+import zstandard
+from sqlalchemy import Connection
+
+from streamwatch.events.batch import stack
+from streamwatch.store.database import DamagedStoreError, batches, delete_ids, insert_all
+from streamwatch.store.schema import pending
+from streamwatch.times import Millis
+
+Kind: TypeAlias = Literal["halves", "exposures", "outcomes"]
+
+_PIECE_ROWS = 250_000
+
+
+class Chunk(NamedTuple):
+    kind: Kind
+    start: Millis  # Of the interval that its rows are in
+    due: Millis  # The watermark at which they are joined, or, for outcomes, dropped
+    height: int
+    frame: bytes
+
+    @classmethod
+    def of(cls, kind: Kind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
+        packed = zstandard.ZstdCompressor(level=-5, write_checksum=True).compress(
+            rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
+        )
+        return cls(kind, start, due, rows.height, packed)
+
+
+class Listed(NamedTuple):
+    id: int
+    start: Millis
+    due: Millis
+    height: int
+
+
+def append(db: Connection, chunks: Iterable[Chunk]) -> None:
+    insert_all(db, pending, [chunk._asdict() for chunk in chunks])
+
+
+def listing(
+    db: Connection, kind: Kind, *, due_by: Millis | None = None, starts: tuple[Millis, Millis] | None = None
+) -> list[Listed]:
+    """In order of time. `starts` is a half-open range."""
+    query = sql.select(*(pending.c[name] for name in Listed._fields)).where(pending.c.kind == kind)
+    if due_by is not None:
+        query = query.where(pending.c.due <= due_by)
+    if starts is not None:
+        query = query.where(pending.c.start >= starts[0], pending.c.start < starts[1])
+    return [Listed(*row) for row in db.execute(query.order_by(pending.c.start, pending.c.due, pending.c.id))]
+
+
+def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
+    """The rows of the chunks, a bounded number at a time."""
+    for group in groups(chunks):
+        yield load(db, group)
+
+
+def groups(chunks: Sequence[Listed]) -> Iterator[list[Listed]]:
+    group: list[Listed] = []
+    rows = 0
+    for chunk in chunks:
+        group.append(chunk)
+        rows += chunk.height
+        if rows >= _PIECE_ROWS:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group
+
+
+def load(db: Connection, chunks: Sequence[Listed]) -> pl.DataFrame:
+    frames = []
+    for batch in batches([chunk.id for chunk in chunks]):
+        for packed in db.scalars(
+            sql.select(pending.c.frame).where(pending.c.id.in_(batch)).order_by(pending.c.id)
+        ):
+            try:
+                frames.append(pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed))))
+            except zstandard.ZstdError as error:
+                raise DamagedStoreError(error) from error
+    return stack(frames)
+
+
+def remove(db: Connection, chunks: Sequence[Listed]) -> None:
+    delete_ids(db, pending, [chunk.id for chunk in chunks])
+
+
+def total(db: Connection) -> int:
+    return int(db.scalar(sql.select(sql.func.sum(pending.c.height))) or 0)
+
+
+def compact(db: Connection) -> None:
+    """Merge the small chunks of each interval, which a slow stream leaves behind by the hundred."""
+    key = pending.c.kind, pending.c.start, pending.c.due
+    small = pending.c.height < _PIECE_ROWS // 10
+    for kind, start, due in db.execute(
+        sql.select(*key).where(small).group_by(*key).having(sql.func.count() > 4)
+    ).all():
+        listed = listing(db, kind, starts=(start, start + 1))
+        for group in groups([one for one in listed if one.due == due and one.height < _PIECE_ROWS // 10]):
+            append(db, [Chunk.of(kind, start, due, load(db, group))])
+            remove(db, group)

@@ -1,0 +1,94 @@
+"""Each series with the state of its monitor, and the history of its evaluations."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from streamwatch.monitor.status import Standing
+from streamwatch.results import Evaluation
+from streamwatch.series import SeriesKey
+from streamwatch.store import parts
+from streamwatch.store.database import batches, insert_all, insert_new, keep_last
+from streamwatch.store.schema import evaluations, series
+from streamwatch.times import Millis, to_millis
+
+
+class Entry(NamedTuple):
+    id: int
+    key: SeriesKey
+    revision: int  # Changes whenever the series does
+    active_at: Millis  # Wall time of its discovery or last evaluation
+    first_end: Millis | None  # Of the first interval evaluated
+    closed_until: Millis | None  # End of the last interval evaluated
+    idle_at: Millis | None  # Event time at which its silence needs a decision
+
+
+_ENTRIES = sql.select(
+    series.c.id,
+    series.c.experiment,
+    series.c.metric,
+    series.c.version,
+    *(series.c[n] for n in Entry._fields[2:]),
+)
+_SAVE = series.update().where(series.c.id == sql.bindparam("series"))
+
+
+def entries(db: Connection, ids: Sequence[int] | None = None) -> dict[int, Entry]:
+    rows = db.execute(_ENTRIES if ids is None else _ENTRIES.where(series.c.id.in_(ids)))
+    return {row[0]: Entry(row[0], SeriesKey(*row[1:4]), *row[4:]) for row in rows}
+
+
+def register(db: Connection, names: Mapping[int, SeriesKey], now: Millis) -> None:
+    new = sorted(names.keys() - db.scalars(sql.select(series.c.id))) if names else []
+    blank = {"revision": now, "active_at": now, "standing": "{}"}
+    insert_new(db, series, [{"id": id, **names[id]._asdict(), **blank} for id in new])
+
+
+def standings(db: Connection, ids: Sequence[int]) -> dict[int, Standing]:
+    query = sql.select(series.c.id, series.c.standing)
+    rows = (row for batch in batches(ids) for row in db.execute(query.where(series.c.id.in_(batch))))
+    return {id: Standing.model_validate_json(text) for id, text in rows}
+
+
+_STATE = sql.select(series.c.standing, series.c.monitor).where(series.c.id == sql.bindparam("series"))
+
+
+def state(db: Connection, id: int) -> tuple[Standing, bytes | None]:
+    standing, monitor = db.execute(_STATE, {"series": id}).one()
+    return Standing.model_validate_json(standing), monitor
+
+
+def save(db: Connection, entry: Entry, standing: Standing, monitor: bytes) -> None:
+    values = {name: getattr(entry, name) for name in Entry._fields[2:]} | {"revision": entry.revision + 1}
+    db.execute(
+        _SAVE, {"series": entry.id, "standing": standing.model_dump_json(), "monitor": monitor, **values}
+    )
+
+
+def record(db: Connection, id: int, new: Iterable[Evaluation]) -> None:
+    rows = [{"series": id, "time": to_millis(one.time), "record": one.model_dump_json()} for one in new]
+    insert_all(db, evaluations, rows)
+
+
+def history(
+    db: Connection, id: int, since: Millis | None, until: Millis | None, limit: int
+) -> list[Evaluation]:
+    query = sql.select(evaluations.c.record).where(evaluations.c.series == id)
+    if since is not None:
+        query = query.where(evaluations.c.time >= since)
+    if until is not None:
+        query = query.where(evaluations.c.time <= until)
+    newest_first = db.scalars(query.order_by(evaluations.c.time.desc()).limit(limit)).all()
+    return [Evaluation.model_validate_json(text) for text in reversed(newest_first)]
+
+
+def trim_history(db: Connection, id: int, keep: int) -> None:
+    keep_last(db, evaluations.c.time, keep, evaluations.c.series == id)
+
+
+def remove(db: Connection, id: int) -> None:
+    parts.drop_all(db, id)
+    db.execute(evaluations.delete().where(evaluations.c.series == id))
+    db.execute(series.delete().where(series.c.id == id))

@@ -1,0 +1,50 @@
+"""Fingerprints of recent events, so that duplicates are known after a restart or a rebalance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import numpy.typing as npt
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from streamwatch.events.duplicates import SIGHTING, Sightings
+from streamwatch.store.database import delete_ids
+from streamwatch.store.schema import sightings
+
+_SMALL = 20_000
+
+
+def append(db: Connection, block: Sightings) -> None:
+    if len(block):
+        db.execute(sightings.insert().values(height=len(block), block=block.tobytes()))
+
+
+def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[Sightings]:
+    """Those from some partitions, oldest first."""
+    query = sql.select(sightings.c.block).order_by(sightings.c.id).execution_options(yield_per=8)
+    for stored in db.scalars(query):
+        block = np.frombuffer(stored, SIGHTING)
+        yield block[np.isin(block["lane"], lanes)]
+
+
+def trim(db: Connection, keep: int) -> None:
+    """Keep the last `keep` or somewhat more, and merge the small blocks of a slow stream."""
+    newest_first = db.execute(
+        sql.select(sightings.c.id, sightings.c.height).order_by(sightings.c.id.desc())
+    ).all()
+    old, small = [], []
+    for id, height in newest_first:
+        if keep <= 0:
+            old.append(id)
+        elif height < _SMALL:
+            small.append(id)
+        keep -= height
+    delete_ids(db, sightings, old)
+    if len(small := small[:1000]) > 16:
+        blocks = db.scalars(
+            sql.select(sightings.c.block).where(sightings.c.id.in_(small)).order_by(sightings.c.id)
+        )
+        merged = b"".join(blocks)
+        changes = {"height": len(merged) // SIGHTING.itemsize, "block": merged}
+        db.execute(sightings.update().where(sightings.c.id == small[0]).values(changes))
+        delete_ids(db, sightings, small[1:])

@@ -1,0 +1,29 @@
+"""What the workers have lately seen of the stream's health, for whoever leads to judge."""
+
+from collections.abc import Iterable, Mapping
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from streamwatch.monitor.stream import Sign, SignKind
+from streamwatch.store.database import insert_all
+from streamwatch.store.schema import signs
+from streamwatch.times import Millis
+
+
+def append(db: Connection, new: Iterable[Sign], now: Millis) -> None:
+    insert_all(db, signs, [{**sign._asdict(), "time": now} for sign in new if sign.amount])
+
+
+def _recent(since: Mapping[SignKind, Millis]) -> sql.ColumnElement[bool]:
+    return sql.or_(*((signs.c.kind == kind) & (signs.c.time >= time) for kind, time in since.items()))
+
+
+def totals(db: Connection, since: Mapping[SignKind, Millis]) -> list[Sign]:
+    key = signs.c.kind, signs.c.detail
+    query = sql.select(*key, sql.func.sum(signs.c.amount)).where(_recent(since)).group_by(*key).order_by(*key)
+    return [Sign(kind, int(amount), detail) for kind, detail, amount in db.execute(query)]
+
+
+def trim(db: Connection, since: Mapping[SignKind, Millis]) -> None:
+    db.execute(signs.delete().where(~_recent(since)))
