@@ -1,1 +1,23 @@
-"""Mergeable summaries of events: add a batch, merge, encode."""
+"""Mergeable summaries of events: moments, histograms over all events, and reservoirs of rows."""
+
+from streamwatch.summary.differences import Differences
+from streamwatch.summary.encoding import DamagedSummaryError, decode, encode
+from streamwatch.summary.folding import fold, of_pairs, of_uplift, summarize
+from streamwatch.summary.reservoir import RESERVOIR
+from streamwatch.summary.uplift import Uplift
+from streamwatch.summary.whole import Summary, merge
+
+__all__ = [
+    "RESERVOIR",
+    "DamagedSummaryError",
+    "Differences",
+    "Summary",
+    "Uplift",
+    "decode",
+    "encode",
+    "fold",
+    "merge",
+    "of_pairs",
+    "of_uplift",
+    "summarize",
+]

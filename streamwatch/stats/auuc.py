@@ -1,0 +1,195 @@
+"""The gain curve, AUUC, Qini and the average treatment effect, from `Summary.uplift`.
+
+Variances are by the delta method: each statistic is a smooth function of sums per score, so an event moves
+it by w * (slope * y - level) + shift, with coefficients that depend on the event's score and arm.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamwatch.stats.variance import INDEPENDENT, Design, Measured, design
+from streamwatch.summary import Uplift
+from streamwatch.summary.histogram import Floats, Integers
+from streamwatch.summary.uplift import UNSCORED, ArmSums, UnitSums
+
+_STEPS = 4096  # a variance gains nothing from a finer curve
+
+
+class GainCurve(NamedTuple):
+    """Points from (0, 0), one more per score or bin of scores, highest first."""
+
+    targeted: Floats  # k, the events so far
+    gain: Floats  # G(k) = (mean treated outcome - mean control outcome) * k; 0 while an arm is missing
+    scores: Floats  # the lowest score so far; one shorter, as the origin has none
+
+
+class Areas(NamedTuple):
+    auuc: Measured
+    qini: Measured
+
+
+class _Influence(NamedTuple):
+    slope: Floats  # [arm, step]; negative for control
+    level: Floats  # [arm, step]
+    shift: Floats  # [step]
+
+
+def score_steps(uplift: Uplift) -> tuple[Floats, ArmSums]:
+    """The lowest score and the sums of each step, highest first, without the events that have no score."""
+    histogram = uplift.histogram
+    first = int(histogram.low[0] == UNSCORED)
+    return histogram.low[first:][::-1], ArmSums.of(histogram.sums[:, first:][:, ::-1])
+
+
+def gain_curve(uplift: Uplift) -> GainCurve:
+    scores, sums = score_steps(uplift)
+    with np.errstate(all="ignore"):
+        targeted, gain = _gains(sums)
+    return GainCurve(np.append(0.0, targeted), np.append(0.0, gain), scores)
+
+
+def why_no_curve(uplift: Uplift) -> str | None:
+    """The reason why `areas` is None, if it is."""
+    if not uplift.treated or not uplift.control:
+        return f"there are no {'control' if uplift.treated else 'treated'} events"
+    if uplift.histogram.low[0] != UNSCORED:
+        return None
+    control, treated = score_steps(uplift)[1].n.sum(axis=1)
+    if control and treated:
+        return None
+    return f"no {'control ' if treated else 'treated ' if control else ''}event has an uplift score"
+
+
+def areas(uplift: Uplift) -> Areas | None:
+    """AUUC, the area under the gain curve over n^2, and Qini, the part of it above the random line."""
+    if why_no_curve(uplift):
+        return None
+    with np.errstate(all="ignore"):
+        sums = score_steps(uplift)[1]
+        targeted, gain = _gains(sums)
+        n = float(targeted[-1])
+        auuc = _area(sums.n[0] + sums.n[1], gain) / (n * n)
+        if len(targeted) > _STEPS:
+            starts = np.unique(targeted.searchsorted(np.linspace(0, n, _STEPS, endpoint=False), "right"))
+            sums = _regrouped(sums, starts)
+        values = (auuc, auuc - float(gain[-1]) / n / 2)
+        measured = zip(values, _area_influences(sums), _area_designs(uplift), strict=True)
+        return Areas(
+            *(_measured(uplift, value, sums, influence, units) for value, influence, units in measured)
+        )
+
+
+def average_effect(uplift: Uplift) -> Measured | None:
+    """Mean treated outcome less mean control outcome, of all events; None while an arm is missing."""
+    if not uplift.treated or not uplift.control:
+        return None
+    with np.errstate(all="ignore"):
+        sums = ArmSums.of(uplift.histogram.sums.sum(axis=1, keepdims=True))
+        influence, units = _effect_influence(sums), INDEPENDENT
+        if uplift.units:
+            units = _design(sums, UnitSums.of(uplift.units.sums.sum(axis=1, keepdims=True)), influence)
+        return _measured(uplift, _effect(sums), sums, influence, units)
+
+
+def _effect(sums: ArmSums) -> float:
+    control, treated = sums.wy.sum(axis=1) / sums.w.sum(axis=1)
+    return float(treated - control)
+
+
+def _gains(sums: ArmSums) -> tuple[Floats, Floats]:
+    weights, means = sums.w.cumsum(axis=1), sums.wy.cumsum(axis=1)
+    targeted = weights[0] + weights[1] if sums.w is sums.n else (sums.n[0] + sums.n[1]).cumsum()
+    means /= weights
+    gain = means[1] - means[0]
+    gain *= targeted
+    gain[: max(arm.searchsorted(0.0, "right") for arm in weights)] = 0.0
+    return targeted, gain
+
+
+def _area(sizes: Floats, gain: Floats) -> float:
+    return float(np.einsum("i,i", sizes, gain) + np.einsum("i,i", sizes[1:], gain[:-1])) / 2
+
+
+def _regrouped(sums: ArmSums, starts: Integers) -> ArmSums:
+    distinct = sums[:3] if sums.w is sums.n else sums
+    return ArmSums.of(np.concatenate([np.add.reduceat(each, starts, axis=1) for each in distinct]))
+
+
+def _onward(values: Floats) -> Floats:
+    """Each step's sum over itself and all later steps."""
+    return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
+
+
+_SIGNS = np.array([[-1.0], [1.0]])
+
+
+def _effect_influence(sums: ArmSums) -> _Influence:
+    weights = sums.w.sum(axis=1, keepdims=True)
+    slope = _SIGNS / weights
+    return _Influence(slope, slope * sums.wy.sum(axis=1, keepdims=True) / weights, np.zeros(1))
+
+
+def _area_influences(sums: ArmSums) -> tuple[_Influence, _Influence]:
+    """Of AUUC and of Qini."""
+    sizes = sums.n[0] + sums.n[1]
+    targeted, gain = _gains(sums)
+    n = targeted[-1]
+    widths = (sizes + np.append(sizes[1:], 0.0)) / (2 * n * n)  # what each point's gain counts for
+    weights = sums.w.cumsum(axis=1)
+    inverse = np.where((weights > 0).all(axis=0), 1 / weights, 0.0)
+    pull = _SIGNS * widths * targeted * inverse
+    slope, level = _onward(pull), _onward(pull * sums.wy.cumsum(axis=1) * inverse)
+    # An event also widens its own step, raises k at every later one, and raises n.
+    shift = (gain + np.append(0.0, gain[:-1])) / (2 * n * n) + _onward(widths * gain / targeted)
+    shift -= 2 * (widths * gain).sum() / n
+    effect = _effect_influence(sums)
+    return _Influence(slope, level, shift), _Influence(
+        slope - effect.slope / 2, level - effect.level / 2, shift
+    )
+
+
+def _variance(sums: ArmSums, influence: _Influence) -> float:
+    """The sum of every event's squared influence."""
+    slope, level, shift = influence
+    squares = slope * (slope * sums.wwyy - 2 * level * sums.wwy) + level * level * sums.ww
+    return float((squares + shift * (2 * (slope * sums.wy - level * sums.w) + shift * sums.n)).sum())
+
+
+def _measured(uplift: Uplift, value: float, sums: ArmSums, influence: _Influence, units: Design) -> Measured:
+    counts = sums.n.sum(axis=1)
+    fewest, outcome = float(counts.min()), uplift.outcome
+    if fewest < 2 or outcome.variance is None:
+        return Measured(value, None, 0.0)
+    if not outcome.variance:
+        return units.measured(value, 0.0, fewest - 1)
+    # With rare outcomes, an arm that happens to have few would look certain. So each arm gets the variance of
+    # one more, as in Agresti and Caffo's interval. `rare` is their size, and small for other outcomes.
+    nearest = min(outcome.mean - outcome.low, outcome.high - outcome.mean)
+    rare = outcome.squares / outcome.n / nearest if nearest > 0 else 0.0
+    one_more = float(((influence.slope**2 * sums.ww).sum(axis=1) / counts).sum())
+    variance = max(_variance(sums, influence), 0.0) * fewest / (fewest - 1) + rare * rare * one_more
+    return units.measured(value, variance, fewest - 1)
+
+
+def _area_designs(uplift: Uplift) -> list[Design]:
+    """Of AUUC and of Qini, as found on the curve with the steps of the units' coarse histogram."""
+    coarse = uplift.units
+    if coarse is None or coarse.low[-1] == UNSCORED:
+        return [INDEPENDENT, INDEPENDENT]
+    scores, sums = score_steps(uplift)
+    first = int(coarse.low[0] == UNSCORED)
+    tops = coarse.high[first:][::-1]
+    starts = len(scores) - scores[::-1].searchsorted(tops, "right")
+    starts[0] = 0
+    starts, joined = np.unique(starts, return_index=True)  # a fine bin may span coarse ones
+    buckets = UnitSums.of(np.add.reduceat(coarse.sums[:, first:][:, ::-1], joined, axis=1))
+    sums = _regrouped(sums, starts)
+    return [_design(sums, buckets, influence) for influence in _area_influences(sums)]
+
+
+def _design(sums: ArmSums, buckets: UnitSums, influence: _Influence) -> Design:
+    slope, level, shift = influence
+    moved = (slope[:, None] * buckets.wy - level[:, None] * buckets.w).sum(axis=0) + shift * buckets.n
+    n = float(sums.n.sum())
+    return design(moved.sum(axis=1), buckets.n.sum(axis=1), _variance(sums, influence) / n, n)

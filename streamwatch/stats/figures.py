@@ -1,0 +1,129 @@
+"""Every published statistic of a summary."""
+
+import math
+from typing import Any
+
+from streamwatch.results import Figures, Statistic
+from streamwatch.settings.experiment import Rules
+from streamwatch.stats.auuc import areas, average_effect, why_no_curve
+from streamwatch.stats.counts import beta_binomial
+from streamwatch.stats.mean import mean_design, mean_interval, t_test
+from streamwatch.stats.quantiles import quantile_interval
+from streamwatch.stats.variance import estimate, finite
+from streamwatch.summary import Differences, Summary, Uplift
+from streamwatch.summary.counts import Counts
+
+_OF_DIFFERENCES: tuple[Statistic, ...] = ("ue", "floor", "mean")
+_OF_UPLIFT: tuple[Statistic, ...] = ("auuc", "qini")
+_OVERFLOW = "the values are too large for floating-point arithmetic"
+
+
+def figures(summary: Summary, rules: Rules) -> Figures:
+    """UE, floor, mean, AUUC, Qini and the rest, with intervals. `absent` says why any is undefined."""
+    found: dict[str, Any] = {}
+    differences = summary.differences(rules.higher_is_better)
+    if differences:
+        span = score_span(differences, (0.0, 1.0) if summary.counted else rules.bounds)
+        found |= _of_differences(differences, rules, span)
+        if not summary.counted:
+            found["ue"] = quantile_interval(differences, 1 - rules.alpha, rules.confidence, span)
+            found["floor"] = quantile_interval(differences, rules.alpha, rules.confidence, span)
+            found["method"] = "empirical"
+    if summary.counts and summary.counted and summary.counts.rows.any():
+        found |= _of_counts(summary.counts, rules)
+    if summary.uplift:
+        found |= _of_uplift(summary.uplift, rules.confidence)
+    return Figures(
+        n=summary.n,
+        absent={name: _why(summary, name) for name in _OF_DIFFERENCES + _OF_UPLIFT if not found.get(name)},
+        alpha=rules.alpha,
+        confidence=rules.confidence,
+        match_rate=summary.match_rate,
+        unmatched_a=summary.tallies.get("unmatched_a", 0),
+        unmatched_b=summary.tallies.get("unmatched_b", 0),
+        rejected=summary.rejected,
+        notes=_notes(summary, differences),
+        **found,
+    )
+
+
+def score_span(differences: Differences, bounds: tuple[float, float] | None) -> float:
+    """U - L, the most that d can be either way: of the declared bounds, widened to the scores seen."""
+    ends = (*differences.observed_range, *(bounds or ()))
+    return max(ends) - min(ends)
+
+
+def _of_differences(differences: Differences, rules: Rules, span: float) -> dict[str, Any]:
+    variance = differences.d.variance
+    return {
+        "mean": mean_interval(differences, rules.confidence, span),
+        "mean_a": finite(differences.a.mean),
+        "mean_b": finite(differences.b.mean),
+        "std": None if variance is None else math.sqrt(variance),
+        "wins": differences.wins,
+        "ties": differences.ties,
+        "losses": differences.losses,
+        "t_test_p": t_test(differences),
+        "observed_range": differences.observed_range,
+    }
+
+
+def _of_counts(counts: Counts, rules: Rules) -> dict[str, Any]:
+    clicks_a, impressions_a, clicks_b, impressions_b = counts.rows
+    pooled = beta_binomial(clicks_a, impressions_a, clicks_b, impressions_b, rules.alpha, rules.prior)
+    ue, floor = (pooled.ue, pooled.floor) if rules.higher_is_better else (-pooled.floor, -pooled.ue)
+    return {"ue": estimate(ue, None, None), "floor": estimate(floor, None, None), "method": "beta-binomial"}
+
+
+def _of_uplift(uplift: Uplift, confidence: float) -> dict[str, Any]:
+    found: dict[str, Any] = {"treated": uplift.treated, "control": uplift.control}
+    if effect := average_effect(uplift):
+        found["ate"] = effect.interval(confidence)
+    if area := areas(uplift):
+        found |= {"auuc": area.auuc.interval(confidence), "qini": area.qini.interval(confidence)}
+    return found
+
+
+def _why(summary: Summary, name: Statistic) -> str:
+    if not (summary.pairs or summary.counts or summary.uplift):
+        return _why_no_events(summary)
+    if name in _OF_UPLIFT:
+        return (why_no_curve(summary.uplift) or _OVERFLOW) if summary.uplift else "there are no uplift events"
+    if summary.counts and summary.counted and not summary.counts.rates:
+        return "no count event has impressions in both arms"
+    return _OVERFLOW if summary.pairs or summary.counts else "there are no pairs"
+
+
+def _why_no_events(summary: Summary) -> str:
+    causes = []
+    if rejected := summary.rejected:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in rejected.items())
+        causes.append(f"records were rejected ({reasons})")
+    alone = [summary.tallies.get(f"unmatched_{arm}", 0) for arm in "ab"]
+    if any(alone):
+        causes.append(f"scores found no partner (A: {alone[0]:,}, B: {alone[1]:,})")
+    return f"there are no events: {' and '.join(causes)}" if causes else "there are no events"
+
+
+def _notes(summary: Summary, differences: Differences | None) -> list[str]:
+    notes = []
+    if differences and differences.ties == differences.n > 1:
+        notes.append("The arms are identical: A and B have the same score in every pair.")
+    if differences and differences.units and not mean_design(differences).freedom:
+        notes.append("The events appear to come from one unit, so they say nothing of how units vary.")
+    if differences and differences.n > 1 and differences.d.variance is None:
+        notes.append(f"The spread is unknown: {_OVERFLOW}.")
+    if summary.pairs and summary.counts:
+        used, other = ("count events", "pairs") if summary.counted else ("pairs", "count events")
+        notes.append(
+            f"The UE, floor and mean are of the {used}, and leave out the {other} "
+            f"({min(summary.pairs.n, summary.counts.n):,}). Give each kind a metric of its own."
+        )
+    if (counts := summary.counts) and summary.counted:
+        if len(counts.keys) < counts.n:
+            notes.append(f"The UE and floor are from a sample of {len(counts.keys):,} count events.")
+        if counts.rates and (unshown := counts.n - counts.rates.n):
+            notes.append(f"The mean leaves out count events without impressions in both arms ({unshown:,}).")
+    if summary.uplift and summary.uplift.weighted:
+        notes.append("Uplift events are weighted by their propensity.")
+    return notes

@@ -1,0 +1,128 @@
+"""Quantiles and tail shares of d. Take the `Differences` from `Summary.differences(higher_is_better)`."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainc, ndtri
+
+from streamwatch.results import Estimate
+from streamwatch.stats.variance import INDEPENDENT, Design, Measured, critical, design, estimate
+from streamwatch.summary import Differences
+from streamwatch.summary.histogram import Floats, Histogram
+
+
+def rank_of(n: int, level: float) -> int:
+    """The rank, from 1, of the smallest value with at least `level` of `n` values at or below it."""
+    return min(max(math.ceil(n * level), 1), n)
+
+
+def values_at(differences: Differences, ranks: ArrayLike) -> Floats:
+    """The sorted d at whole ranks from 1 to n. Within a bin of several values they are spaced evenly."""
+    return _locate(differences, np.asarray(ranks, np.float64))[1]
+
+
+def quantile(differences: Differences, level: float) -> float:
+    """As NumPy's `inverted_cdf`: the UE at 1 - alpha, the floor at alpha."""
+    return float(values_at(differences, [rank_of(differences.n, level)])[0])
+
+
+def quantile_interval(
+    differences: Differences, level: float, confidence: float, span: float
+) -> Estimate | None:
+    """Between two order statistics, rounded outward to the edges of their bins.
+
+    A side that so few events cannot bound is at `span`, the width of the scores' range; open if that is 0.
+    """
+    n = worth = differences.n
+    effect, freedom = tail_design(differences, 1 - level)
+    if freedom < math.inf:
+        # Korn and Graubard's effective size, which also pays for having estimated the effect.
+        penalty = (critical(confidence, math.inf) / critical(confidence, freedom)) ** 2 if freedom else 0.0
+        worth = int(n / effect * penalty)
+    below, above = _binomial_ranks(worth, level, confidence)
+    rank, scale = rank_of(n, level), n / max(worth, 1)
+    ranks = [min(max(math.floor(below * scale), 1), rank), rank, max(min(math.ceil(above * scale), n), rank)]
+    lowest, values, highest = _locate(differences, np.array(ranks, np.float64))
+    low = float(lowest[0]) if below >= 1 else -span or None
+    high = float(highest[2]) if above <= worth else span or None
+    return estimate(float(values[1]), low, high)
+
+
+def share_above(differences: Differences, threshold: float, ties: float = 1.0) -> Measured:
+    """The share of d above `threshold`, where a d equal to it counts as `ties` (1: at or above; 0: above)."""
+    n = differences.n
+    over, equal = _split(differences.histogram, threshold)
+    share = (over + ties * equal) / n
+    spread = max((over + ties * ties * equal) / n - share * share, 0.0)
+    return tail_design(differences, share).measured(share, spread / (n - 1) if n > 1 else None, n - 1)
+
+
+def tail_design(differences: Differences, share: float) -> Design:
+    """What repeated units do to the variance of the share of d in an upper tail of about that size.
+
+    It is measured at the two nearest edges of the units' coarse histogram, and interpolated.
+    """
+    if differences.units is None:
+        return INDEPENDENT
+    tails = differences.units.histogram.sums[:, ::-1].cumsum(axis=1)
+    sizes = tails[:, -1]
+    edges = tails.sum(axis=0) / sizes.sum()
+    last = max(len(edges) - 2, 0)  # the edge after it has every event above it
+    after = int(edges.searchsorted(share))
+    near = sorted({min(max(after - 1, 0), last), min(after, last)})
+    found = [design(tails[:, at], sizes, float(edges[at] * (1 - edges[at])), differences.n) for at in near]
+    effect = float(np.interp(share, edges[near], [each.effect for each in found]))
+    return Design(effect, min(each.freedom for each in found))
+
+
+def _locate(differences: Differences, ranks: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each rank: the least that its value can be, the estimate, and the most."""
+    histogram = differences.histogram
+    counts = histogram.sums[0]
+    if len(counts) == differences.n:
+        values = histogram.low[ranks.astype(np.int64) - 1]
+        return values, values, values
+    ends = counts.cumsum()
+    bins = ends.searchsorted(ranks)
+    low, high = histogram.low[bins], histogram.high[bins]
+    if histogram.top is None:
+        return low, low, low
+    to_go = (ends[bins] - ranks) / np.maximum(counts[bins] - 1, 1)
+    with np.errstate(invalid="ignore"):
+        return low, np.where(low == high, low, high - (high - low) * to_go), high
+
+
+def _split(histogram: Histogram, threshold: float) -> tuple[float, float]:
+    """How many values are above the threshold, and how many equal to it."""
+    counts = histogram.sums[0]
+    at = int(histogram.low.searchsorted(threshold, "right")) - 1
+    over = float(np.add.reduce(counts[at + 1 :]))
+    if at < 0 or threshold > histogram.high[at]:
+        return over, 0.0
+    low, high, count = float(histogram.low[at]), float(histogram.high[at]), float(counts[at])
+    if low == high:
+        return over, count
+    if threshold in (low, high):
+        return over + (count - 1) * (threshold == low), 1.0
+    inside = (high - threshold) / (high - low)
+    return over + 1 + (count - 2) * (inside if math.isfinite(inside) else 0.5), 0.0
+
+
+@lru_cache(maxsize=4096)
+def _binomial_ranks(n: int, level: float, confidence: float) -> tuple[int, int]:
+    """The closest ranks that each miss the quantile with half the allowed chance; 0 or n + 1 if none."""
+    if not n:
+        return 0, 1
+    miss = (1 - confidence) / 2
+    return _lower_rank(n, level, miss), n + 1 - _lower_rank(n, 1 - level, miss)
+
+
+def _lower_rank(n: int, level: float, miss: float) -> int:
+    z = float(ndtri(miss))
+    guess = n * level + z * math.sqrt(n * level * (1 - level))
+    slack = 3 + z * z  # more than skew can move the binomial quantile from the normal one
+    ranks = np.arange(max(int(guess - slack), 1), min(int(guess + slack), n) + 1)
+    safe = ranks[betainc(n - ranks + 1, ranks, 1 - level) <= miss]  # P(fewer than `rank` lie below it)
+    return int(safe[-1]) if len(safe) else 0

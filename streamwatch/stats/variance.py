@@ -1,0 +1,92 @@
+"""Sampling variance, and what events of the same unit add to it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from streamwatch.results import Estimate
+from streamwatch.summary.histogram import Floats
+from streamwatch.summary.units import BUCKETS
+
+
+class Measured(NamedTuple):
+    """A value and its sampling variance, which allows for repeated units.
+
+    The variance is None where it is unknown: one event, one unit, or an overflow. It is 0 where nothing
+    has varied. `freedom` is its degrees of freedom.
+    """
+
+    value: float
+    variance: float | None
+    freedom: float
+
+    @property
+    def error(self) -> float | None:
+        """The standard error."""
+        return None if self.variance is None else math.sqrt(self.variance)
+
+    def interval(self, confidence: float) -> Estimate | None:
+        """Student's interval: open where the variance is unknown or 0, and None if the value overflowed."""
+        if not self.variance:
+            return estimate(self.value, None, None)
+        reach = critical(confidence, self.freedom) * math.sqrt(self.variance)
+        return estimate(self.value, self.value - reach, self.value + reach)
+
+
+class Design(NamedTuple):
+    """By what factor repeated units multiply a variance, and the degrees of freedom of that factor."""
+
+    effect: float = 1.0
+    freedom: float = math.inf  # 0 where all events are of one unit
+
+    def measured(self, value: float, variance: float | None, freedom: float) -> Measured:
+        """From the variance and degrees of freedom that independent events would have."""
+        freedom = min(freedom, self.freedom)
+        known = variance is not None and freedom > 0
+        return Measured(
+            value, finite(variance * self.effect) if known and variance is not None else None, freedom
+        )
+
+
+INDEPENDENT = Design()
+
+
+def design(totals: Floats, sizes: Floats, variance: float, n: float) -> Design:
+    """From each bucket's total of some quantity and number of events, and that quantity's variance per event.
+
+    Of all `n` events, those in no bucket are independent. The effect is never put below 1.
+    """
+    named = float(sizes.sum())
+    if not named:
+        return INDEPENDENT
+    shares = sizes / named
+    if shares.max() == 1:
+        effect, freedom = named, 0.0 if named == n else 1.0
+    else:
+        freedom = max(1 / float(shares @ shares) - 1, 1.0)  # uneven buckets are worth fewer
+        if variance > 0:
+            with np.errstate(all="ignore"):
+                residuals = totals - shares * totals.sum()
+                # A bucket draws the mean towards itself, which shrinks its residual.
+                effect = float((residuals * residuals / (1 - shares)).sum()) / (named * variance)
+        else:  # Nothing shows how alike a unit's events are, so take them to be copies.
+            effect = float(np.square(sizes - named / BUCKETS).sum()) / (named * (1 - 1 / BUCKETS))
+    clustered = named * (max(effect, 1.0) if math.isfinite(effect) else named)
+    whole = clustered + n - named
+    return Design(whole / n, freedom * (whole / clustered) ** 2)  # Satterthwaite
+
+
+def critical(confidence: float, freedom: float) -> float:
+    """The multiple of a standard error that a two-sided interval reaches."""
+    return float(stdtrit(freedom, (1 + confidence) / 2))
+
+
+def finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def estimate(value: float, low: float | None, high: float | None) -> Estimate | None:
+    """A side that overflowed is open; None if the value itself did."""
+    return Estimate(value=value, low=finite(low), high=finite(high)) if math.isfinite(value) else None

@@ -1,0 +1,92 @@
+"""What is kept of paired scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct, structs
+
+from streamwatch.summary.histogram import Floats, Grid, Histogram, Integers, relative
+from streamwatch.summary.moments import Moments
+from streamwatch.summary.units import BUCKETS, known
+
+GRID = Grid(8192, relative)
+UNIT_GRID = Grid(128, relative)
+
+
+class UnitDifferences(Struct, frozen=True, array_like=True):
+    totals: Floats  # of d, per bucket
+    histogram: Histogram  # coarse, with a column of counts per bucket
+
+
+class Differences(Struct, frozen=True, array_like=True):
+    """Scores a and b of one or more pairs, and d = b - a."""
+
+    a: Moments
+    b: Moments
+    d: Moments
+    wins: int
+    losses: int
+    histogram: Histogram  # of d, with counts as its only column
+    units: UnitDifferences | None
+
+    @property
+    def n(self) -> int:
+        return self.d.n
+
+    @property
+    def ties(self) -> int:
+        return self.n - self.wins - self.losses
+
+    @property
+    def observed_range(self) -> tuple[float, float]:
+        return min(self.a.low, self.b.low), max(self.a.high, self.b.high)
+
+    @classmethod
+    def of(cls, a: Floats, b: Floats, buckets: Integers | None = None, exact: bool = False) -> "Differences":
+        with np.errstate(over="ignore", invalid="ignore"):
+            d = b - a
+            d += 0.0  # -0.0 has other bits than 0.0
+            units = None
+            if buckets is None:
+                d.sort()
+            else:
+                order = d.argsort()
+                d = d[order]
+                if named := known(buckets[order]):
+                    units = UnitDifferences(
+                        np.bincount(named.buckets, d[named.rows], BUCKETS).astype(np.float64),
+                        Histogram.summing(d[named.rows], UNIT_GRID, [(named.buckets, BUCKETS, None)]),
+                    )
+            wins, losses = len(d) - int(d.searchsorted(0.0, "right")), int(d.searchsorted(0.0))
+            histogram = Histogram.counting(d, GRID.unlimited(exact))
+            return cls(Moments.of(a), Moments.of(b), Moments.of(d), wins, losses, histogram, units)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Differences"], exact: bool) -> "Differences":
+        units = None
+        if named := [part.units for part in parts if part.units]:
+            units = UnitDifferences(
+                np.sum([part.totals for part in named], axis=0),
+                Histogram.merge([part.histogram for part in named], UNIT_GRID),
+            )
+        return cls(
+            Moments.merge([part.a for part in parts]),
+            Moments.merge([part.b for part in parts]),
+            Moments.merge([part.d for part in parts]),
+            sum(part.wins for part in parts),
+            sum(part.losses for part in parts),
+            Histogram.merge([part.histogram for part in parts], GRID.unlimited(exact)),
+            units,
+        )
+
+    def mirrored(self) -> "Differences":
+        """With d = a - b, for reading only. The moments of a and b stay as they are."""
+        units = self.units and UnitDifferences(-self.units.totals, self.units.histogram.mirrored())
+        return structs.replace(
+            self,
+            d=self.d.mirrored(),
+            wins=self.losses,
+            losses=self.wins,
+            histogram=self.histogram.mirrored(),
+            units=units,
+        )

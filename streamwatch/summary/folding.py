@@ -1,0 +1,176 @@
+"""From columns of events to summaries."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from streamwatch.errors import InputError
+from streamwatch.events.batch import Events
+from streamwatch.summary.counts import COLUMNS, Counts
+from streamwatch.summary.differences import Differences
+from streamwatch.summary.histogram import Floats, Integers
+from streamwatch.summary.reservoir import RESERVOIR, smallest, trimmed
+from streamwatch.summary.units import buckets_of, buckets_of_labels
+from streamwatch.summary.uplift import Uplift
+from streamwatch.summary.whole import SAMPLED, Summary
+from streamwatch.times import Millis
+
+_Group: TypeAlias = tuple[int, Millis]
+_Groups: TypeAlias = dict[_Group, Integers | slice]  # the rows of each
+_Columns: TypeAlias = dict[str, NDArray[Any]]
+
+_NUMBERS = {
+    "pairs": ("score_a", "score_b"),
+    "counts": COLUMNS,
+    "uplift": ("uplift_score", "outcome", "propensity"),
+}
+
+
+def fold(events: Events, every: Millis, reservoir: int = RESERVOIR) -> Iterator[tuple[int, Millis, Summary]]:
+    """(series id, interval start, summary) for each interval with events or tallies, in that order."""
+    for (series, start), summary in _summaries(events, lambda rows: _grouped(rows, every), False, reservoir):
+        yield series, start, summary
+
+
+def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -> Summary:
+    """All rows as one summary, whatever their series and time. `exact` lifts the limit on bins."""
+    for _, summary in _summaries(events, lambda _: {(0, 0): slice(None)}, exact, reservoir):
+        return summary
+    return Summary()
+
+
+def of_pairs(a: ArrayLike, b: ArrayLike, unit: ArrayLike | None = None, exact: bool = False) -> Summary:
+    """Straight from arrays of finite scores, unchecked, keeping no rows. `unit` holds labels of any type."""
+    scores = _floats(a)
+    if not len(scores):
+        return Summary()
+    return Summary(len(scores), Differences.of(scores, _floats(b), _buckets(unit), exact), exact=exact)
+
+
+def of_uplift(
+    score: ArrayLike,
+    treatment: ArrayLike,
+    outcome: ArrayLike,
+    propensity: ArrayLike | None = None,
+    unit: ArrayLike | None = None,
+    exact: bool = False,
+) -> Summary:
+    """As `of_pairs`, for uplift events. NaN stands for a missing score or propensity."""
+    scores, chance = _floats(score), None if propensity is None else _floats(propensity)
+    if not len(scores):
+        return Summary()
+    uplift = Uplift.of(scores, np.asarray(treatment, bool), _floats(outcome), chance, _buckets(unit), exact)
+    return Summary(len(scores), uplift=uplift, exact=exact)
+
+
+def _floats(values: ArrayLike) -> Floats:
+    return np.asarray(values, np.float64)
+
+
+def _buckets(unit: ArrayLike | None) -> Integers | None:
+    return None if unit is None else buckets_of_labels(np.asarray(unit))
+
+
+def _grouped(rows: pl.DataFrame, every: Millis) -> _Groups:
+    if rows["time"].has_nulls():
+        raise InputError("events without a timestamp cannot be put into intervals")
+    groups = (
+        rows.select("series", pl.col("time") // every)
+        .with_row_index("row")
+        .group_by("series", "time")
+        .agg("row")
+    )
+    order = groups["row"].explode().to_numpy().astype(np.int64)
+    sizes = groups["row"].list.len()
+    return {
+        (series, interval * every): order[end - size : end]
+        for series, interval, size, end in zip(
+            groups["series"], groups["time"], sizes, sizes.cum_sum(), strict=True
+        )
+    }
+
+
+def _summaries(
+    events: Events, grouping: Callable[[pl.DataFrame], _Groups], exact: bool, reservoir: int
+) -> Iterator[tuple[_Group, Summary]]:
+    frames: dict[str, pl.DataFrame] = {
+        kind: rows for kind in SAMPLED if (rows := getattr(events, kind)).height
+    }
+    groups = {kind: grouping(rows) for kind, rows in frames.items()}
+    columns = {kind: _columns(kind, rows) for kind, rows in frames.items()}
+    samples = {kind: _samples(rows, groups[kind], reservoir) for kind, rows in frames.items() if reservoir}
+    tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
+    for group in sorted(set(tallies).union(*groups.values())):
+        taken = {
+            kind: {name: column[groups[kind][group]] for name, column in columns[kind].items()}
+            for kind in frames
+            if group in groups[kind]
+        }
+        rows_kept = {kind: samples[kind][group] for kind in taken if reservoir}
+        yield group, _summary(taken, tallies.get(group, {}), exact, reservoir, rows_kept)
+
+
+def _summary(
+    taken: dict[str, _Columns], tallies: dict[str, int], exact: bool, size: int, rows: dict[str, pl.DataFrame]
+) -> Summary:
+    n, pairs, counts, uplift = 0, None, None, None
+    if of := taken.get("pairs"):
+        pairs = Differences.of(of["score_a"], of["score_b"], of.get("bucket"), exact)
+        n += pairs.n
+    if of := taken.get("counts"):
+        counts = Counts.of(np.stack([of[name] for name in COLUMNS]), of["key"], of.get("bucket"), exact)
+        n += counts.n
+    if of := taken.get("uplift"):
+        uplift = Uplift.of(
+            of["uplift_score"], of["treatment"], of["outcome"], of.get("propensity"), of.get("bucket"), exact
+        )
+        n += uplift.n - int(np.count_nonzero(of.get("repeat", False)))
+    return (
+        Summary(n, pairs, counts, uplift, tallies, exact, size, rows) if taken else Summary(tallies=tallies)
+    )
+
+
+def _columns(kind: str, rows: pl.DataFrame) -> _Columns:
+    columns = {name: rows[name].cast(pl.Float64).to_numpy() for name in _NUMBERS[kind] if name in rows}
+    if "unit" in rows and rows["unit"].count():
+        columns["bucket"] = buckets_of(rows["unit"])
+    if kind == "counts":
+        columns["key"] = rows["key"].to_numpy()
+    if kind == "uplift":
+        columns |= {
+            name: rows[name].fill_null(False).to_numpy() for name in ("treatment", "repeat") if name in rows
+        }
+    return columns
+
+
+def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.DataFrame]:
+    """One gather serves all groups, since each call into Polars costs as much as a thousand rows."""
+    keys = rows["key"].to_numpy()
+    chosen = []
+    for members in groups.values():
+        if isinstance(members, slice):
+            chosen.append(smallest(keys, size))
+        else:
+            chosen.append(members if len(members) <= size else members[smallest(keys[members], size)])
+    gathered = rows[np.concatenate(chosen)]
+    samples, start = {}, 0
+    for group, kept in zip(groups, chosen, strict=True):
+        samples[group] = trimmed(gathered.slice(start, len(kept)), size)
+        start += len(kept)
+    return samples
+
+
+def _tallies(rows: pl.DataFrame, groups: _Groups) -> dict[_Group, dict[str, int]]:
+    owners = np.empty(rows.height, np.int64)
+    for number, members in enumerate(groups.values()):
+        owners[members] = number
+    totals = rows.with_columns(owner=owners).group_by("owner", "tally").agg(pl.col("count").sum())
+    names = list(groups)
+    tallies: dict[_Group, dict[str, int]] = defaultdict(dict)
+    for owner, tally, count in totals.sort("tally").iter_rows():
+        tallies[names[owner]][tally] = count
+    return tallies

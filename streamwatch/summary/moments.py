@@ -1,0 +1,56 @@
+"""Count, mean, spread and range of a column."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from streamwatch.summary.histogram import Floats
+
+_BLOCK = 1 << 16  # values; a block's deviations stay in the processor's cache
+
+
+class Moments(Struct, frozen=True, array_like=True):
+    """Welford's running moments, a batch at a time. What overflows is infinite or NaN, never wrong."""
+
+    n: int
+    mean: float
+    squares: float  # of the deviations from the mean, summed
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Floats) -> "Moments":
+        n = len(values)
+        if n > _BLOCK:
+            return cls.merge(cls.of(values[start : start + _BLOCK]) for start in range(0, n, _BLOCK))
+        low, high = float(values[values.argmin()]), float(values[values.argmax()])
+        if low == high:  # a sum would round, and give a constant some spread
+            return cls(n, low, 0.0, low, high)
+        mean = float(np.add.reduce(values)) / n
+        if not math.isfinite(mean):
+            mean = float(np.add.reduce(values / n))
+        deviations = values - mean
+        deviations *= deviations
+        return cls(n, mean, float(np.add.reduce(deviations)), low, high)
+
+    @classmethod
+    def merge(cls, parts: Iterable["Moments"]) -> "Moments":
+        """By the pairwise update of Chan, Golub and LeVeque."""
+        first, *others = parts
+        n, mean, squares, low, high = first.n, first.mean, first.squares, first.low, first.high
+        for part in others:
+            step, share = part.mean - mean, part.n / (n + part.n)
+            mean = mean + step * share if math.isfinite(step) else mean * (1 - share) + part.mean * share
+            squares += part.squares + step * step * n * share
+            n, low, high = n + part.n, min(low, part.low), max(high, part.high)
+        return cls(n, mean, squares, low, high)
+
+    @property
+    def variance(self) -> float | None:
+        """The sample variance; None for one value, and where it overflows."""
+        return self.squares / (self.n - 1) if self.n > 1 and math.isfinite(self.squares) else None
+
+    def mirrored(self) -> "Moments":
+        return Moments(self.n, 0.0 - self.mean, self.squares, 0.0 - self.high, 0.0 - self.low)
