@@ -1,0 +1,94 @@
+"""The answer to a scrape."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streamwatch.metrics.daemon import DAEMON_FAMILIES, Daemon, Deliveries
+from streamwatch.metrics.family import Family
+from streamwatch.metrics.series import ALERT_FIRING, SERIES_FAMILIES, STREAM_ALERTS, Series, alert_states
+from streamwatch.monitor.status import Snapshot, Status
+from streamwatch.series import SeriesKey
+from streamwatch.times import Millis
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_PROCESS = ProcessCollector(registry=None)
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+
+
+class _Lines(NamedTuple):
+    status: Status
+    by_family: list[bytes]
+
+
+class Exporter:
+    """Keep one for all scrapes; any thread may call it.
+
+    A series has dozens of samples, and prometheus-client formats each anew at every scrape, which is too
+    slow for a thousand series. So their lines are written here, and kept until the series changes.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[SeriesKey, _Lines] = {}
+
+    def exposition(self, snapshot: Snapshot, now: Millis, delivery_stats: Sequence[Deliveries] = ()) -> bytes:
+        before, kept = self._kept, {}
+        for view, status in zip(snapshot.series, snapshot.results(now), strict=True):
+            lines = before.get(view.key)
+            if lines is None or lines.status is not status:
+                lines = _Lines(status, _series_lines(view.key, Series(status, view.standing.evaluated_at)))
+            kept[view.key] = lines
+        self._kept = kept
+
+        parts = [generate_latest(_DaemonCollector(Daemon(snapshot, delivery_stats)))]
+        for index, family in enumerate(SERIES_FAMILIES):
+            parts.append(f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n".encode())
+            parts += [lines.by_family[index] for lines in kept.values()]
+            if family is ALERT_FIRING:
+                parts.append(_stream_alert_lines(snapshot))
+        return b"".join(parts)
+
+
+def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:
+    identity = _labels(key._fields, key).removeprefix(",")
+    return [_family_lines(family, identity, series) for family in SERIES_FAMILIES]
+
+
+def _family_lines(family: Family[Series], identity: str, series: Series) -> bytes:
+    text = ""
+    for values, value in family.samples(series):
+        text += f"{family.name}{{{identity}{_labels(family.labels, values) if values else ''}}} {value}\n"
+    return text.encode()
+
+
+def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    return "".join(
+        f',{name}="{value.translate(_ESCAPES)}"' for name, value in zip(names, values, strict=True)
+    )
+
+
+def _stream_alert_lines(snapshot: Snapshot) -> bytes:
+    # A daemon that has not yet read its store does not know that none is open.
+    known = STREAM_ALERTS if snapshot.series or snapshot.unready is None else ()
+    states = alert_states(known, (alert.alert for alert in snapshot.stream_alerts))
+    return "".join(
+        f'{ALERT_FIRING.name}{{alert="{name}"}} {value}\n' for name, value in states.items()
+    ).encode()
+
+
+class _DaemonCollector(Collector):
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _PROCESS.collect()
+        for family in DAEMON_FAMILIES:
+            kind = CounterMetricFamily if family.type == "counter" else GaugeMetricFamily
+            metric = kind(family.name, family.help, labels=family.labels)
+            for values, value in family.samples(self._daemon):
+                metric.add_metric(values, value)
+            yield metric

@@ -1,0 +1,152 @@
+"""The metrics of a series. Every replica exports the same ones, of the merged whole."""
+
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import NamedTuple, get_args
+
+from streamwatch.metrics.family import Family
+from streamwatch.monitor.status import Status
+from streamwatch.results import AlertName, DecayAlert, Reference
+from streamwatch.times import SECOND, Millis
+
+# These are exported as 0 too, so that a rule can tell a recovery from a daemon that is away.
+SERIES_ALERTS: tuple[AlertName, ...] = (
+    *get_args(DecayAlert),
+    "VersionRegression",
+    "StaleInput",
+    "HighRejectRate",
+    "LowMatchRate",
+    "SampleRatioMismatch",
+)
+STREAM_ALERTS: tuple[AlertName, ...] = ("ConsumerLag", "HighRejectRate", "LimitReached", "DataGap")
+
+_VERDICTS = {"pass": 1, "inconclusive": 0, "fail": -1}
+
+
+class Series(NamedTuple):
+    status: Status
+    evaluated_at: Millis | None
+
+
+def alert_states(possible: Iterable[str], firing: Iterable[str]) -> dict[str, float | None]:
+    return {**dict.fromkeys(possible, 0), **dict.fromkeys(firing, 1)}
+
+
+def _estimate(name: str, field: str, meaning: str) -> Iterator[Family[Series]]:
+    def part(attribute: str) -> Callable[[Series], float | None]:
+        get = attrgetter(attribute)
+        return lambda series: get(estimate) if (estimate := getattr(series.status, field)) else None
+
+    yield Family(name, meaning, part("value"))
+    yield Family(f"{name}_low", f"Lower end of the confidence interval of {name}.", part("low"))
+    yield Family(f"{name}_high", f"Upper end of the confidence interval of {name}.", part("high"))
+
+
+def _references(part: Callable[[Reference], float]) -> Callable[[Series], dict[str, float | None] | None]:
+    def read(series: Series) -> dict[str, float | None] | None:
+        baseline = series.status.baseline
+        return (
+            {name: part(reference) for name, reference in baseline.references.items()} if baseline else None
+        )
+
+    return read
+
+
+def _treated_share(series: Series) -> float | None:
+    events = series.status.treated + series.status.control
+    return series.status.treated / events if events else None
+
+
+def _unmatched(series: Series) -> dict[str, float | None] | None:
+    status = series.status
+    return None if status.match_rate is None else {"a": status.unmatched_a, "b": status.unmatched_b}
+
+
+ALERT_FIRING = Family[Series](
+    "streamwatch_alert_firing",
+    "1 while the alert is open, else 0. An alert about the whole stream has no series labels.",
+    lambda series: alert_states(SERIES_ALERTS, series.status.alerts),
+    ("alert",),
+)
+
+SERIES_FAMILIES: tuple[Family[Series], ...] = (
+    *_estimate(
+        "streamwatch_upper_envelope", "ue", "Upper envelope: the 1 - alpha quantile of B's advantage."
+    ),
+    *_estimate("streamwatch_floor", "floor", "Floor: the alpha quantile of B's advantage."),
+    *_estimate("streamwatch_mean_lift", "mean", "Mean of B's advantage."),
+    *_estimate("streamwatch_auuc", "auuc", "Area under the uplift curve."),
+    *_estimate("streamwatch_qini", "qini", "Qini: what the uplift ranking gains over a random one."),
+    Family(
+        "streamwatch_baseline",
+        "What the statistic (ue, floor, mean, auuc or qini) is held against.",
+        _references(attrgetter("value")),
+        ("statistic",),
+    ),
+    Family(
+        "streamwatch_margin",
+        "How far below its baseline the statistic may fall without having decayed.",
+        _references(attrgetter("margin")),
+        ("statistic",),
+    ),
+    Family(
+        "streamwatch_warmup_ratio",
+        "Progress of the baseline's warm-up. Decay is watched for from 1.",
+        lambda series: series.status.baseline.progress if series.status.baseline else 0,
+    ),
+    ALERT_FIRING,
+    Family(
+        "streamwatch_gate_verdict",
+        "The rollout gate: 1 pass, 0 inconclusive, -1 fail.",
+        lambda series: _VERDICTS[series.status.gate.verdict],
+    ),
+    Family(
+        "streamwatch_series_state",
+        "1 for the present state: decayed, unhealthy, stale, collecting, warming_up or healthy.",
+        lambda series: {series.status.state: 1},
+        ("state",),
+    ),
+    Family(
+        "streamwatch_window_events",
+        "Events counted in the window.",
+        lambda series: series.status.n if series.status.n or series.status.rejected else None,
+    ),
+    Family(
+        "streamwatch_window_rejected_events",
+        "Records of the series that were set aside in the window.",
+        lambda series: series.status.rejected,
+        ("reason",),
+    ),
+    Family(
+        "streamwatch_mean_score",
+        "Mean score of the arm, a or b.",
+        lambda series: {"a": series.status.mean_a, "b": series.status.mean_b},
+        ("arm",),
+    ),
+    Family(
+        "streamwatch_treated_ratio", "Share of the window's uplift events that were treated.", _treated_share
+    ),
+    Family(
+        "streamwatch_match_ratio",
+        "Share of the ids that came as halves and were paired.",
+        lambda series: series.status.match_rate,
+    ),
+    Family(
+        "streamwatch_window_unmatched", "Halves of the arm whose other half never came.", _unmatched, ("arm",)
+    ),
+    Family(
+        "streamwatch_pending_rows",
+        "Halves and exposures that wait for their join.",
+        lambda series: series.status.pending,
+    ),
+    Family(
+        "streamwatch_window_end_timestamp_seconds",
+        "End of the last window evaluated, in event time.",
+        lambda series: series.status.time.timestamp() if series.status.time else None,
+    ),
+    Family(
+        "streamwatch_last_evaluation_timestamp_seconds",
+        "When the series was last evaluated, by the clock.",
+        lambda series: series.evaluated_at and series.evaluated_at / SECOND,
+    ),
+)
