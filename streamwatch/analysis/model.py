@@ -18,7 +18,6 @@ from streamwatch.stats.records.uplift import (
     Normalisations,
     Truncated,
     UpliftSlice,
-    Weighted,
 )
 
 SeriesPart: TypeAlias = Literal[
@@ -34,7 +33,6 @@ SeriesPart: TypeAlias = Literal[
     "deciles",
     "balance",
     "truncated",
-    "weighted",
     "time_slices",
     "cutoff",
     "causal",
@@ -72,7 +70,6 @@ class Analysis(Record):
     deciles: Deciles | None = None
     balance: Balance | None = None
     truncated: Truncated | None = None
-    weighted: Weighted | None = None
     time_slices: list[UpliftSlice] | None = None
     cutoff: Cutoff | None = None
     causal: Causal | None = None

@@ -29,8 +29,6 @@ class Resampled(Record):
 
 
 class Bootstrap(Record):
-    """Treats pairs as independent, so it is not given where they carry a `unit`."""
-
     ue: Resampled
     floor: Resampled
 
@@ -126,7 +124,7 @@ class Joint(Record):
 
 class TimePoint(Record):
     time: datetime = Field(description="The slice's start")
-    elapsed: float = Field(description="Seconds from the first slice's start to the middle of this one")
+    elapsed: float = Field(description="Seconds from the first slice's start to this one's mean time")
     n: int
     ue: Estimate
     floor: Estimate

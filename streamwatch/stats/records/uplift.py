@@ -1,4 +1,4 @@
-"""Results about uplift scores and treatment effects."""
+"""Results about uplift scores and treatment effects. Where events have a propensity, all are weighted."""
 
 from datetime import datetime
 
@@ -56,17 +56,9 @@ class Balance(Record):
 
 
 class Truncated(Record):
-    share: float = Field(description="The top of the ranking that counts")
+    share: float = Field(description="The top of the ranking that counts; equal scores stay together")
     auuc: Estimate = Field(description="Area up to that share / n²")
     qini: Estimate = Field(description="The same, over the random line")
-
-
-class Weighted(Record):
-    """With each row weighted by the inverse probability of its own arm."""
-
-    auuc: Estimate
-    qini: Estimate
-    ate: Estimate
 
 
 class UpliftSlice(Record):
