@@ -36,6 +36,10 @@ def _seconds(instant: Millis | None) -> float | None:
     return None if instant is None else instant / SECOND
 
 
+def _lag(daemon: Daemon) -> dict[tuple[str, ...], float]:
+    return {(topic, str(number)): lag for (topic, number), lag in daemon.snapshot.progress.lag.items()}
+
+
 def _notifications(daemon: Daemon) -> dict[tuple[str, ...], float]:
     return {
         (receiver.name, receiver.type, outcome): getattr(receiver, outcome)
@@ -75,7 +79,7 @@ DAEMON_FAMILIES: tuple[Family[Daemon], ...] = (
     Family(
         "streamwatch_consumer_lag_records",
         "Records not yet read, in the partitions that this replica owns.",
-        lambda d: {(topic, str(number)): lag for (topic, number), lag in d.snapshot.progress.lag.items()},
+        _lag,
         ("topic", "partition"),
     ),
     Family(

@@ -103,7 +103,7 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
     Family(
         "streamwatch_series_state",
         "1 for the present state: decayed, unhealthy, stale, collecting, warming_up or healthy.",
-        lambda series: {series.status.state: 1},
+        lambda series: {str(series.status.state): 1},
         ("state",),
     ),
     Family(

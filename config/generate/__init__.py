@@ -1,0 +1,30 @@
+"""Writes Grafana's dashboards and alert rules, and the tables of docs/metrics.md.
+
+python -m config.generate
+"""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from config.generate.alerts import alert_rules
+from config.generate.dashboards import dashboards
+from config.generate.reference import with_tables
+
+ROOT = Path(__file__).parents[2]
+
+
+def generated():
+    """The text that each file should have."""
+    grafana, page = ROOT / "config/grafana", ROOT / "docs/metrics.md"
+    rules = yaml.safe_dump(alert_rules(ROOT / "config/prometheus/rules"), sort_keys=False, width=110)
+    return {
+        **{
+            grafana / f"dashboards/{name}.json": json.dumps(dashboard, indent=2) + "\n"
+            for name, dashboard in dashboards().items()
+        },
+        grafana
+        / "provisioning/alerting/streamwatch.yaml": f"# Written by `python -m config.generate`.\n{rules}",
+        page: with_tables(page.read_text()),
+    }

@@ -1,0 +1,65 @@
+"""The Prometheus rules in Grafana's form: a query that always has a value, and fires above 0."""
+
+import yaml
+
+DATASOURCE = "streamwatch-prometheus"
+
+_UP = 'up{job="streamwatch"}'
+_NOT_PUSHING = '(scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)'
+_DAEMON_QUERIES = {
+    "StreamwatchDown": f"1 - (max({_UP}) or vector(0))",
+    "StreamwatchReplicaDown": f"(1 - {_UP}) * scalar(max({_UP}))",
+    "StreamwatchNotReady": "1 - streamwatch_ready",
+    "StreamwatchDeliveryStuck": "max by (receiver) (streamwatch_outbox_messages) or vector(0)",
+    "StreamwatchMessageDropped": "sum by (receiver) "
+    '(increase(streamwatch_notifications_total{outcome="dropped"}[1h])) or vector(0)',
+}
+
+
+def alert_rules(folder):
+    groups = [
+        group for path in sorted(folder.glob("*.yml")) for group in yaml.safe_load(path.read_text())["groups"]
+    ]
+    return {
+        "apiVersion": 1,
+        "groups": [
+            {
+                "name": group["name"],
+                "folder": "streamwatch",
+                "interval": "30s",
+                "rules": [_rule(rule) for rule in group["rules"] if "alert" in rule],
+            }
+            for group in groups
+        ],
+    }
+
+
+def _rule(rule):
+    name = rule["alert"]
+    incidents = f'max by (experiment, metric, version) (streamwatch_alert_firing{{alert="{name}"}})'
+    query = _DAEMON_QUERIES[name] if name.startswith("Streamwatch") else f"{incidents} * {_NOT_PUSHING}"
+    above_zero = [{"evaluator": {"type": "gt", "params": [0]}}]
+    return {
+        "uid": f"streamwatch-{name.removeprefix('Streamwatch').lower()}",
+        "title": name,
+        "condition": "B",
+        "for": rule.get("for", "0s"),
+        # No data means that the daemon is away, which is no recovery, and has its own alert.
+        "noDataState": "KeepLast",
+        "execErrState": "Error" if name == "StreamwatchDown" else "KeepLast",
+        "labels": rule["labels"],
+        "annotations": rule["annotations"],
+        "data": [
+            {
+                "refId": "A",
+                "datasourceUid": DATASOURCE,
+                "relativeTimeRange": {"from": 600, "to": 0},
+                "model": {"refId": "A", "expr": query, "instant": True},
+            },
+            {
+                "refId": "B",
+                "datasourceUid": "__expr__",
+                "model": {"refId": "B", "type": "threshold", "expression": "A", "conditions": above_zero},
+            },
+        ],
+    }

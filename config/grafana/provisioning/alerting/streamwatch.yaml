@@ -1,0 +1,584 @@
+# Written by `python -m config.generate`.
+apiVersion: 1
+groups:
+- name: streamwatch-daemon
+  folder: streamwatch
+  interval: 30s
+  rules:
+  - uid: streamwatch-down
+    title: StreamwatchDown
+    condition: B
+    for: 1m
+    noDataState: KeepLast
+    execErrState: Error
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: No replica of streamwatch answers, so no experiment is being watched.
+      runbook: docs/metrics.md#streamwatchdown
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 1 - (max(up{job="streamwatch"}) or vector(0))
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-replicadown
+    title: StreamwatchReplicaDown
+    condition: B
+    for: 5m
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: A replica of streamwatch does not answer; others do.
+      runbook: docs/metrics.md#streamwatchreplicadown
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: (1 - up{job="streamwatch"}) * scalar(max(up{job="streamwatch"}))
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-notready
+    title: StreamwatchNotReady
+    condition: B
+    for: 5m
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: A replica of streamwatch runs but cannot work; its /readyz says why.
+      runbook: docs/metrics.md#streamwatchnotready
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 1 - streamwatch_ready
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-deliverystuck
+    title: StreamwatchDeliveryStuck
+    condition: B
+    for: 5m
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: Alerts or retraining triggers are not getting through to a receiver.
+      runbook: docs/metrics.md#streamwatchdeliverystuck
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (receiver) (streamwatch_outbox_messages) or vector(0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-messagedropped
+    title: StreamwatchMessageDropped
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: An alert or retraining trigger was given up on in the last hour.
+      runbook: docs/metrics.md#streamwatchmessagedropped
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: sum by (receiver) (increase(streamwatch_notifications_total{outcome="dropped"}[1h])) or vector(0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+- name: streamwatch-incidents
+  folder: streamwatch
+  interval: 30s
+  rules:
+  - uid: streamwatch-uedecay
+    title: UEDecay
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: The upper envelope is below its baseline by more than the margin.
+      runbook: docs/runbook.md#uedecay
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="UEDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-floordecay
+    title: FloorDecay
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: The floor is below its baseline by more than the margin.
+      runbook: docs/runbook.md#floordecay
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="FloorDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-meandecay
+    title: MeanDecay
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: The mean lift is below its baseline by more than the margin.
+      runbook: docs/runbook.md#meandecay
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="MeanDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-auucdecay
+    title: AUUCDecay
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: AUUC or Qini is below its baseline by more than the margin.
+      runbook: docs/runbook.md#auucdecay
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="AUUCDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-versionregression
+    title: VersionRegression
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: This version does worse than the one before it.
+      runbook: docs/runbook.md#versionregression
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="VersionRegression"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-staleinput
+    title: StaleInput
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: Events have stopped coming.
+      runbook: docs/runbook.md#staleinput
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="StaleInput"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-highrejectrate
+    title: HighRejectRate
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: Too many records are being rejected.
+      runbook: docs/runbook.md#highrejectrate
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="HighRejectRate"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-lowmatchrate
+    title: LowMatchRate
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: Too many halves of pairs find no partner.
+      runbook: docs/runbook.md#lowmatchrate
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="LowMatchRate"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-sampleratiomismatch
+    title: SampleRatioMismatch
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: The treated share is not the one planned.
+      runbook: docs/runbook.md#sampleratiomismatch
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="SampleRatioMismatch"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-consumerlag
+    title: ConsumerLag
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: streamwatch is behind its topics.
+      runbook: docs/runbook.md#consumerlag
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="ConsumerLag"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-limitreached
+    title: LimitReached
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: A limit was reached, and data is being dropped.
+      runbook: docs/runbook.md#limitreached
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="LimitReached"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-datagap
+    title: DataGap
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: Records were gone from Kafka before they were read.
+      runbook: docs/runbook.md#datagap
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="DataGap"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
