@@ -1,0 +1,65 @@
+"""The application: its routes, and what holds for all of them."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import JSONResponse
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.settings.root import Settings
+from streamwatch.web import api, gate, probes
+from streamwatch.web.backend import Backend
+from streamwatch.web.context import Site
+
+MAX_BODY_BYTES = 64 * 1024
+
+_HEADERS = {
+    # Plotly styles its plots inline, and saves one as a picture through a blob.
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
+    "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(settings: Settings, backend: Backend) -> FastAPI:
+    app = FastAPI(
+        title="streamwatch",
+        version=version("streamwatch"),
+        docs_url=None,  # Both of FastAPI's viewers load their scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        max_body_size=MAX_BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.site = Site(backend, bound_to=settings.address[0])
+    for module in (probes, gate, api):
+        app.include_router(module.router)
+    app.add_exception_handler(StreamwatchError, _explain)
+    app.add_middleware(GZipMiddleware, compresslevel=1)
+    app.add_middleware(_with_headers)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await app(scope, receive, send_with_headers)
+
+    return wrapped

@@ -1,0 +1,44 @@
+"""The rollout gate, in the forms that Argo Rollouts and Flagger need. Asking changes nothing."""
+
+from typing import Literal, TypeAlias
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from streamwatch.results import Gate, Verdict
+from streamwatch.web.context import Here, Part
+
+Hook: TypeAlias = Literal["rollout", "confirm-promotion", "rollback"]
+
+# Flagger reads only the status. A failed `rollout` counts toward a rollback, so doubt must not fail it;
+# a failed `confirm-promotion` waits; a `rollback` that succeeds rolls back.
+_SUCCEEDS_ON: dict[Hook, set[Verdict]] = {
+    "rollout": {"pass", "inconclusive"},
+    "confirm-promotion": {"pass"},
+    "rollback": {"fail"},
+}
+
+router = APIRouter(prefix="/api/v1/gate", tags=["gate"])
+
+
+class FlaggerCall(BaseModel):
+    metadata: dict[str, str] | None = Field(
+        None, description="`experiment`; `metric` and `version` if needed"
+    )
+
+
+@router.get("")
+def gate(site: Here, experiment: str = "", metric: Part = None, version: Part = None) -> Gate:
+    """Always 200. An unknown series, or a daemon that is starting, is `inconclusive`."""
+    if not experiment:
+        return Gate(verdict="inconclusive", reason="No experiment was named.")
+    return site.backend.snapshot().gate(site.backend.now(), experiment, metric, version)
+
+
+@router.post("/flagger/{hook}", responses={412: {"model": Gate, "description": "The hook fails"}})
+def flagger(site: Here, hook: Hook, call: FlaggerCall, response: Response) -> Gate:
+    """200 for `rollout` unless the gate fails, `confirm-promotion` if it passes, `rollback` if it fails."""
+    named = call.metadata or {}
+    answer = gate(site, named.get("experiment", ""), named.get("metric"), named.get("version"))
+    response.status_code = 200 if answer.verdict in _SUCCEEDS_ON[hook] else 412
+    return answer

@@ -1,0 +1,77 @@
+"""The HTTP server: uvicorn on a thread of its own."""
+
+import socket
+import threading
+
+import uvicorn
+
+from streamwatch.errors import InputError
+from streamwatch.settings.root import Settings
+from streamwatch.web.app import create_app
+from streamwatch.web.backend import Backend
+
+_SHUTDOWN_SECONDS = 3
+
+
+class Server:
+    """The address and the certificate are those of `settings`; the rest follows `backend.settings`."""
+
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self._settings = settings
+        self._host, self._port = settings.address
+        self._uvicorn = uvicorn.Server(
+            uvicorn.Config(
+                create_app(settings, backend),
+                ssl_certfile=settings.http.cert_file,
+                ssl_keyfile=settings.http.key_file,
+                ssl_keyfile_password="",  # Else OpenSSL prompts on the terminal for an encrypted key.
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                log_level="warning",
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            )
+        )
+        self._thread: threading.Thread | None = None
+
+    @property
+    def url(self) -> str:
+        """Where this machine reaches the server. After `start`, it has the real port in place of 0."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
+        scheme = "https" if self._settings.http.cert_file else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self._port}"
+
+    def start(self) -> None:
+        """Connections are accepted from the moment this returns."""
+        try:
+            self._uvicorn.config.load()
+        except OSError as error:
+            raise InputError(
+                f"http.cert_file, http.key_file: expected a PEM certificate and its unencrypted key ({error})"
+            ) from None
+        listener = self._bind()
+        self._port = listener.getsockname()[1]
+        self._thread = threading.Thread(
+            target=self._uvicorn.run, args=([listener],), name="http", daemon=True
+        )
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._uvicorn.should_exit = True
+        if self._thread:
+            self._thread.join(_SHUTDOWN_SECONDS + 1)
+
+    def _bind(self) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        try:
+            listener = socket.create_server((self._host, self._port), family=family)
+        except OSError as error:
+            raise InputError(
+                f"cannot listen on {self._settings.listen}: {error.strerror}. "
+                "Set `listen` to a free port of this machine"
+            ) from None
+        # Connections inherit this. asyncio would not set it, as the socket names no protocol.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
