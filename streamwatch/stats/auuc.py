@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamwatch.stats.variance import INDEPENDENT, Design, Measured, design
+from streamwatch.stats.variance import INDEPENDENT, Design, Measured, bucket_freedom, design
 from streamwatch.summary import Uplift
 from streamwatch.summary.histogram import Floats, Integers
 from streamwatch.summary.uplift import UNSCORED, ArmSums, UnitSums
@@ -88,7 +88,8 @@ def average_effect(uplift: Uplift) -> Measured | None:
         sums = ArmSums.of(uplift.histogram.sums.sum(axis=1, keepdims=True))
         influence, units = _effect_influence(sums), INDEPENDENT
         if uplift.units:
-            units = _design(sums, UnitSums.of(uplift.units.sums.sum(axis=1, keepdims=True)), influence)
+            buckets = UnitSums.of(uplift.units.sums.sum(axis=1, keepdims=True))
+            units = _design(sums, influence, buckets, _leaving_out(buckets)[1])
         return _measured(uplift, _effect(sums), sums, influence, units)
 
 
@@ -164,11 +165,11 @@ def _measured(uplift: Uplift, value: float, sums: ArmSums, influence: _Influence
     if not outcome.variance:
         return units.measured(value, 0.0, fewest - 1)
     # With rare outcomes, an arm that happens to have few would look certain. So each arm gets the variance of
-    # one more, as in Agresti and Caffo's interval. `rare` is their size, and small for other outcomes.
+    # two more, as in Agresti and Coull's interval. `rare` is their size, and small for other outcomes.
     nearest = min(outcome.mean - outcome.low, outcome.high - outcome.mean)
     rare = outcome.squares / outcome.n / nearest if nearest > 0 else 0.0
     one_more = float(((influence.slope**2 * sums.ww).sum(axis=1) / counts).sum())
-    variance = max(_variance(sums, influence), 0.0) * fewest / (fewest - 1) + rare * rare * one_more
+    variance = max(_variance(sums, influence), 0.0) * fewest / (fewest - 1) + 2 * rare * rare * one_more
     return units.measured(value, variance, fewest - 1)
 
 
@@ -179,17 +180,30 @@ def _area_designs(uplift: Uplift) -> list[Design]:
         return [INDEPENDENT, INDEPENDENT]
     scores, sums = score_steps(uplift)
     first = int(coarse.low[0] == UNSCORED)
-    tops = coarse.high[first:][::-1]
-    starts = len(scores) - scores[::-1].searchsorted(tops, "right")
+    starts = len(scores) - scores[::-1].searchsorted(coarse.high[first:][::-1], "right")
     starts[0] = 0
-    starts, joined = np.unique(starts, return_index=True)  # a fine bin may span coarse ones
-    buckets = UnitSums.of(np.add.reduceat(coarse.sums[:, first:][:, ::-1], joined, axis=1))
-    sums = _regrouped(sums, starts)
-    return [_design(sums, buckets, influence) for influence in _area_influences(sums)]
+    sums = _regrouped(sums, np.unique(starts))
+    buckets = UnitSums.of(coarse.sums[:, first:][:, ::-1])
+    auuc, effect = _leaving_out(buckets)
+    found = zip((auuc, auuc - effect / 2), _area_influences(sums), strict=True)
+    return [_design(sums, influence, buckets, values) for values, influence in found]
 
 
-def _design(sums: ArmSums, buckets: UnitSums, influence: _Influence) -> Design:
-    slope, level, shift = influence
-    moved = (slope[:, None] * buckets.wy - level[:, None] * buckets.w).sum(axis=0) + shift * buckets.n
-    n = float(sums.n.sum())
-    return design(moved.sum(axis=1), buckets.n.sum(axis=1), _variance(sums, influence) / n, n)
+def _leaving_out(buckets: UnitSums) -> tuple[Floats, Floats]:
+    """The AUUC and the average effect without each bucket in turn."""
+    n, w, wy = (each.sum(axis=-2, keepdims=True) - each for each in buckets)
+    weights, targeted = w.cumsum(axis=-1), n.cumsum(axis=-1)
+    means = wy.cumsum(axis=-1) / weights
+    effects = np.where((weights > 0).all(axis=0), means[1] - means[0], 0.0)
+    gain = effects * targeted
+    area = (n * gain).sum(axis=1) + (n[:, 1:] * gain[:, :-1]).sum(axis=1)
+    return area / (2 * targeted[:, -1] ** 2), effects[:, -1]
+
+
+def _design(sums: ArmSums, influence: _Influence, buckets: UnitSums, left_out: Floats) -> Design:
+    """By the jackknife. The delta method is too hopeful where a few units make up the top of the curve."""
+    n, sizes = float(sums.n.sum()), buckets.n.sum(axis=1)
+    named = sizes.sum()
+    moved = (np.average(left_out, weights=sizes) - left_out) * (named - sizes) / n
+    fewest = min(bucket_freedom(arm) for arm in buckets.w.sum(axis=2))
+    return design(moved, sizes, _variance(sums, influence) / n, n, fewest)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from scipy.special import stdtr
 
 from streamwatch.results import Estimate
@@ -33,30 +34,54 @@ def t_test(differences: Differences) -> float | None:
 
 
 def mean_interval(differences: Differences, confidence: float, span: float) -> Estimate | None:
-    """Student's interval, widened where d is mostly one value or takes at most three.
+    """Student's interval, widened for the two kinds of data on which that covers too seldom.
+
+    `span` is the width of the scores' range. Both sides are open if it is 0, or if the variance is unknown.
+    """
+    mean = mean_lift(differences)
+    underflowed = not differences.d.squares and differences.d.low < differences.d.high
+    if mean.variance is None or underflowed or not span:
+        return mean.interval(confidence)
+    t, error = critical(confidence, mean.freedom), math.sqrt(mean.variance)
+    worth = differences.n / mean_design(differences).effect
+    reaches = _lumpy_reaches(differences, t * t / worth, span)
+    down, up = reaches or (error * each for each in _skewed_reaches(differences, t, worth))
+    return estimate(mean.value, mean.value - max(down, t * error), mean.value + max(up, t * error))
+
+
+def _skewed_reaches(differences: Differences, t: float, worth: float) -> tuple[float, float]:
+    """Standard errors down and up. If d is skewed beyond chance, its long side is by Hall's transformation."""
+    d, histogram = differences.d, differences.histogram
+    middles = histogram.low if histogram.top is None else histogram.low / 2 + histogram.top / 2
+    z = (middles - d.mean) / math.sqrt(d.squares) * math.sqrt(d.n)
+    skew = float(np.einsum("i,i,i,i", histogram.sums[0], z, z, z)) / d.n
+    if abs(skew) <= 2 * math.sqrt(6 / d.n):
+        return t, t
+    lean = abs(skew) / math.sqrt(worth)
+    reach = 3 / lean * (1 - math.cbrt(1 - lean * (t + lean / 6)))
+    return (t, reach) if skew > 0 else (reach, t)
+
+
+def _lumpy_reaches(differences: Differences, weight: float, span: float) -> tuple[float, float] | None:
+    """How far down and up the mean may be, if d is mostly one value or takes at most three.
 
     There the spread rests on a few events, and is smallest just when the mean is furthest off. So each side
     is where a score test would reject, had the mean got there by more of the largest steps seen (for 0/1
-    values that is Wilson's interval). If no step was seen, `span`, the width of the scores' range, is one.
+    values that is Wilson's interval). If no step was seen, `span` stands for one.
     """
-    mean, d, histogram = mean_lift(differences), differences.d, differences.histogram
+    d, histogram = differences.d, differences.histogram
     counts = histogram.sums[0]
+    if len(counts) > max(3, d.n // 2 + 1):
+        return None
     mode = counts.argmax()
     common = float(histogram.low[mode])
-    lumpy = len(counts) <= 3 or (2 * counts[mode] > d.n and common == histogram.high[mode])
-    step = max(d.high - common, common - d.low) or span
-    if not lumpy or mean.variance is None or not step:
-        return mean.interval(confidence)
-    t = critical(confidence, mean.freedom)
-    weight = t * t * mean_design(differences).effect / d.n
-    student = t * math.sqrt(mean.variance)
-    down, up = (
-        max(student, _score_reach(room, d.squares / d.n, weight))
-        for room in (d.mean - max(common - step, -span), min(common + step, span) - d.mean)
-    )
-    if not mean.variance:  # the observed range may end at the one value seen, which proves no limit
-        down = up = max(down, up)
-    return estimate(d.mean, d.mean - down, d.mean + up)
+    if len(counts) > 3 and (2 * counts[mode] <= d.n or common != histogram.high[mode]):
+        return None
+    if d.low == d.high:
+        return (_score_reach(span, 0.0, weight),) * 2
+    step = max(d.high - common, common - d.low)
+    rooms = d.mean - max(common - step, -span), min(common + step, span) - d.mean
+    return _score_reach(rooms[0], d.squares / d.n, weight), _score_reach(rooms[1], d.squares / d.n, weight)
 
 
 def _score_reach(room: float, variance: float, weight: float) -> float:

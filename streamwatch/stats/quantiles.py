@@ -36,7 +36,9 @@ def quantile_interval(
     A side that so few events cannot bound is at `span`, the width of the scores' range; open if that is 0.
     """
     n = worth = differences.n
-    effect, freedom = tail_design(differences, 1 - level)
+    # The few busy units that decide the effect may all have missed a thin tail, so a wider one has a say too.
+    wider = min(max(0.5, 1 - 2 * level), 2 * (1 - level))
+    effect, freedom = max(tail_design(differences, share) for share in (1 - level, wider))
     if freedom < math.inf:
         # Korn and Graubard's effective size, which also pays for having estimated the effect.
         penalty = (critical(confidence, math.inf) / critical(confidence, freedom)) ** 2 if freedom else 0.0

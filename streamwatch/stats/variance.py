@@ -44,35 +44,40 @@ class Design(NamedTuple):
     def measured(self, value: float, variance: float | None, freedom: float) -> Measured:
         """From the variance and degrees of freedom that independent events would have."""
         freedom = min(freedom, self.freedom)
-        known = variance is not None and freedom > 0
-        return Measured(
-            value, finite(variance * self.effect) if known and variance is not None else None, freedom
-        )
+        if variance is None or not freedom:
+            return Measured(value, None, freedom)
+        return Measured(value, finite(variance * self.effect), freedom)
 
 
 INDEPENDENT = Design()
 
 
-def design(totals: Floats, sizes: Floats, variance: float, n: float) -> Design:
+def bucket_freedom(sizes: Floats) -> float:
+    """Degrees of freedom of a variance between buckets: fewer if they are uneven, 0 if only one is used."""
+    if np.count_nonzero(sizes) < 2:
+        return 0.0
+    return max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1.0)
+
+
+def design(totals: Floats, sizes: Floats, variance: float, n: float, freedom: float | None = None) -> Design:
     """From each bucket's total of some quantity and number of events, and that quantity's variance per event.
 
     Of all `n` events, those in no bucket are independent. The effect is never put below 1.
     """
     named = float(sizes.sum())
-    if not named:
-        return INDEPENDENT
-    shares = sizes / named
-    if shares.max() == 1:
-        effect, freedom = named, 0.0 if named == n else 1.0
-    else:
-        freedom = max(1 / float(shares @ shares) - 1, 1.0)  # uneven buckets are worth fewer
-        if variance > 0:
-            with np.errstate(all="ignore"):
-                residuals = totals - shares * totals.sum()
-                # A bucket draws the mean towards itself, which shrinks its residual.
-                effect = float((residuals * residuals / (1 - shares)).sum()) / (named * variance)
-        else:  # Nothing shows how alike a unit's events are, so take them to be copies.
-            effect = float(np.square(sizes - named / BUCKETS).sum()) / (named * (1 - 1 / BUCKETS))
+    freedom = bucket_freedom(sizes) if freedom is None else freedom
+    if not freedom:
+        if named == n:
+            return Design(n, 0.0)
+        effect, freedom = float(sizes @ sizes) / named, 1.0
+    elif variance > 0:
+        shares = sizes / named
+        with np.errstate(all="ignore"):
+            residuals = totals - shares * totals.sum()
+            # A bucket draws the mean towards itself, which shrinks its residual.
+            effect = float((residuals * residuals / (1 - shares)).sum()) / (named * variance)
+    else:  # Nothing shows how alike a unit's events are, so take them to be copies.
+        effect = float(np.square(sizes - named / BUCKETS).sum()) / (named * (1 - 1 / BUCKETS))
     clustered = named * (max(effect, 1.0) if math.isfinite(effect) else named)
     whole = clustered + n - named
     return Design(whole / n, freedom * (whole / clustered) ** 2)  # Satterthwaite

@@ -39,7 +39,7 @@ class Differences(Struct, frozen=True, array_like=True):
 
     @property
     def observed_range(self) -> tuple[float, float]:
-        return min(self.a.low, self.b.low), max(self.a.high, self.b.high)
+        return min(self.a.low, self.b.low) + 0.0, max(self.a.high, self.b.high) + 0.0  # never -0.0
 
     @classmethod
     def of(cls, a: Floats, b: Floats, buckets: Integers | None = None, exact: bool = False) -> "Differences":

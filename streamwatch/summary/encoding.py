@@ -4,18 +4,20 @@ The body holds all that evaluation needs. The sample holds the reservoirs' rows,
 """
 
 import io
-from typing import Any
+from typing import Any, TypeVar
 
 import lz4.block
 import numpy as np
 import polars as pl
 from crc32c import crc32c
-from msgspec import msgpack, structs
+from msgspec import DecodeError, msgpack, structs
 
 from streamwatch.errors import StreamwatchError
 from streamwatch.summary.whole import Summary
 
 VERSION = 1
+
+_T = TypeVar("_T")
 
 
 class DamagedSummaryError(StreamwatchError):
@@ -32,10 +34,10 @@ def encode(summary: Summary) -> tuple[bytes, bytes]:
 
 def decode(body: bytes, sample: bytes | None = None) -> Summary:
     """Without its sample, a summary has no rows and gives the same figures."""
-    summary = _BODY.decode(_opened(body))
+    summary = _opened(body, _BODY)
     if not sample:
         return summary
-    reservoir, frames = _SAMPLE.decode(_opened(sample))
+    reservoir, frames = _opened(sample, _SAMPLE)
     rows = {kind: pl.read_ipc_stream(frame) for kind, frame in frames.items()}
     return structs.replace(summary, reservoir=reservoir, rows=rows)
 
@@ -47,7 +49,7 @@ def _sealed(content: object) -> bytes:
     return bytes(buffer)
 
 
-def _opened(sealed: bytes) -> memoryview:
+def _opened(sealed: bytes, decoder: msgpack.Decoder[_T]) -> _T:
     view = memoryview(sealed)
     if len(view) < 6 or crc32c(view[:-4]) != int.from_bytes(view[-4:]):
         raise DamagedSummaryError(
@@ -58,7 +60,10 @@ def _opened(sealed: bytes) -> memoryview:
             f"a stored summary has format {view[0]}, and this streamwatch reads format {VERSION}; "
             "run the version that wrote it, or start with a new store"
         )
-    return view[1:-4]
+    try:
+        return decoder.decode(view[1:-4])
+    except DecodeError as error:
+        raise DamagedSummaryError(f"a stored summary is damaged ({error})") from error
 
 
 def _ipc(rows: pl.DataFrame) -> memoryview:

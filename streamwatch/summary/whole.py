@@ -14,6 +14,7 @@ from streamwatch.summary.reservoir import in_order, trimmed
 from streamwatch.summary.uplift import Uplift
 
 SAMPLED = ("pairs", "counts", "uplift")
+_AT_ONCE = 64  # summaries; so a long stream of them takes bounded memory
 _PAIRING = ("matched", "unmatched_a", "unmatched_b")
 
 
@@ -63,7 +64,15 @@ def merge(summaries: Iterable[Summary]) -> Summary:
 
     It is exact if all are. Its reservoir is the smallest of theirs, since a larger would not be uniform.
     """
-    parts = list(summaries)
+    held: list[Summary] = []
+    for summary in summaries:
+        held.append(summary)
+        if len(held) >= _AT_ONCE and not summary.exact:
+            held = [_merged(held)]
+    return _merged(held)
+
+
+def _merged(parts: list[Summary]) -> Summary:
     if len(parts) == 1:
         return parts[0]
     tallies: Counter[str] = Counter()
