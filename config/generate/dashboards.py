@@ -64,7 +64,8 @@ def _fleet():
 
 def _chosen(name, by="version", aggregate="max", **labels):
     more = "".join(f', {label}="{value}"' for label, value in labels.items())
-    return f'{aggregate} by ({by}) ({name}{{experiment="$experiment", metric="$metric", version=~"$version"{more}}})'
+    series = 'experiment="$experiment", metric="$metric", version=~"$version"'
+    return f"{aggregate} by ({by}) ({name}{{{series}{more}}})"
 
 
 def _styled(pattern, style):

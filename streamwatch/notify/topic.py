@@ -54,11 +54,11 @@ class TopicSender(Sender):
             producer.close(timeout=0)
 
     def _connect(self) -> KafkaProducer:
-        options = kafka_python_options(self._cluster) | {
-            "api_version": _API_VERSION,
+        options = kafka_python_options(self._cluster)
+        options |= {
+            "api_version": options["api_version"] or _API_VERSION,
             "acks": "all",
-            "enable_idempotence": False,  # The outbox retries, and consumers drop repeats by id.
-            "retries": 0,
+            "enable_idempotence": False,  # The outbox can repeat a message anyway; its id tells.
             "max_block_ms": self._settings.timeout,
             "metrics_enabled": False,
         }
