@@ -1,0 +1,5 @@
+"""CSV, JSON Lines and Parquet files as tables."""
+
+from streamwatch.sources.files.reader import Files
+
+__all__ = ["Files"]

@@ -1,0 +1,131 @@
+"""CSV files as tables of text, without the rows that only lay the data out."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from streamwatch.errors import InputError
+from streamwatch.sources.files import csv_rows, names
+from streamwatch.sources.files.csv_header import Header, find_header, without_padding
+from streamwatch.sources.files.inputs import HEAD_BYTES, Input
+from streamwatch.sources.table import ERROR, OFFSET, Table, Wanted
+
+BLOCK_BYTES = 16 << 20
+_TOTAL = re.compile(rb'(?i)[",;|\s]*((?:grand |sub)?totals?|sum|average|mean):?[" ]*[,;|\t]')
+
+
+def read_header(source: Input, wanted: Wanted, max_bytes: int) -> Header:
+    head = next(_utf8(source, HEAD_BYTES, max_bytes)).decode()
+    if "\0" in head[:100]:
+        raise InputError(f"{source.name} is not UTF-8 text, nor Parquet; save it as UTF-8")
+    return find_header(source.name, head, wanted)
+
+
+def tables(source: Input, header: Header, max_bytes: int) -> Iterator[Table]:
+    blocks = _utf8(source, BLOCK_BYTES, max_bytes)
+    line, rest = header.lines + 1, b""
+    block = next(blocks).split(b"\n", header.lines)[-1]
+    positions = sorted({*header.columns.values(), *_padding(header)})
+    for following in chain(blocks, [b""]):
+        if block := rest + block:
+            rows = csv_rows.split(block, header, positions, max_bytes, final=not following)
+            table = _table(source.name, block, rows, header, line, max_bytes, final=not following)
+            if table.frame.height:
+                yield table
+            line, rest = line + int(rows.lines[-1]), block[rows.bounds[-1] :]
+        block = following
+
+
+def _utf8(source: Input, size: int, max_bytes: int) -> Iterator[bytes]:
+    for number, block in enumerate(source.blocks(size, max_bytes)):
+        try:
+            block.decode()
+        except UnicodeDecodeError as error:
+            earlier = zip(range(number), source.blocks(size, max_bytes), strict=False)
+            line = sum(lines.count(b"\n") for _, lines in earlier) + block.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f'{source.name}, line {line}: not UTF-8 text; save the file as UTF-8 ("CSV UTF-8" in Excel)'
+            ) from None
+        yield block
+
+
+def _padding(header: Header) -> range:
+    """Positions that only the header or only the rows have, and that have to be empty."""
+    return range(*sorted((header.width, len(header.cells))))
+
+
+def _table(
+    origin: str, block: bytes, rows: csv_rows.Rows, header: Header, line: int, max_bytes: int, final: bool
+) -> Table:
+    def record(row: int) -> bytes:
+        return block[rows.bounds[row] : rows.bounds[row + 1]].rstrip(b"\r\n")
+
+    fields = rows.fields
+    # Blanks around a field, and the ="007" by which a spreadsheet is told to keep text.
+    if (
+        b" " in block
+        or b"\r\r" in block
+        or not block.isascii()
+        or (header.separator != "\t" and b"\t" in block)
+    ):
+        fields = fields.select(pl.all().str.strip_chars())
+    if b"=" in block and b'="' in block:
+        fields = fields.select(pl.all().str.replace(r'^="(.*)"$', "$1"))
+
+    ragged = (rows.widths != header.width) & (rows.widths != len(header.cells))
+    for position in _padding(header):
+        ragged |= (fields[str(position)].fill_null("") != "").to_numpy()
+    oversized = np.diff(rows.bounds) > max_bytes
+    errors = pl.repeat(None, fields.height, dtype=pl.String, eager=True)
+    for reason, flagged in (
+        ("ragged_row", ragged),
+        ("unclosed_quote", rows.widths == 0),
+        ("too_large", oversized),
+    ):
+        if flagged.any():
+            errors.scatter(np.flatnonzero(flagged), reason)
+    if final and (totals := _totals(block, rows)):
+        errors.scatter(totals, "total_row")
+
+    kept = np.ones(fields.height, bool)
+    for row in np.flatnonzero(ragged | _may_be_layout(fields, header)).tolist():
+        kept[row] = not _is_layout(record(row), header, f"{origin}, line {line + rows.lines[row]}")
+    frame = fields.select(**{path: str(position) for path, position in header.columns.items()})
+    frame = frame.with_columns(pl.Series(OFFSET, rows.lines[:-1] + line), errors.alias(ERROR))
+    original = np.flatnonzero(kept)
+    return Table(origin, frame if kept.all() else frame.filter(kept), lambda row: record(original[row]))
+
+
+def _may_be_layout(fields: pl.DataFrame, header: Header) -> np.ndarray:
+    spellings = {
+        form for cell in header.cells for form in (cell.strip(), cell.lower(), names.canonical(cell))
+    }
+    columns = [pl.col(str(position)) for position in sorted(set(header.columns.values()))]
+    empty = pl.all_horizontal(column.is_null() | (column == "") for column in columns)
+    heading = columns[-1].is_in(sorted(spellings - {""})).fill_null(False)
+    return fields.select(empty | heading).to_series().to_numpy()
+
+
+def _is_layout(record: bytes, header: Header, place: str) -> bool:
+    """Whether a row is empty, or the header again."""
+    if not record.strip(b' \t\r"' + header.separator.encode()):
+        return True
+    cells = without_padding(
+        [names.canonical(cell.replace('"', "")) for cell in record.decode().split(header.separator)]
+    )
+    expected = without_padding(
+        [names.canonical(cell) for cell in header.separator.join(header.cells).split(header.separator)]
+    )
+    if cells != expected and len(set(cells) & set(expected) - {""}) > max(1, len(expected) // 2):
+        raise InputError(f"{place}: a second header, with other columns; give each table a file of its own")
+    return cells == expected or cells[:1] == ["sep="]
+
+
+def _totals(block: bytes, rows: csv_rows.Rows) -> list[int]:
+    """Last rows labelled "Total" or the like, unless rows above have that label too."""
+    last = range(max(len(rows.widths) - 5, 0), len(rows.widths))
+    labels = {row: _TOTAL.match(block, rows.bounds[row], rows.bounds[row + 1]) for row in last}
+    return [row for row, label in labels.items() if label and (b"\n" + block).count(b"\n" + label[0]) == 1]

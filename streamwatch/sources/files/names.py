@@ -1,0 +1,54 @@
+"""Matching wanted paths to the names that a file has."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from streamwatch.errors import InputError
+from streamwatch.sources.table import Wanted
+
+Steps = tuple[str, ...]
+
+_MAX_LISTED = 40
+
+
+def canonical(name: str) -> str:
+    """`Score A`, ` score-a` and `score_a` are one name."""
+    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
+
+
+def path_key(steps: Steps) -> str:
+    return ".".join(map(canonical, steps))
+
+
+def leaves(record: Mapping[str, Any], depth: int, prefix: Steps = ()) -> Iterator[Steps]:
+    for name, value in record.items():
+        if isinstance(value, dict) and value and depth > 1:
+            yield from leaves(value, depth - 1, (*prefix, name))
+        else:
+            yield (*prefix, name)
+
+
+def match(origin: str, wanted: Wanted, present: Iterable[Steps]) -> dict[str, Steps]:
+    """Each wanted path that is present, with its spelling there."""
+    spellings: dict[str, list[Steps]] = {}
+    for steps in present:
+        spellings.setdefault(path_key(steps), []).append(steps)
+    matches = {}
+    for path in wanted:
+        found = spellings.get(canonical(path), [])
+        if len(found) > 1:
+            first, second = (".".join(steps) for steps in found[:2])
+            raise InputError(f"{origin}: both {first!r} and {second!r} stand for {path}; rename one of them")
+        if found:
+            matches[path] = found[0]
+    return matches
+
+
+def none_wanted(origin: str, present: Collection[str]) -> InputError:
+    listed = ", ".join(repr(name[:60]) for name in list(present)[:_MAX_LISTED])
+    more = f" and {len(present) - _MAX_LISTED} more" if len(present) > _MAX_LISTED else ""
+    return InputError(
+        f"{origin} has none of the event fields, such as score_a and score_b. It has {listed or 'no fields'}"
+        f"{more}. Rename them, or map them with `fields` under `mappings`"
+    )

@@ -1,0 +1,111 @@
+"""The files that the user named, as one run of tables."""
+
+import copy
+import hashlib
+import threading
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from streamwatch.errors import InputError
+from streamwatch.settings.root import Settings
+from streamwatch.sources.files import csv_tables, inputs, json_lines, parquet
+from streamwatch.sources.files.dates import Dates
+from streamwatch.sources.files.numbers import Numbers
+from streamwatch.sources.table import Table, Wanted
+
+_OTHER_FORMATS = {
+    (
+        b"PK\x03\x04",
+        b"\xd0\xcf\x11\xe0",
+    ): 'a spreadsheet or a zip archive; save it as "CSV UTF-8", or unpack it',
+    (
+        b"\x28\xb5\x2f\xfd",
+        b"BZh9",
+        b"\xfd7zXZ",
+    ): "compressed, but not with gzip; unpack it, or pipe it in as -",
+    (b"Obj\x01", b"ARROW1"): "an Avro or Arrow file; convert it to Parquet",
+}
+
+
+class Files:
+    """Can be iterated more than once, also over stdin."""
+
+    def __init__(self, patterns: Sequence[str], settings: Settings, wanted: Callable[[str], Wanted]) -> None:
+        self._inputs = inputs.find(patterns)
+        self._settings = settings
+        self._wanted = wanted
+        self._digest: Future[str] | None = None
+
+    @property
+    def progress(self) -> float | None:
+        total = sum(source.size for source in self._inputs)
+        return sum(source.size * source.share_read for source in self._inputs) / total if total else None
+
+    def sha256(self) -> str:
+        """Of one file, its SHA-256. Of several, the SHA-256 of theirs, in hex, each on a line."""
+        return self._hashing().result()
+
+    def __iter__(self) -> Iterator[Table]:
+        self._hashing()
+        for source in self._inputs:
+            source.share_read = 0.0
+        empty = 0
+        for source in self._inputs:
+            head = source.head()
+            if head.removeprefix(BOM_UTF8).strip():
+                yield from self._tables(source, head)
+            elif (empty := empty + 1) == len(self._inputs):
+                raise InputError(f"{source.name} is empty" if empty == 1 else "all of the files are empty")
+            source.share_read = 1.0
+
+    def _tables(self, source: inputs.Input, head: bytes) -> Iterator[Table]:
+        for marks, what in _OTHER_FORMATS.items():
+            if head.startswith(marks):
+                raise InputError(f"{source.name} is {what}")
+        wanted, mapping = self._wanted(source.name), self._settings.mapping(source.name)
+        max_bytes = self._settings.limits.record_bytes
+        read: Callable[[inputs.Input], Iterator[Table]]
+
+        def reread() -> Iterator[pl.DataFrame]:
+            return (table.frame for table in read(copy.copy(source)))
+
+        steps: list[Dates | Numbers] = [
+            Dates(source.name, path, mapping.time_unit == "auto", reread)
+            for path, kind in wanted.items()
+            if kind == "time" and not mapping.time_format
+        ]
+        if head.startswith(parquet.MAGIC):
+            read = partial(parquet.tables, wanted=wanted)
+        elif json_lines.is_json(head):
+            read = partial(json_lines.tables, wanted=wanted, max_bytes=max_bytes)
+        else:
+            header = csv_tables.read_header(copy.copy(source), wanted, max_bytes)
+            read = partial(csv_tables.tables, header=header, max_bytes=max_bytes)
+            numbers = [path for path, kind in wanted.items() if kind == "number"]
+            steps.append(Numbers(source.name, numbers, mapping.decimal, header.separator == ",", reread))
+        for table in read(source):
+            frame = table.frame
+            for step in steps:
+                frame = step.convert(frame)
+            yield replace(table, frame=frame)
+
+    def _hashing(self) -> Future[str]:
+        """Hashing runs beside reading, in a thread that does not hold up an exit."""
+        if self._digest is None:
+            self._digest = Future()
+            threading.Thread(target=self._hash, args=[self._digest], name="sha256", daemon=True).start()
+        return self._digest
+
+    def _hash(self, result: Future[str]) -> None:
+        try:
+            digests = [source.sha256() for source in self._inputs]
+        except InputError as error:
+            result.set_exception(error)
+        else:
+            listing = "".join(f"{digest}\n" for digest in digests).encode()
+            result.set_result(digests[0] if len(digests) == 1 else hashlib.sha256(listing).hexdigest())
