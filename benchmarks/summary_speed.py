@@ -50,7 +50,7 @@ def folding(kind, units):
             for size in (0, 2048)
         )
         print(
-            f"  fold and encode 1M rows in {groups:,} groups: {kept * 1e3:.0f} ms ({bare * 1e3:.0f} without rows)"
+            f"  fold and encode 1M rows, {groups:,} groups: {kept * 1e3:.0f} ms (no sample: {bare * 1e3:.0f})"
         )
 
 

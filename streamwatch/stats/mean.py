@@ -50,7 +50,7 @@ def mean_interval(differences: Differences, confidence: float, span: float) -> E
 
 
 def _skewed_reaches(differences: Differences, t: float, worth: float) -> tuple[float, float]:
-    """Standard errors down and up. If d is skewed beyond chance, its long side is by Hall's transformation."""
+    """Standard errors down and up. Skew beyond chance lengthens one side, by Hall's transformation."""
     d, histogram = differences.d, differences.histogram
     middles = histogram.low if histogram.top is None else histogram.low / 2 + histogram.top / 2
     z = (middles - d.mean) / math.sqrt(d.squares) * math.sqrt(d.n)

@@ -16,6 +16,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Hashes: TypeAlias = NDArray[np.uint64]
 Flags: TypeAlias = NDArray[np.bool_]
+# Each row's class, the number of classes, and each row's amount or None for 1.
+Column: TypeAlias = tuple[Integers | Flags, int, Floats | None]
 
 _INT64 = np.iinfo(np.int64)
 
@@ -50,8 +52,8 @@ class Grid(NamedTuple):
     def unlimited(self, exact: bool) -> "Grid":
         return Grid(None, self.ordinals) if exact else self
 
-    def cut(self, ordered: Floats, shift: int = 0) -> tuple[Integers, int]:
-        """Where each bin starts, and the smallest shift from `shift` up that keeps to the limit."""
+    def cut(self, ordered: Floats, shift: int = 0) -> tuple[Flags, int]:
+        """Which values start a bin, and the smallest shift from `shift` up that keeps to the limit."""
         first = np.empty(len(ordered), np.bool_)
         first[0] = True
         np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
@@ -61,7 +63,7 @@ class Grid(NamedTuple):
             if len(changed) >= self.limit:
                 shift = max(shift, int(np.partition(changed, -self.limit)[-self.limit]).bit_length(), 1)
             np.greater_equal(changed, np.uint64(1 << shift), out=first[1:])
-        return first.nonzero()[0], shift
+        return first, shift
 
 
 class Histogram(Struct, frozen=True, array_like=True):
@@ -79,32 +81,32 @@ class Histogram(Struct, frozen=True, array_like=True):
     @classmethod
     def counting(cls, ordered: Floats, grid: Grid) -> "Histogram":
         """Of ascending values, with their count as the only column."""
-        starts, shift = grid.cut(ordered)
-        if len(starts) == len(ordered):
-            return cls(ordered, ordered if shift else None, np.ones((1, len(ordered))), shift)
-        ends = np.append(starts[1:], len(ordered))
-        counts = (ends - starts).astype(np.float64)
-        return cls(ordered[starts], ordered[ends - 1] if shift else None, counts[None], shift)
+        low, top, sizes, shift = _bins(ordered, grid)
+        return cls(
+            low, top, np.ones((1, len(low))) if sizes is None else sizes[None].astype(np.float64), shift
+        )
 
     @classmethod
-    def summing(
-        cls, ordered: Floats, grid: Grid, columns: Sequence[tuple[Integers, int, Floats | None]]
-    ) -> "Histogram":
-        """Of ascending values. Each of `columns` is (each row's class, classes, each row's amount or None
-        for 1), and gives one column of sums per class."""
-        plain = cls.counting(ordered, grid)
-        size = len(plain.low)
-        bins = np.arange(size)
-        if size < len(ordered):
-            bins = bins.repeat(plain.sums[0].astype(np.int64))
+    def summing(cls, ordered: Floats, grid: Grid, columns: Sequence[Column]) -> "Histogram":
+        """Of ascending values, with a column of sums for each class of each of `columns`."""
+        low, top, sizes, shift = _bins(ordered, grid)
+        size = len(low)
         sums = np.empty((sum(classes for _, classes, _ in columns), size))
-        row, previous, cells = 0, None, bins
+        row, previous, cells = 0, None, None
         for labels, classes, amounts in columns:
-            if labels is not previous:
-                previous, cells = labels, labels * size + bins
-            sums[row : row + classes] = np.bincount(cells, amounts, classes * size).reshape(classes, size)
+            block = sums[row : row + classes]
             row += classes
-        return cls(plain.low, plain.top, sums, plain.shift)
+            if (
+                sizes is None
+            ):  # Nothing to add up. At millions of bins, temporaries would take most of the time.
+                np.multiply(
+                    labels == np.arange(classes)[:, None], 1 if amounts is None else amounts, out=block
+                )
+                continue
+            if cells is None or labels is not previous:
+                previous, cells = labels, labels * np.int64(size) + np.arange(size).repeat(sizes)
+            block[:] = np.bincount(cells, amounts, classes * size).reshape(classes, size)
+        return cls(low, top, sums, shift)
 
     @classmethod
     def merge(cls, parts: Sequence["Histogram"], grid: Grid) -> "Histogram":
@@ -118,8 +120,8 @@ class Histogram(Struct, frozen=True, array_like=True):
             return cls.counting(values, grid)
         order = low.argsort()
         low = low[order]
-        starts, shift = grid.cut(low, shift)
-        top = None
+        first, shift = grid.cut(low, shift)
+        starts, top = first.nonzero()[0], None
         if shift:
             top = np.maximum.reduceat(np.concatenate([part.high for part in parts])[order], starts)
         return cls(low[starts], top, np.add.reduceat(sums.take(order, axis=1), starts, axis=1), shift)
@@ -131,3 +133,13 @@ class Histogram(Struct, frozen=True, array_like=True):
         """Of the negated values, for reading only."""
         top = None if self.top is None else 0.0 - self.low[::-1]
         return Histogram(0.0 - self.high[::-1], top, self.sums[:, ::-1], self.shift)
+
+
+def _bins(ordered: Floats, grid: Grid) -> tuple[Floats, Floats | None, Integers | None, int]:
+    """`low`, `top`, the number of values in each bin (None if always one), and `shift`."""
+    first, shift = grid.cut(ordered)
+    if not shift and first.all():
+        return ordered, None, None, 0
+    starts = first.nonzero()[0]
+    ends = np.append(starts[1:], len(ordered))
+    return ordered[starts], ordered[ends - 1] if shift else None, ends - starts, shift

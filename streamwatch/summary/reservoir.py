@@ -12,7 +12,7 @@ def smallest(keys: Hashes, size: int) -> Integers:
     """Positions of the `size` smallest keys, and of any that tie with the last of them."""
     if len(keys) <= size:
         return np.arange(len(keys))
-    return (keys <= np.partition(keys, size - 1)[size - 1]).nonzero()[0]
+    return np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
 
 
 def in_order(rows: pl.DataFrame) -> pl.DataFrame:

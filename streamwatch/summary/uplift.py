@@ -80,7 +80,7 @@ class Uplift(Struct, frozen=True, array_like=True):
         score = np.fmax(score, UNSCORED)
         score += 0.0  # -0.0 has other bits than 0.0
         order = score.argsort()
-        score, arm, y = score[order], treatment[order].astype(np.int64), outcome[order]
+        score, arm, y = score[order], treatment[order], outcome[order]
         with np.errstate(all="ignore"):
             w, wy = None, y
             if propensity is not None and not np.isnan(propensity).all():
