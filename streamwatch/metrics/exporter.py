@@ -1,14 +1,14 @@
 """The answer to a scrape."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple, cast
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from streamwatch.metrics.daemon import DAEMON_FAMILIES, Daemon, Deliveries
-from streamwatch.metrics.family import Family
 from streamwatch.metrics.series import ALERT_FIRING, SERIES_FAMILIES, STREAM_ALERTS, Series, alert_states
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.series import SeriesKey
@@ -54,21 +54,26 @@ class Exporter:
 
 
 def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:
-    identity = _labels(key._fields, key).removeprefix(",")
-    return [_family_lines(family, identity, series) for family in SERIES_FAMILIES]
+    identity = ",".join(map(_label, key._fields, key))
+    lines = []
+    for family in SERIES_FAMILIES:
+        reading = family.read(series)
+        if reading is None:
+            text = ""
+        elif not family.labels:
+            text = f"{family.name}{{{identity}}} {reading}\n"
+        else:
+            [name], text = family.labels, ""
+            for label, value in cast("dict[str, float | None]", reading).items():
+                if value is not None:
+                    text += f"{family.name}{{{identity},{_label(name, label)}}} {value}\n"
+        lines.append(text.encode())
+    return lines
 
 
-def _family_lines(family: Family[Series], identity: str, series: Series) -> bytes:
-    text = ""
-    for values, value in family.samples(series):
-        text += f"{family.name}{{{identity}{_labels(family.labels, values) if values else ''}}} {value}\n"
-    return text.encode()
-
-
-def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
-    return "".join(
-        f',{name}="{value.translate(_ESCAPES)}"' for name, value in zip(names, values, strict=True)
-    )
+@lru_cache(maxsize=1024)
+def _label(name: str, value: str) -> str:
+    return f'{name}="{value.translate(_ESCAPES)}"'
 
 
 def _stream_alert_lines(snapshot: Snapshot) -> bytes:
@@ -89,6 +94,8 @@ class _DaemonCollector(Collector):
         for family in DAEMON_FAMILIES:
             kind = CounterMetricFamily if family.type == "counter" else GaugeMetricFamily
             metric = kind(family.name, family.help, labels=family.labels)
-            for values, value in family.samples(self._daemon):
-                metric.add_metric(values, value)
+            reading = family.read(self._daemon)
+            for key, value in reading.items() if isinstance(reading, Mapping) else [((), reading)]:
+                if value is not None:
+                    metric.add_metric([key] if isinstance(key, str) else key, value)
             yield metric

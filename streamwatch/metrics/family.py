@@ -6,7 +6,8 @@ from typing import Generic, TypeAlias, TypeVar
 
 _Source = TypeVar("_Source")
 
-# A value, or values by label value (a tuple of them for several labels). None is unknown, and is left out.
+# A value, or values by label value; None is unknown, and is left out. A family of a series has at most one
+# label of its own. One of the daemon may have several, and then a tuple for each key.
 Reading: TypeAlias = float | Mapping[str, float | None] | Mapping[tuple[str, ...], float] | None
 
 
@@ -20,15 +21,3 @@ class Family(Generic[_Source]):
     @property
     def type(self) -> str:
         return "counter" if self.name.endswith("_total") else "gauge"
-
-    def samples(self, source: _Source) -> list[tuple[tuple[str, ...], float]]:
-        reading = self.read(source)
-        if reading is None:
-            return []
-        if isinstance(reading, float | int):
-            return [((), reading)]
-        return [
-            ((key,) if isinstance(key, str) else key, value)
-            for key, value in reading.items()
-            if value is not None
-        ]
