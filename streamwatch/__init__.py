@@ -1,1 +1,20 @@
 """Watches live A/B experiments and alerts when the candidate's advantage decays."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamwatch import stats
+    from streamwatch.analysis.frames import analyze
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, since the command line has to start without NumPy and Polars.
+        if name == "analyze":
+            return import_module("streamwatch.analysis.frames").analyze
+        if name == "stats":
+            return import_module("streamwatch.stats")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = ["analyze", "stats"]

@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import Field, FieldSerializationInfo, field_serializer
 
+from streamwatch.errors import InputError
 from streamwatch.results import Figures, Record, Result
 from streamwatch.series import SeriesKey
 from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Joint, Pair, Tails, Temporal
@@ -119,6 +120,14 @@ class Report(Spanning):
     settings: dict[str, Any] = Field(description="Those that bear on the numbers; never a secret")
     options: dict[str, Any]
     score_mappings: list[ScoreMapping] = Field([])
+
+    @property
+    def only(self) -> Analysis:
+        """The analysis of an input with one series."""
+        if len(self.results) != 1:
+            names = ", ".join(str(analysis.result.key) for analysis in self.results[:20])
+            raise InputError(f"there are {len(self.results)} series ({names}); pick one from `results`")
+        return self.results[0]
 
     @field_serializer("results")
     def _flat(self, results: list[Analysis], info: FieldSerializationInfo) -> list[dict[str, Any]]:

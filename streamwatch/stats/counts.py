@@ -13,8 +13,9 @@ _Floats: TypeAlias = NDArray[np.float64]
 _MIN_POINTS, _MAX_POINTS = 1 << 14, 1 << 19
 _NORMAL_GRID = np.linspace(-5, 5, 81)
 _LARGE_SHAPE = 12.0  # From here on, the cube root of a Gamma variable is normal to within 0.5% of its s.d.
-# Steps of a Kronecker sequence, which spreads points evenly over the four-dimensional unit cube.
-_STEPS = np.sqrt([2.0, 3.0, 5.0, 7.0]) % 1
+# Steps of a Kronecker sequence, which spreads points evenly over the four-dimensional unit cube:
+# powers of the root of x^5 = x + 1, which is to four dimensions what the golden ratio is to one.
+_STEPS = 1.1673039782614187 ** -np.arange(1.0, 5.0)
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,8 @@ def fit_prior(clicks: _Floats, impressions: _Floats) -> tuple[float, float]:
 def _normal_points(count: int) -> _Floats:
     """Standard normal scores, by arm, then clicks or misses, then point."""
     uniform = (np.outer(_STEPS, np.arange(count)) + 0.5) % 1
-    scores: _Floats = ndtri(uniform).clip(-4.99, 4.99)[[0, 2, 1, 3]]
-    return scores.reshape(2, 2, count)
+    scores: _Floats = ndtri(uniform).clip(-4.99, 4.99)[[0, 2, 1, 3]].reshape(2, 2, count)
+    return scores
 
 
 def _rates(clicks: _Floats, impressions: _Floats, prior: tuple[float, float], points: _Floats) -> _Floats:

@@ -1,0 +1,102 @@
+"""`streamwatch.analyze`: a report from a data frame."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+
+from streamwatch.analysis.model import Report
+from streamwatch.analysis.options import Options
+from streamwatch.analysis.reports import analyze_events
+from streamwatch.errors import InputError
+from streamwatch.events import collect, wanted
+from streamwatch.events.validate import VALUES
+from streamwatch.settings.experiment import Rules
+from streamwatch.settings.root import Settings, overlay
+from streamwatch.settings.value import ValueSettings
+from streamwatch.sources.table import Table
+from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side, validated
+
+_ORIGIN = "frame"
+
+
+def analyze(
+    frame: Any,
+    *,
+    columns: dict[str, str] | None = None,
+    segments: str | Sequence[str] = (),
+    settings: Settings | None = None,
+    **keywords: Any,
+) -> Report:
+    """What `streamwatch report` finds, for a pandas or Polars data frame or a dict of columns.
+
+    `columns` gives the frame's own name for an event field, as in `{"score_a": "old", "score_b": "new"}`.
+    Keywords are rules (`alpha`, `bounds`, `higher_is_better`), money (`volume`, `per_point`, `cost`,
+    `budget`) and `Options`; `parts=()` computes only the main figures. Faulty rows are counted in
+    `rejected`, and an `InputError` says why if most are.
+    """
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    if not is_frame(frame):
+        hint = (
+            "; read the file first, or run `streamwatch report`" if isinstance(frame, str | PurePath) else ""
+        )
+        raise InputError(f"expected a data frame or a dict of columns, not {type(frame).__name__}{hint}")
+    chosen = {name: keywords.pop(name) for name in Options.model_fields if name in keywords}
+    options = validated(Options, {"parts": "all"} | chosen)
+    present, segments = names_of(frame), [segments] if isinstance(segments, str) else list(segments)
+    if missing := [name for name in (*(columns or {}).values(), *segments) if name not in present]:
+        raise InputError(f"there is no column {missing[0]!r}, only {_listed(present)}")
+    settings = _settings(settings or Settings(), columns or {}, segments, keywords, present)
+    paths = wanted(settings, _ORIGIN)
+    rows = side_by_side([series_of(name, frame[name]) for name in sorted(paths) if name in present])
+    values = {name for names in VALUES.values() for name in names}
+    if not (settings.mappings[0].fields or settings.mappings[0].each or values & set(rows.columns)):
+        raise InputError(
+            "expected the columns score_a and score_b; uplift_score, treatment and outcome; or clicks and "
+            f"impressions per arm. Found {_listed(present)}: name them with columns={{'score_a': ...}}"
+        )
+    table = Table(_ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode())
+    collected = collect([table], settings)
+    return analyze_events(collected.events, settings, options, collected.rejected, _digest(rows))
+
+
+def _settings(
+    base: Settings, columns: dict[str, str], segments: list[str], rules: dict[str, Any], present: list[Any]
+) -> Settings:
+    if money := {name: rules.pop(name) for name in ValueSettings.model_fields if name in rules}:
+        rules = overlay(rules, {"value": money})
+    given = validated(Rules, rules).model_dump(exclude_unset=True)
+    mapping = overlay(base.mapping(_ORIGIN).model_dump(exclude_unset=True), {"fields": columns})
+    if "experiment" not in (*present, *mapping["fields"], *mapping.get("constants", ())):
+        mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
+    return validated(
+        Settings,
+        base.model_dump(exclude_unset=True, exclude={"source", "notify", "store", "http"})
+        | {
+            "defaults": overlay(base.defaults.model_dump(exclude_unset=True), given),
+            "segments": list(dict.fromkeys([*base.segments, *segments])),
+            "mappings": [mapping],
+        },
+    )
+
+
+def _listed(names: list[Any]) -> str:
+    return ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20) or "none"
+
+
+def _digest(rows: pl.DataFrame) -> str:
+    digest = hashlib.sha256()
+    for column in rows:
+        digest.update(f"{column.name}:{column.dtype}".encode())
+        if column.dtype.is_numeric():
+            digest.update(
+                column.cast(pl.Float64 if column.dtype.is_decimal() else column.dtype).to_numpy().tobytes()
+            )
+        elif not (column.dtype.is_nested() or column.dtype == pl.Object):
+            text = column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
+            digest.update(text.fill_null("").str.join("\0").item().encode())
+    return digest.hexdigest()

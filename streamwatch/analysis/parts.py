@@ -1,0 +1,165 @@
+"""How each optional part of an analysis is computed: one method per part, under the part's name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from streamwatch.analysis.model import Segment
+from streamwatch.analysis.options import Options
+from streamwatch.events.batch import SEGMENT, Events, event_count, stack
+from streamwatch.results import Figures
+from streamwatch.settings.experiment import Rules
+from streamwatch.stats import UndefinedError, figures, gain, portions, tails
+from streamwatch.stats.causal import doubly_robust
+from streamwatch.stats.envelope import envelope_of
+from streamwatch.stats.makeup import commonest
+from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Pair, Tails, Temporal
+from streamwatch.stats.records.uplift import (
+    Balance,
+    BusinessValue,
+    Causal,
+    Cutoff,
+    Deciles,
+    Gain,
+    Normalisations,
+    Truncated,
+    UpliftSlice,
+)
+from streamwatch.stats.resampling import resampled_tails
+from streamwatch.stats.slices import Slice
+from streamwatch.stats.temporal import over_time
+from streamwatch.stats.value import business_value
+from streamwatch.summary import Differences, Summary, Uplift, summarize
+from streamwatch.summary.whole import SAMPLED
+from streamwatch.times import to_datetime
+
+FROM_ROWS = frozenset({"worst_pairs", "envelope", "segments", "causal"})
+
+
+@dataclass
+class Parts:
+    """A method raises `UndefinedError` where the data do not support its part."""
+
+    summary: Summary
+    figures: Figures
+    rows: Events  # all, or the reservoir's
+    slices: Callable[[str], list[Slice]]  # of the events of a kind
+    rules: Rules
+    options: Options
+
+    def distribution(self) -> Distribution:
+        return tails.distribution(self._differences(), self.rules.alpha)
+
+    def bootstrap(self) -> Bootstrap:
+        rules, options = self.rules, self.options
+        return resampled_tails(
+            self._differences(), rules.alpha, rules.confidence, options.bootstrap_values, options.seed
+        )
+
+    def sensitivity(self) -> list[Tails]:
+        if not self.summary.counted:
+            self._differences()
+        return tails.at_other_alphas(self.summary, self.rules)
+
+    def worst_pairs(self) -> list[Pair]:
+        self._differences()
+        if not self.figures.floor:
+            raise UndefinedError(self.figures.absent["floor"])
+        return tails.worst_pairs(self._kept("pairs"), self.figures.floor.value, self.rules.higher_is_better)
+
+    def envelope(self) -> Envelope:
+        self._differences()
+        return envelope_of(self._kept("pairs"), self.rules, self.options, self.options.seed)
+
+    def temporal(self) -> Temporal:
+        self._differences()
+        required = self.rules.gate.min_ue
+        threshold = self.options.threshold or (required if required and required > 0 else None)
+        return over_time(self.slices("pairs"), self.rules, threshold)
+
+    def segments(self) -> list[Segment]:
+        frames: dict[str, pl.DataFrame] = {
+            kind: rows for kind in SAMPLED if (rows := getattr(self.rows, kind)).height
+        }
+        fields = sorted(
+            {name for rows in frames.values() for name in rows.columns if name.startswith(SEGMENT)}
+        )
+        if not fields:
+            raise UndefinedError("the events have no segment fields")
+        found = []
+        for field in fields:
+            having = {kind: rows for kind, rows in frames.items() if field in rows}
+            for value in commonest(stack(rows.select(field) for rows in having.values())[field]):
+                members = {
+                    kind: rows.filter(pl.col(field).eq_missing(value)) for kind, rows in having.items()
+                }
+                summary = summarize(Events({}, **members), exact=True, reservoir=0)
+                found.append(
+                    Segment(
+                        field=field.removeprefix(SEGMENT),
+                        value=value,
+                        share=summary.n / max(event_count(self.rows), 1),
+                        figures=figures(summary, self.rules),
+                    )
+                )
+        return found
+
+    def gain(self) -> Gain:
+        return gain.thinned_curves(self._uplift())
+
+    def normalisations(self) -> Normalisations:
+        return gain.normalisations(self._uplift())
+
+    def deciles(self) -> Deciles:
+        return self._tenths[0]
+
+    def balance(self) -> Balance:
+        return self._tenths[1]
+
+    def truncated(self) -> Truncated:
+        return portions.truncated(self._uplift(), self.options.top_share, self.rules.confidence)
+
+    def time_slices(self) -> list[UpliftSlice]:
+        gain.checked_curve(self._uplift())
+        return [
+            UpliftSlice(time=to_datetime(start), n=summary.uplift.n, auuc=found.auuc, qini=found.qini)
+            for start, _, summary in self.slices("uplift")
+            if summary.uplift and (found := figures(summary, self.rules))
+        ]
+
+    def cutoff(self) -> Cutoff:
+        uplift, money = self._uplift(), self.rules.value
+        if money.per_point is None:
+            raise UndefinedError("it needs the revenue from one unit of outcome (value.per_point)")
+        return gain.cutoffs(uplift, money.per_point, money.cost, money.budget)
+
+    def causal(self) -> Causal:
+        self._uplift()
+        return doubly_robust(self._kept("uplift"), self.rules.alpha, self.rules.confidence)
+
+    def value(self) -> BusinessValue:
+        return business_value(self.figures, self.rules.value.volume, self.rules.value.per_point)
+
+    @cached_property
+    def _tenths(self) -> tuple[Deciles, Balance]:
+        return portions.deciles_and_balance(self._uplift(), self.rules.confidence)
+
+    def _differences(self) -> Differences:
+        if self.summary.counted:
+            raise UndefinedError("it is for pairs of scores, and these are count events")
+        if differences := self.summary.differences(self.rules.higher_is_better):
+            return differences
+        raise UndefinedError("there are no pairs")
+
+    def _uplift(self) -> Uplift:
+        if self.summary.uplift:
+            return self.summary.uplift
+        raise UndefinedError("there are no uplift events")
+
+    def _kept(self, kind: str) -> pl.DataFrame:
+        rows: pl.DataFrame = getattr(self.rows, kind)
+        if not rows.height:
+            raise UndefinedError("no rows are kept for this window")
+        return rows

@@ -1,0 +1,117 @@
+"""The analyses of all series of an input, with what it takes to reproduce them."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+
+import polars as pl
+
+from streamwatch.analysis.model import Analysis, Report, ScoreMapping, Spanning
+from streamwatch.analysis.options import Options
+from streamwatch.analysis.series import analyze_rows, analyze_summary
+from streamwatch.analysis.spanning import spanning, spanning_summaries
+from streamwatch.events.batch import Events
+from streamwatch.results import Gate
+from streamwatch.series import SeriesKey
+from streamwatch.settings.mapping import MinMax
+from streamwatch.settings.root import Settings
+from streamwatch.summary import Summary, encode
+from streamwatch.summary.whole import SAMPLED
+from streamwatch.times import Millis
+
+# Named one by one, so that a section with addresses or secrets cannot get in by being added to the settings.
+_RECORDED = (
+    "evaluate_every",
+    "window",
+    "reservoir",
+    "segments",
+    "mappings",
+    "duplicates",
+    "limits",
+    "defaults",
+)
+
+
+def analyze_events(
+    events: Events, settings: Settings, options: Options, rejected: Mapping[str, int], input_sha256: str
+) -> Report:
+    """Every series of an input, exactly. `rejected` and `input_sha256` are recorded in the report."""
+    series = _by_series(events)
+    analyses = [analyze_rows(key, rows, settings, options) for key, rows in series.items()]
+    return report_of(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
+
+
+def analyze_summaries(
+    summaries: Mapping[SeriesKey, Summary],
+    settings: Settings,
+    options: Options,
+    slices: Mapping[SeriesKey, Sequence[tuple[Millis, Summary]]] | None = None,
+    gates: Mapping[SeriesKey, Gate] | None = None,
+) -> Report:
+    """Stored windows, each as in `analyze_summary`. The input hash is that of the summaries."""
+    analyses, digest = [], hashlib.sha256()
+    rejected: Counter[str] = Counter()
+    for key in sorted(summaries):
+        summary, intervals = summaries[key], (slices or {}).get(key, ())
+        analyses.append(analyze_summary(key, summary, settings, options, intervals, (gates or {}).get(key)))
+        rejected.update(summary.rejected)
+        digest.update(json.dumps([key, [(time, each.n) for time, each in intervals]]).encode())
+        digest.update(encode(summary)[0])
+    across = spanning_summaries(summaries, settings, options)
+    return report_of(analyses, across, settings, options, rejected, digest.hexdigest())
+
+
+def report_of(
+    analyses: Sequence[Analysis],
+    across: Spanning,
+    settings: Settings,
+    options: Options,
+    rejected: Mapping[str, int],
+    input_sha256: str,
+) -> Report:
+    recorded = settings.model_dump(mode="json", include=set(_RECORDED))
+    recorded["experiments"] = {
+        name: settings.experiments[name].model_dump(mode="json", exclude_unset=True)
+        for name in sorted(
+            {analysis.result.experiment for analysis in analyses} & settings.experiments.keys()
+        )
+    }
+    chosen, code = options.model_dump(mode="json"), version("streamwatch")
+    run = json.dumps([input_sha256, recorded, chosen, code], sort_keys=True)
+    return Report(
+        results=list(analyses),
+        **dict(across),
+        rejected=dict(sorted(rejected.items())),
+        run_id=hashlib.sha256(run.encode()).hexdigest()[:16],
+        input_sha256=input_sha256,
+        seed=options.seed,
+        code_version=code,
+        settings=recorded,
+        options=chosen,
+        score_mappings=[
+            ScoreMapping(match=mapping.match, field=field, scale="min-max", min=scale.min, max=scale.max)
+            if isinstance(scale, MinMax)
+            else ScoreMapping(match=mapping.match, field=field, scale="sigmoid")
+            for mapping in settings.mappings
+            for layer in (mapping, *mapping.each)
+            for field, scale in layer.scale.items()
+        ],
+    )
+
+
+def _by_series(events: Events) -> dict[SeriesKey, Events]:
+    """In the order of their names. A series of nothing but rejected records is one too."""
+    frames: dict[int, dict[str, pl.DataFrame]] = defaultdict(dict)
+    for kind in (*SAMPLED, "tallies"):
+        rows: pl.DataFrame = getattr(events, kind)
+        if rows.height and (only := rows["series"][0]) is not None and (rows["series"] == only).all():
+            frames[only][kind] = rows
+        elif rows.height:
+            for (series,), part in rows.partition_by("series", as_dict=True).items():
+                frames[series][kind] = part
+    return {
+        events.names[series]: Events({series: events.names[series]}, **frames[series])
+        for series in sorted(frames, key=events.names.__getitem__)
+    }

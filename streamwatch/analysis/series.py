@@ -1,0 +1,95 @@
+"""The analysis of one series, from all its rows or from a stored summary."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+from pydantic import ValidationError
+
+from streamwatch.analysis.model import Analysis, SeriesPart
+from streamwatch.analysis.options import Options
+from streamwatch.analysis.parts import FROM_ROWS, Parts
+from streamwatch.events.batch import Events, event_count
+from streamwatch.monitor import one_look
+from streamwatch.results import Gate, Result
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.stats import UndefinedError, figures
+from streamwatch.stats.slices import slice_intervals, slice_rows
+from streamwatch.summary import Summary, summarize
+from streamwatch.times import Millis
+
+
+def analyze_rows(key: SeriesKey, events: Events, settings: Settings, options: Options) -> Analysis:
+    """Exact, from all the events of one series."""
+    summary, rules = summarize(events, exact=True, reservoir=0), settings.rules(key)
+    parts = Parts(
+        summary,
+        figures(summary, rules),
+        events,
+        lambda kind: slice_rows(getattr(events, kind), kind, options.slice_every),
+        rules,
+        options,
+    )
+    return _assemble(key, parts, None)
+
+
+def analyze_summary(
+    key: SeriesKey,
+    summary: Summary,
+    settings: Settings,
+    options: Options,
+    slices: Sequence[tuple[Millis, Summary]] = (),
+    gate: Gate | None = None,
+) -> Analysis:
+    """Of a stored window. Parts that need rows come from its reservoir, and `sampled` says so.
+
+    `slices` are (start, summary) of single intervals, for the parts over time. Without a `gate`, the
+    verdict is that of one look at this window.
+    """
+    rules = settings.rules(key)
+    parts = Parts(
+        summary,
+        figures(summary, rules),
+        summary.sample if FROM_ROWS & set(options.parts) else Events(),
+        lambda _: slice_intervals(slices, settings.evaluate_every, options.slice_every),
+        rules,
+        options,
+    )
+    return _assemble(key, parts, gate)
+
+
+def _assemble(key: SeriesKey, parts: Parts, gate: Gate | None) -> Analysis:
+    found: dict[str, Any] = {}
+    absent: dict[SeriesPart, str] = {}
+    for part in get_args(SeriesPart):
+        if part in parts.options.parts:
+            try:
+                with np.errstate(all="ignore"):
+                    found[part] = getattr(parts, part)()
+            except UndefinedError as error:
+                absent[part] = str(error)
+            except (ValidationError, OverflowError):  # records hold finite numbers only
+                absent[part] = "the values are too large for floating-point arithmetic"
+    summary, rows = parts.summary, parts.rows
+    kept: dict[SeriesPart, tuple[int, int]] = {
+        "worst_pairs": (rows.pairs.height, summary.pairs.n if summary.pairs else 0),
+        "envelope": (rows.pairs.height, summary.pairs.n if summary.pairs else 0),
+        "causal": (rows.uplift.height, summary.uplift.n if summary.uplift else 0),
+        "segments": (event_count(rows), summary.n),
+    }
+    if summary.counts and summary.counted:
+        kept["sensitivity"] = (len(summary.counts.keys), summary.counts.n)
+    sampled = {part: used for part, (used, total) in kept.items() if used < total}
+    for part in sampled.keys() & absent.keys():
+        if sampled[part]:
+            absent[part] += f" (in a sample of {sampled[part]:,} rows)"
+    return Analysis(
+        result=Result(
+            **key._asdict(), **dict(parts.figures), gate=gate or one_look(parts.figures, parts.rules)
+        ),
+        higher_is_better=parts.rules.higher_is_better,
+        absent=absent,
+        sampled={part: used for part, used in sampled.items() if part in found},
+        **found,
+    )

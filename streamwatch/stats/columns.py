@@ -1,0 +1,106 @@
+"""From a caller's arrays or data frame to checked columns, in the form that events have."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ValidationError
+
+from streamwatch.errors import InputError
+from streamwatch.events.batch import SEGMENT
+from streamwatch.events.hashing import hash_text
+
+# A list, a NumPy array, or a pandas or Polars series; in first place also a data frame.
+Column: TypeAlias = Any
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def is_frame(data: object) -> bool:
+    return isinstance(data, Mapping | pl.DataFrame) or hasattr(data, "columns")
+
+
+def names_of(frame: Any) -> list[Any]:
+    return list(frame if isinstance(frame, Mapping) else frame.columns)
+
+
+def series_of(name: str, values: Column) -> pl.Series:
+    """Without pyarrow, which Polars would need for most pandas columns."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "isna"):  # pandas
+        if getattr(values.dtype, "tz", None):
+            values = values.dt.tz_convert(None)
+        if not isinstance(values.dtype, np.dtype) or values.dtype == object:
+            return pl.Series(name, values.to_numpy(object, na_value=None).tolist(), strict=False)
+    if isinstance(values, list | tuple | range):
+        return pl.Series(name, values, strict=False)
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise InputError(f"{name}: expected one value per row, not an array of shape {array.shape}")
+    if array.dtype.kind == "M":
+        array = array.astype("datetime64[ms]")
+    return pl.Series(name, array.tolist() if array.dtype == object else array, strict=False)
+
+
+def side_by_side(columns: Collection[pl.Series]) -> pl.DataFrame:
+    if len({len(column) for column in columns}) > 1:
+        raise InputError(f"the lengths differ: {', '.join(f'{c.name} has {len(c):,}' for c in columns)}")
+    return pl.DataFrame(list(columns))
+
+
+def checked(required: Mapping[str, Column], optional: Mapping[str, Column] | None = None) -> pl.DataFrame:
+    """If the first column is a data frame, it supplies by name all that are None."""
+    given = {**required, **(optional or {})}
+    first = next(iter(given))
+    if is_frame(frame := given[first]):
+        given[first], present = None, names_of(frame)
+        for name, values in given.items():
+            if values is None and name.removeprefix(SEGMENT) in present:
+                given[name] = frame[name.removeprefix(SEGMENT)]
+    if missing := [
+        name for name in (*required, *given) if given[name] is None and (name in required or SEGMENT in name)
+    ]:
+        raise InputError(f"{missing[0].removeprefix(SEGMENT)} is missing")
+    rows = side_by_side([series_of(name, values) for name, values in given.items() if values is not None])
+    if not rows.height:
+        raise InputError("there are no rows")
+    return pl.DataFrame([_typed(column) for column in rows])
+
+
+def validated(model: type[_Model], given: Mapping[str, Any]) -> _Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        faults = [
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), _plainly(fault["type"], fault["msg"])]))
+            for fault in error.errors()
+        ]
+        raise InputError("; ".join(faults)) from None
+
+
+def _plainly(kind: str, message: str) -> str:
+    return "no such keyword" if kind == "extra_forbidden" else message.removeprefix("Value error, ")
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    name = column.name
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise InputError(f"{name}: expected one plain value per row")
+    if name == "unit" or name.startswith(SEGMENT):
+        labels = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+        return labels.to_frame().select(hash_text(pl.col(name))).to_series() if name == "unit" else labels
+    numbers = column.cast(pl.Float64, strict=False)
+    values = numbers.to_numpy()
+    if name == "treatment":
+        good, wanted = (values == 0) | (values == 1), "0, 1, False or True"
+    elif name == "propensity":
+        good, wanted = (values > 0) & (values < 1), "a number above 0 and below 1"
+    elif name.startswith(("clicks_", "impressions_")):
+        good, wanted = np.isfinite(values) & (values >= 0) & (values == values.round()), "a count"
+    else:
+        good, wanted = np.isfinite(values), "a finite number"
+    if not good.all():
+        row = int(good.argmin())
+        raise InputError(f"{name}: expected {wanted}, but row {row} has {column[row]!r}")
+    return numbers.cast(pl.Boolean) if name == "treatment" else numbers
