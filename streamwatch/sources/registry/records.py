@@ -1,0 +1,143 @@
+"""Confluent's framings: which schema a record has, and where its payload starts."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+
+from streamwatch.errors import InputError
+from streamwatch.settings.kafka import RegistrySettings
+from streamwatch.sources.json_records import JsonRecords
+from streamwatch.sources.registry.client import Client, Schema
+
+log = logging.getLogger(__name__)
+
+Headers = Iterable[tuple[str, Any]]
+Read = Callable[[bytes], Any]
+
+ASK_AGAIN_AFTER = 60  # Seconds for which an id stays unknown
+MISSES_AT_ONCE, MISSES_PER_SECOND = 50, 5
+_MAX_REMEMBERED = 10_000
+_HEADER = "__value_schema_id"
+_ID_BYTES = {b"\x00": 5, b"\x01": 17}  # By the first byte: a 4-byte id, or a GUID
+
+
+class RegistryRecords:
+    """Records without a schema id are read as plain JSON, so a topic can change over."""
+
+    def __init__(
+        self, settings: RegistrySettings, max_bytes: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        try:
+            from streamwatch.sources.registry import avro, protobuf
+        except ImportError as error:
+            raise InputError(
+                f"source.kafka.registry needs the `registry` extra ({error}): pip install 'streamwatch[registry]'"
+            ) from None
+        self._formats: dict[str, Callable[[Schema], Read]] = {
+            "AVRO": avro.reader,
+            "PROTOBUF": lambda schema: protobuf.Messages(schema).read,
+            "JSON": lambda _: bytes,
+        }
+        self._client = Client(settings)
+        self._max_bytes = max_bytes
+        self._clock = clock
+        self._readers: dict[bytes, Read] = {}
+        self._unknown: dict[bytes, float] = {}
+        self._allowance, self._allowed_at = float(MISSES_AT_ONCE), clock()
+
+    def frame(
+        self,
+        columns: JsonRecords,
+        topic: str,
+        values: Sequence[bytes | None],
+        headers: Callable[[], Sequence[Headers | None]],
+    ) -> pl.DataFrame:
+        """One row per record. Raises `UnavailableError`, and may then be called again with the same records."""
+        records = self.decode(topic, values, headers())
+        is_json = np.array([record is None or type(record) is bytes for record in records], bool)
+        if is_json.all():
+            return columns.frame(records)
+        if not is_json.any():
+            return columns.frame_of(records)
+        texts, objects = np.flatnonzero(is_json), np.flatnonzero(~is_json)
+        frames = (
+            columns.frame([records[row] for row in texts]),
+            columns.frame_of([records[row] for row in objects]),
+        )
+        return pl.concat(frames, how="diagonal_relaxed")[np.argsort(np.concatenate([texts, objects]))]
+
+    def decode(
+        self, topic: str, values: Sequence[bytes | None], headers: Sequence[Headers | None]
+    ) -> list[Any]:
+        """For each record a dict, JSON as bytes, None for a tombstone, or the reason why it is rejected."""
+        framed = list(values)
+        if any(headers):
+            framed = [
+                _with_header(value, some) if some else value
+                for value, some in zip(values, headers, strict=True)
+            ]
+        ids = [value[: _ID_BYTES.get(value[:1], 0)] if value else b"" for value in framed]
+        if new := set(ids) - self._readers.keys() - {b""}:
+            self._look_up(topic, new, Counter(ids))
+        return list(map(self._record, ids, framed))
+
+    def _record(self, identity: bytes, value: bytes | None) -> Any:
+        if not (identity and value):
+            return value
+        if len(value) > self._max_bytes:
+            return "too_large"
+        if (read := self._readers.get(identity)) is None:
+            return "unknown_schema"
+        try:
+            record = read(value[len(identity) :])
+        except Exception:  # On arbitrary bytes the decoders raise nearly anything.
+            return "undecodable"
+        return record if type(record) is dict or read is bytes else "not_an_object"
+
+    def _look_up(self, topic: str, new: set[bytes], counts: Counter[bytes]) -> None:
+        """Misses are rationed, because binary records of another kind look like a new id each.
+
+        The likeliest ids go first: registries count up from small numbers, and a real schema has many
+        records. One likely miss per batch is allowed beyond the ration, so that noise does not shut them out.
+        """
+        now = self._clock()
+        self._allowance = min(
+            MISSES_AT_ONCE, max(self._allowance, 0) + (now - self._allowed_at) * MISSES_PER_SECOND
+        )
+        self._allowed_at = now
+        due = [key for key in new if len(key) == _ID_BYTES[key[:1]] and self._unknown.get(key, now) <= now]
+        likely = {key for key in due if counts[key] > 1 or key.startswith(b"\0\0")}
+        for key in sorted(due, key=lambda key: (key not in likely, -counts[key], key)):
+            if self._allowance < (0 if key in likely else 1):
+                break
+            identity = UUID(bytes=key[1:]) if key[0] else int.from_bytes(key[1:])
+            if schema := self._client.schema(identity):
+                self._readers[key] = self._reader(schema, f"schema {identity} on the topic {topic}")
+                continue
+            self._allowance -= 1
+            if len(self._unknown) >= _MAX_REMEMBERED:
+                self._unknown.clear()
+            self._unknown[key] = now + ASK_AGAIN_AFTER
+
+    def _reader(self, schema: Schema, name: str) -> Read:
+        try:
+            return self._formats[schema.kind](schema)
+        except Exception as error:
+            log.warning("%s cannot be used, so its records are rejected: %.200r", name, error)
+            return _refuse
+
+
+def _refuse(payload: bytes) -> Any:
+    raise ValueError("unusable schema")
+
+
+def _with_header(value: bytes | None, headers: Headers) -> bytes | None:
+    """The header holds what would otherwise stand before the payload."""
+    frame = dict(headers).get(_HEADER)
+    return frame + value if frame and value is not None else value
