@@ -1,15 +1,47 @@
 """How a series is watched: decay detection, data health and the gate."""
 
+from functools import cached_property
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from streamwatch.settings.base import Duration, Section, Share
 from streamwatch.times import HOUR
 
 
+class Levels(Section):
+    ue: float | None = Field(None, description="For the upper envelope.")
+    floor: float | None = Field(None, description="For the floor.")
+    mean: float | None = Field(None, description="For the mean lift.")
+    auuc: float | None = Field(None, description="For AUUC.")
+    qini: float | None = Field(None, description="For Qini.")
+
+    @cached_property
+    def given(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
 class DecaySettings(Section):
-    rule: Literal["cusum", "threshold", "drops"] = Field("cusum", description="How decay is detected.")
+    rule: Literal["cusum", "threshold", "drops"] = Field(
+        "cusum",
+        description="How decay is detected: by accumulated evidence, by fixed `thresholds`, or by three "
+        "evaluations in a row more than 10% under the baseline.",
+    )
+    false_alarm_every: int = Field(
+        10_000, ge=100, description="Evaluations per false alarm of a series; 10,000 are 35 days at 5m."
+    )
+    baseline: Levels = Field(Levels(), description="Known values, watched at once; learnt where unset.")
+    margins: Levels = Field(
+        Levels(), description="Falls that do not matter, in score units; from the baseline's spread if unset."
+    )
+    thresholds: Levels = Field(Levels(), description="For `rule: threshold`: a value under these fires.")
+
+    @field_validator("margins")
+    @classmethod
+    def _not_negative(cls, margins: Levels) -> Levels:
+        if any(margin < 0 for margin in margins.given.values()):
+            raise ValueError("expected margins of 0 or more")
+        return margins
 
 
 class HealthSettings(Section):

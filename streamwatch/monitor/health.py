@@ -1,0 +1,199 @@
+"""The health of one series' data: rejected records, halves without a partner, and the split between arms."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct, field
+from scipy.special import betainc
+
+from streamwatch.events.reasons import HARMLESS, explain
+from streamwatch.monitor.cusum import Alarm, Look
+from streamwatch.monitor.detector import evidence_limit
+from streamwatch.monitor.ledger import Buckets, added, unit_design
+from streamwatch.monitor.spread import Spread
+from streamwatch.monitor.wording import Notice
+from streamwatch.results import AlertName, Figures
+from streamwatch.settings.experiment import Rules
+from streamwatch.summary import Summary, Uplift
+from streamwatch.summary.uplift import UnitSums
+from streamwatch.times import DAY, Millis
+
+HANDFUL = 20  # fewer faulty records raise no alert, whatever their share
+_BURSTS = 0.2  # of its limit: how much a share of faults is taken to vary between intervals, beyond chance
+_SPLIT_TOLERANCE = 0.01  # of the smaller arm
+_LEAST_TOLERANCE = 0.001
+_SPLIT_P = 0.001  # for one look
+
+
+def faulty(rejected: Mapping[str, int]) -> dict[str, int]:
+    return {reason: count for reason, count in rejected.items() if reason not in HARMLESS}
+
+
+class FaultRate(Struct, array_like=True):
+    alarm: Alarm = field(default_factory=Alarm)
+    faults: int = 0  # in the run that the evidence comes from
+    records: int = 0
+
+    def update(self, faults: int, records: int, allowed: float, start: Millis, rules: Rules) -> None:
+        if allowed == 1:
+            self.alarm = Alarm()
+        elif records and (faults or self.alarm.firing or self.alarm.suspicion):
+            if not self.alarm.suspicion:
+                self.faults = self.records = 0
+            self.faults += faults
+            self.records += records
+            look = Look(1 - faults / records, 1 - allowed, 1.0, 1 / records + _BURSTS**2 * allowed, True)
+            self.alarm.update(look, start, evidence_limit(rules), may_fire=self.faults >= HANDFUL)
+
+
+class Split(Struct, array_like=True):
+    """The treated share against the plan, or else against that of the series' first day."""
+
+    few: Alarm = field(default_factory=Alarm)
+    many: Alarm = field(default_factory=Alarm)
+    learnt: Spread = Spread()
+    span: Millis = 0
+    plan: float | None = None
+    former: float | None = None  # the plan before, which events from before the change still follow
+    former_for: Millis = 0
+    n: int = 0
+    buckets: Buckets | None = None
+
+    @property
+    def firing(self) -> bool:
+        return self.few.firing or self.many.firing
+
+    @property
+    def expected(self) -> float | None:
+        if self.plan is not None:
+            return self.plan
+        return self.learnt.mean if self.learnt.progress() == 1 else None
+
+    def replanned(self, plan: float | None, patience: Millis) -> "Split":
+        former = self.learnt.mean if self.plan is None and self.learnt.n else self.plan
+        return Split(plan=plan, former=None if self.firing or plan is None else former, former_for=patience)
+
+    def update(self, uplift: Uplift, start: Millis, span: Millis, rules: Rules) -> None:
+        if self.plan is None and uplift.weighted:
+            return  # propensities say that the split varies by design
+        share, buckets = uplift.treated / uplift.n, _treated_buckets(uplift)
+        self.n, self.buckets = self.n + uplift.n, added(self.buckets, buckets)
+        if (expected := self.expected) is not None:
+            self._judge(share, uplift.n, expected, buckets, start, rules)
+            self.former_for -= span
+            if self.former_for <= 0:
+                self.former = None
+        learning = self.plan is None and (self.span < DAY or self.expected is None)
+        if learning and not self.firing:
+            effect = unit_design(buckets, share * (1 - share), uplift.n).effect
+            self.learnt = self.learnt.plus(uplift.n, share, effect * share * (1 - share) / uplift.n)
+            self.span += span
+
+    def _judge(
+        self, share: float, n: int, expected: float, buckets: Buckets | None, start: Millis, rules: Rules
+    ) -> None:
+        per_event = max(expected * (1 - expected), _LEAST_TOLERANCE)
+        between, doubt = self.learnt.beyond_sampling() if self.plan is None else (0.0, 0.0)
+        tolerance = max(_tolerance(expected), doubt)
+        if self.buckets:
+            # Units that keep coming back keep their arms, so their chance imbalance never averages out.
+            tolerance += 3 * math.sqrt(
+                unit_design(self.buckets, per_event, self.n).effect * per_event / self.n
+            )
+        variance = unit_design(buckets, per_event, n).effect / n + between / per_event
+        low, high = sorted((expected, expected if self.former is None else self.former))
+        limit = evidence_limit(rules) + math.log(2)  # two sides
+        self.few.update(Look(share, max(low - tolerance, 0.0), low, variance, True), start, limit)
+        self.many.update(
+            Look(1 - share, max(1 - high - tolerance, 0.0), 1 - high, variance, True), start, limit
+        )
+
+
+class Health(Struct, array_like=True):
+    rejects: FaultRate = field(default_factory=FaultRate)
+    matches: FaultRate = field(default_factory=FaultRate)
+    split: Split = field(default_factory=Split)
+
+    def update(self, interval: Summary, start: Millis, span: Millis, rules: Rules) -> None:
+        if interval.tallies or self.rejects.alarm.suspicion or self.matches.alarm.suspicion or self.firing():
+            tallies, health = interval.tallies, rules.health
+            alone = tallies.get("unmatched_a", 0) + tallies.get("unmatched_b", 0)
+            rejected = sum(faulty(interval.rejected).values())
+            self.rejects.update(
+                rejected, rejected + interval.n + alone, health.max_reject_share, start, rules
+            )
+            ids = tallies.get("matched", 0) + alone or interval.n
+            self.matches.update(alone, ids, 1 - health.min_match_rate, start, rules)
+        if interval.uplift:
+            self.split.update(interval.uplift, start, span, rules)
+
+    def firing(self) -> dict[AlertName, Millis]:
+        """With their onsets."""
+        alarms: tuple[tuple[AlertName, Alarm], ...] = (
+            ("HighRejectRate", self.rejects.alarm),
+            ("LowMatchRate", self.matches.alarm),
+            ("SampleRatioMismatch", self.split.few),
+            ("SampleRatioMismatch", self.split.many),
+        )
+        return {name: alarm.onset for name, alarm in alarms if alarm.firing}
+
+    def notice(self, name: AlertName, interval: Summary, window: Figures, rules: Rules) -> Notice:
+        if name == "HighRejectRate":
+            return Notice(
+                _rejected(self.rejects.faults, self.rejects.records, rules),
+                " ".join(["In the last window:", *explain(faulty(window.rejected))]),
+            )
+        if name == "LowMatchRate":
+            return Notice(
+                _unmatched(1 - self.matches.faults / self.matches.records, rules),
+                f"In the last window {window.unmatched_a:,} scores of A and {window.unmatched_b:,} of B found "
+                "no partner. If one arm fails on the hard requests, the pairs that are left flatter it.",
+            )
+        seen, plan = interval.uplift, self.split.plan
+        return Notice(
+            _mismatched(seen.treated if seen else 0, seen.n if seen else 0, self.split.expected or 0.0, plan),
+            "Assignment or logging loses events of one arm, which biases AUUC and Qini. "
+            "If the split was changed on purpose, set `treated_share` to the new one.",
+        )
+
+
+def faults_at_one_look(figures: Figures, rules: Rules) -> Iterator[str]:
+    """What is wrong with data that is looked at once."""
+    alone = figures.unmatched_a + figures.unmatched_b
+    rejected = sum(faulty(figures.rejected).values())
+    records = rejected + figures.n + alone
+    if rejected > rules.health.max_reject_share * records:
+        yield _rejected(rejected, records, rules)
+    if figures.match_rate is not None and figures.match_rate < rules.health.min_match_rate:
+        yield _unmatched(figures.match_rate, rules)
+    if (plan := rules.treated_share) is not None and (n := figures.treated + figures.control):
+        for count, share in ((figures.treated, plan), (figures.control, 1 - plan)):
+            most = share + _tolerance(plan)
+            if count and most < 1 and betainc(count, n - count + 1, most) < _SPLIT_P / 2:
+                yield _mismatched(figures.treated, n, plan, plan)
+
+
+def _tolerance(share: float) -> float:
+    return max(_SPLIT_TOLERANCE * min(share, 1 - share), _LEAST_TOLERANCE)
+
+
+def _rejected(faults: int, records: int, rules: Rules) -> str:
+    limit = rules.health.max_reject_share
+    return f"{faults:,} of {records:,} records were rejected, and the limit is {limit * 100:g}%."
+
+
+def _unmatched(rate: float, rules: Rules) -> str:
+    return f"Only {rate:.1%} of ids were paired, and the limit is {rules.health.min_match_rate * 100:g}%."
+
+
+def _mismatched(treated: int, n: int, expected: float, plan: float | None) -> str:
+    source = "the baseline's" if plan is None else "the planned"
+    return f"{treated:,} of {n:,} uplift events were treated, against {source} {expected:.1%}."
+
+
+def _treated_buckets(uplift: Uplift) -> Buckets | None:
+    if uplift.units is None:
+        return None
+    sums = UnitSums.of(uplift.units.sums)
+    sizes, (control, treated) = sums.n.sum(axis=1), sums.w.sum(axis=2)
+    return sizes * treated / (control + treated).clip(1e-300), sizes

@@ -1,0 +1,76 @@
+"""The alerts of a series that are open, and the retraining trigger of the incident that they make up."""
+
+import hashlib
+import json
+
+from msgspec import Struct
+
+from streamwatch.monitor.wording import Notice
+from streamwatch.results import Alert, AlertName, Trigger
+from streamwatch.series import SeriesKey
+from streamwatch.times import Millis, to_datetime
+
+
+class Incident(Struct, array_like=True):
+    """From when the first decay alert fires until none is left."""
+
+    started: Millis
+    onset: Millis
+    triggered: bool = False
+
+
+class Incidents(Struct, array_like=True):
+    open: dict[AlertName, Alert] = {}
+    current: Incident | None = None
+    triggered_at: Millis | None = None
+
+    def fire(self, key: SeriesKey, name: AlertName, time: Millis, onset: Millis, notice: Notice) -> Alert:
+        self.open[name] = Alert(
+            **key._asdict(),
+            **notice._asdict(),
+            alert=name,
+            state="firing",
+            id=_identity(key, name, time),
+            time=to_datetime(time),
+            started=to_datetime(time),
+            onset=to_datetime(onset),
+        )
+        if is_decay(name):
+            self.current = self.current or Incident(time, onset)
+            self.current.onset = min(self.current.onset, onset)
+        return self.open[name]
+
+    def resolve(self, name: AlertName, time: Millis, notice: Notice) -> Alert:
+        alert = self.open.pop(name)
+        if not any(map(is_decay, self.open)):
+            self.current = None
+        when = max(to_datetime(time), alert.started)
+        return alert.model_copy(update={**notice._asdict(), "state": "resolved", "time": when})
+
+    def trigger(self, key: SeriesKey, time: Millis, cooldown: Millis) -> Trigger | None:
+        """The open incident's trigger, if it has had none and the last one is long enough ago."""
+        incident = self.current
+        if incident is None or incident.triggered:
+            return None
+        if self.triggered_at is not None and time - self.triggered_at < cooldown:
+            return None
+        incident.triggered, self.triggered_at = True, time
+        alerts = [alert for name, alert in self.open.items() if is_decay(name)]
+        return Trigger(
+            **key._asdict(),
+            time=to_datetime(time),
+            id=_identity(key, "retrain", incident.started),
+            alerts=[alert.alert for alert in alerts],
+            alert_ids=[alert.id for alert in alerts],
+            summary=" ".join(alert.summary for alert in alerts),
+            data_from=to_datetime(incident.onset),
+            data_to=to_datetime(time),
+        )
+
+
+def is_decay(name: AlertName) -> bool:
+    return name.endswith("Decay")
+
+
+def _identity(key: SeriesKey, name: str, started: Millis) -> str:
+    return hashlib.sha256(json.dumps([*key, name, started]).encode()).hexdigest()[:32]

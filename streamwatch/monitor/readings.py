@@ -1,0 +1,79 @@
+"""What the detector and the gate take from one interval's summary."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from streamwatch.results import Statistic
+from streamwatch.stats.auuc import areas
+from streamwatch.stats.mean import mean_lift
+from streamwatch.stats.variance import Measured
+from streamwatch.summary import Differences, Summary, Uplift, decode, encode
+from streamwatch.times import Millis
+
+Kind: TypeAlias = Literal["pairs", "counts", "uplift"]
+
+# The tails of click rates move with the impressions per event, so only their mean can decay.
+WATCHED: dict[Kind, tuple[Statistic, ...]] = {
+    "pairs": ("ue", "floor", "mean"),
+    "counts": ("mean",),
+    "uplift": ("auuc", "qini"),
+}
+TAILS: tuple[Statistic, ...] = ("ue", "floor")
+
+_LARGEST = 1e100  # the sums of squares of larger values could overflow
+_CURVE_EVENTS = 100  # a gain curve of fewer is too biased to be averaged with others
+_CURVE_ARM = 10
+_MOST_POOLED = 1000
+
+
+class Reading(NamedTuple):
+    kind: Kind
+    n: int
+    start: Millis
+    span: Millis  # the time that it stands for
+    measured: dict[Statistic, Measured]  # all that are watched but the tails, which depend on a threshold
+    differences: Differences | None = None
+    uplift: Uplift | None = None
+
+
+class Reader(Struct, array_like=True):
+    """Thin intervals of uplift events are pooled until they give a curve."""
+
+    pooled: bytes = b""
+    pooled_from: Millis = 0
+    pooled_span: Millis = 0
+
+    def read(self, interval: Summary, start: Millis, span: Millis, higher_is_better: bool) -> list[Reading]:
+        readings = []
+        differences = interval.differences(higher_is_better)
+        if differences and max(map(abs, differences.observed_range)) < _LARGEST:
+            kind: Kind = "counts" if interval.counted else "pairs"
+            mean = mean_lift(differences)
+            readings.append(Reading(kind, differences.n, start, span, {"mean": mean}, differences))
+        if interval.uplift and (reading := self._of_uplift(interval.uplift, start, span)):
+            readings.append(reading)
+        return readings
+
+    def _of_uplift(self, uplift: Uplift, start: Millis, span: Millis) -> Reading | None:
+        if max(-uplift.outcome.low, uplift.outcome.high) >= _LARGEST:
+            return None
+        if self.pooled and (earlier := decode(self.pooled).uplift):
+            uplift = Uplift.merge([earlier, uplift], exact=False)
+            start, span = self.pooled_from, span + self.pooled_span
+        thin = uplift.n < _CURVE_EVENTS or min(uplift.treated, uplift.control) < _CURVE_ARM
+        if thin and uplift.n < _MOST_POOLED:
+            self.pooled = encode(Summary(uplift.n, uplift=uplift))[0]
+            self.pooled_from, self.pooled_span = start, span
+            return None
+        self.pooled = b""
+        area = areas(uplift)
+        if area is None or any(each.variance is None or not math.isfinite(each.value) for each in area):
+            return None
+        return Reading("uplift", uplift.n, start, span, {"auuc": area.auuc, "qini": area.qini}, uplift=uplift)
+
+
+def level_of(tail: Statistic, alpha: float) -> float:
+    """The share of d that lies at or above the UE or the floor."""
+    return alpha if tail == "ue" else 1 - alpha

@@ -1,0 +1,251 @@
+"""The monitor of one series: summaries in, evaluations and messages out. It knows only event time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import get_args
+
+from streamwatch.errors import InputError
+from streamwatch.monitor.decay import Decay
+from streamwatch.monitor.detector import Detector
+from streamwatch.monitor.explain import View, fall_notice, recovery_notice
+from streamwatch.monitor.gate import Finding, decide
+from streamwatch.monitor.health import Split, faulty
+from streamwatch.monitor.readings import Reader, Reading
+from streamwatch.monitor.spread import WARM_UP_EVENTS, WARM_UP_INTERVALS
+from streamwatch.monitor.state import State, Terms
+from streamwatch.monitor.wording import Notice
+from streamwatch.results import Alert, AlertName, Baseline, Evaluation, Figures, Gate, HealthAlert, Message
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.stats.figures import figures
+from streamwatch.summary import Summary
+from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
+
+_HEALTH: tuple[AlertName, ...] = get_args(HealthAlert)
+_FAILING: tuple[AlertName, ...] = ("FloorDecay", "MeanDecay", "AUUCDecay")
+
+
+class Monitor:
+    """The same calls give the same results, however often the state is saved and loaded between them."""
+
+    def __init__(self, key: SeriesKey, settings: Settings, state: bytes | None = None) -> None:
+        self.key = key
+        self._rules = settings.rules(key)
+        self._every, self._window = settings.evaluate_every, settings.window
+        self._stale_after = max(self._rules.health.stale_after or self._window, self._every)
+        self._terms = Terms.of(self._rules)
+        self._state = State(self._terms) if state is None else State.decode(state)
+
+    def encode(self) -> bytes:
+        return self._state.encode()
+
+    @property
+    def firing(self) -> list[Alert]:
+        return list(self._state.incidents.open.values())
+
+    @property
+    def baseline(self) -> Baseline:
+        return self._decay_now().baseline(self._rules)
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether a later version can be compared with this one."""
+        return any(detector.lines(self._rules) for detector in self._decay_now().own.values())
+
+    @property
+    def idle_at(self) -> Millis | None:
+        """The event time from which `idle` has something to say."""
+        state = self._state
+        if state.last_data is None or state.superseded != ("StaleInput" in state.incidents.open):
+            return None
+        return state.last_data + self._stale_after
+
+    def step(
+        self, end: Millis, interval: Summary, window: Summary, problems: Sequence[str] = ()
+    ) -> tuple[Evaluation, list[Message]]:
+        """Evaluate a closed interval. `problems` are sentences on what is wrong with the whole stream."""
+        found = figures(window, self._rules)
+        readings, messages = self.watch(end, interval, lambda: found, problems)
+        for reading in readings:
+            self._state.gate.add(reading, self._rules)
+        evaluation = Evaluation(
+            **self.key._asdict(),
+            **vars(found),
+            time=to_datetime(end),
+            baseline=self.baseline,
+            alerts=list(self._state.incidents.open),
+            gate=self._gate(found, problems),
+        )
+        return evaluation, messages
+
+    def watch(
+        self, end: Millis, interval: Summary, window: Callable[[], Figures], problems: Sequence[str] = ()
+    ) -> tuple[list[Reading], list[Message]]:
+        """The part of `step` that decides on alerts. It asks for the window's figures only when needed."""
+        state, rules, start = self._state, self._rules, end - self._every
+        messages = self._follow_settings(end)
+        # Sparse traffic stands for the pauses in it, but an outage shows nothing of the daily cycle.
+        span = self._every if state.last_data is None else min(end - state.last_data, self._window)
+        messages += self._note_data(end, interval)
+        readings = state.reader.read(interval, start, span, rules.higher_is_better)
+        state.health.update(interval, start, span, rules)
+        state.decay.update(readings, window, rules)
+        messages += self._health_changes(end, interval, window)
+        messages += self._decay_changes(end, interval, window)
+        state.decay.learn(readings, rules)
+        if state.incidents.current and not self._troubles(problems):
+            trigger = state.incidents.trigger(self.key, end, rules.retrain.cooldown)
+            messages += [trigger] if trigger else []
+        return readings, messages
+
+    def idle(self, now: Millis) -> list[Message]:
+        """Event time has reached `now` without more data for this series."""
+        state, due = self._state, self.idle_at
+        if due is None or now < due:
+            return []
+        if state.superseded:
+            return self._end(now, "A later version has taken over, so no data is expected.", ["StaleInput"])
+        since = due - self._stale_after
+        notice = Notice(
+            f"No data has come since {rfc3339(since)}.",
+            f"The series has been silent for {format_duration(self._stale_after)} of event time. "
+            "Its gate is inconclusive, and alerts that were open stay open.",
+        )
+        return [state.incidents.fire(self.key, "StaleInput", due, since, notice)]
+
+    def supersede(self) -> None:
+        """A later version has taken over, so silence is expected."""
+        self._state.superseded = True
+
+    def close(self, now: Millis) -> list[Message]:
+        why = "The series was forgotten. Nothing shows that it recovered."
+        return self._end(now, why, list(self._state.incidents.open))
+
+    def inherit(self, previous: "Monitor") -> None:
+        """Hold this new version against the baseline of an earlier one."""
+        self._state.decay.inherit(previous._decay_now(), previous.key.version)
+
+    def reset_baseline(self, now: Millis) -> list[Message]:
+        """Take what comes next as normal."""
+        state = self._state
+        state.decay, ended = Decay(), self._falls()
+        if state.health.split.plan is None:
+            state.health.split = Split()
+            ended.append("SampleRatioMismatch")
+        return self._end(now, "The baseline was reset. Nothing shows that the series recovered.", ended)
+
+    def adopt_baseline(self, intervals: Iterable[Summary]) -> None:
+        """Pin the baseline of these intervals, given in order. Open alerts go on until they recover to it."""
+        decay, reader, rules = Decay(adopted=True), Reader(), self._rules
+        for interval in intervals:
+            for reading in reader.read(interval, 0, self._every, rules.higher_is_better):
+                detector = decay.own.setdefault(reading.kind, Detector(reading.kind))
+                detector.norm = detector.norm.plus(reading, rules.alpha)
+        if not any(detector.lines(rules) for detector in decay.own.values()):
+            raise InputError(
+                f"a baseline for {self.key} needs at least {WARM_UP_INTERVALS} intervals with events, "
+                f"and {WARM_UP_EVENTS} events in all"
+            )
+        decay.take_over(self._decay_now(), rules)
+        if self._turned():
+            self._state.gate.turn()
+        self._state.decay, self._state.terms = decay, self._terms
+
+    def _turned(self) -> bool:
+        return self._state.terms.higher_is_better != self._terms.higher_is_better
+
+    def _decay_now(self) -> Decay:
+        """Baselines that were learnt in the other direction no longer count, even before the next step."""
+        return self._state.decay.without_differences() if self._turned() else self._state.decay
+
+    def _follow_settings(self, now: Millis) -> list[Message]:
+        state, rules = self._state, self._rules
+        messages: list[Message] = []
+        if state.health.split.plan != rules.treated_share:
+            state.health.split = state.health.split.replanned(
+                rules.treated_share, rules.attribution + self._window
+            )
+            messages += self._end(now, "The planned split was changed.", ["SampleRatioMismatch"])
+        if state.terms != self._terms:
+            if self._turned():
+                state.decay = self._decay_now()
+                state.gate.turn()
+            if state.terms.rule != self._terms.rule:
+                state.decay.stand_down()
+            state.decay.reconsider(rules)
+            state.terms, fallen = self._terms, state.decay.fallen()
+            why = "The settings that raised this alert were changed. Nothing shows that the series recovered."
+            messages += self._end(now, why, [name for name in self._falls() if name not in fallen])
+        return messages
+
+    def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
+        state = self._state
+        alive = interval.n or interval.uplift or interval.match_rate is not None or faulty(interval.rejected)
+        if state.last_data is None:
+            state.last_data = end
+            return []
+        if not alive:
+            return self.idle(end)
+        start = end - self._every
+        messages = self.idle(start)
+        if start - state.last_data >= self._stale_after:
+            state.superseded = False  # back after a silence, as in a rollback
+        state.last_data = end
+        return messages + self._end(end, "Data is coming again.", ["StaleInput"])
+
+    def _health_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
+        health, incidents = self._state.health, self._state.incidents
+        firing = health.firing()
+        over = [name for name in incidents.open if name in _HEALTH and name not in (*firing, "StaleInput")]
+        return self._end(end, "The data is back within its limit.", over) + [
+            incidents.fire(self.key, name, end, onset, health.notice(name, interval, window(), self._rules))
+            for name, onset in firing.items()
+            if name not in incidents.open
+        ]
+
+    def _decay_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
+        decay, incidents, rules = self._state.decay, self._state.incidents, self._rules
+        fallen = decay.fallen()
+        messages: list[Message] = []
+
+        def view(name: str, since: Millis) -> View:
+            """A window that is mostly from before a change would hide it."""
+            if rules.decay.rule == "cusum" and 2 * (end - since) < self._window:
+                latest = figures(interval, rules)
+                if getattr(latest, name):
+                    return View(latest, self._every)
+            return View(window(), self._window)
+
+        for alert, (name, onset) in fallen.items():
+            if alert not in incidents.open:
+                fall = decay.fall(alert, name, onset, rules)
+                notice = fall_notice(self.key, fall, view(name, onset), rules.higher_is_better)
+                messages.append(incidents.fire(self.key, alert, end, onset, notice))
+        for alert in self._falls():  # after those that fire, so that an incident which goes on stays one
+            if alert not in fallen:
+                fired = incidents.open[alert]
+                name = fired.statistic or "mean"
+                notice = recovery_notice(name, fired.baseline, view(name, end))
+                messages.append(incidents.resolve(alert, end, notice))
+        return messages
+
+    def _falls(self) -> list[AlertName]:
+        return [name for name in self._state.incidents.open if name not in _HEALTH]
+
+    def _troubles(self, problems: Sequence[str]) -> list[str]:
+        return [*problems, *(alert.summary for alert in self.firing if alert.alert in _HEALTH)]
+
+    def _gate(self, window: Figures, problems: Sequence[str]) -> Gate:
+        if troubles := self._troubles(problems):
+            return Gate(verdict="inconclusive", reason=" ".join(["The data is unhealthy.", *troubles]))
+        findings = [
+            Finding(
+                "fail" if alert.alert in _FAILING else "inconclusive",
+                f"{alert.alert} is firing. {alert.summary}",
+            )
+            for alert in self.firing
+        ]
+        return decide(findings + self._state.gate.findings(window, self._rules))
+
+    def _end(self, now: Millis, why: str, names: Iterable[AlertName]) -> list[Message]:
+        incidents = self._state.incidents
+        return [incidents.resolve(name, now, Notice(why)) for name in names if name in incidents.open]

@@ -1,0 +1,71 @@
+"""All that a monitor remembers, and that as bytes: a version byte and MessagePack."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import DecodeError, Struct, field, msgpack
+
+from streamwatch.errors import StreamwatchError
+from streamwatch.monitor.decay import Decay
+from streamwatch.monitor.gate import Gatekeeper
+from streamwatch.monitor.health import Health
+from streamwatch.monitor.incidents import Incidents
+from streamwatch.monitor.readings import Reader
+from streamwatch.results import Alert
+from streamwatch.settings.experiment import Rules
+from streamwatch.times import Millis
+
+VERSION = 1
+
+
+class Terms(Struct, frozen=True, array_like=True):
+    """The settings that give the state its meaning."""
+
+    higher_is_better: bool
+    rule: str
+    alpha: float
+    levels: tuple[dict[str, float], ...]
+
+    @classmethod
+    def of(cls, rules: Rules) -> "Terms":
+        decay = rules.decay
+        levels = (decay.baseline.given, decay.margins.given, decay.thresholds.given)
+        return cls(rules.higher_is_better, decay.rule, rules.alpha, levels)
+
+
+class State(Struct, array_like=True):
+    terms: Terms
+    last_data: Millis | None = None  # the end of the last interval that had any
+    superseded: bool = False
+    reader: Reader = field(default_factory=Reader)
+    decay: Decay = field(default_factory=Decay)
+    health: Health = field(default_factory=Health)
+    gate: Gatekeeper = field(default_factory=Gatekeeper)
+    incidents: Incidents = field(default_factory=Incidents)
+
+    def encode(self) -> bytes:
+        return bytes([VERSION]) + _ENCODER.encode(self)
+
+    @staticmethod
+    def decode(saved: bytes) -> "State":
+        if saved[:1] != bytes([VERSION]):
+            raise StreamwatchError(
+                f"a stored monitor is not in format {VERSION}, which this streamwatch reads; "
+                "run the version that wrote it, or start with a new store"
+            )
+        try:
+            return _DECODER.decode(saved[1:])
+        except DecodeError as error:
+            raise StreamwatchError("a stored monitor is damaged; restore the store from a backup") from error
+
+
+def _pack(value: Any) -> bytes | str:
+    return value.model_dump_json() if isinstance(value, Alert) else np.asarray(value, "<f8").tobytes()
+
+
+def _unpack(kind: type, packed: Any) -> Any:
+    return Alert.model_validate_json(packed) if kind is Alert else np.frombuffer(packed, "<f8")
+
+
+_ENCODER = msgpack.Encoder(enc_hook=_pack)
+_DECODER = msgpack.Decoder(State, dec_hook=_unpack)
