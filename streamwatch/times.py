@@ -43,6 +43,15 @@ def to_millis(moment: datetime) -> Millis:
     return (aware - _EPOCH) // timedelta(milliseconds=1)
 
 
+def wall_clock() -> Millis:
+    return to_millis(datetime.now(UTC))
+
+
+def parse_instant(text: str) -> Millis:
+    """Read `now`, or a date or time in ISO 8601."""
+    return wall_clock() if text == "now" else to_millis(datetime.fromisoformat(text))
+
+
 def rfc3339(instant: Millis) -> str:
     precision = "milliseconds" if instant % SECOND else "seconds"
     return to_datetime(instant).isoformat(timespec=precision).replace("+00:00", "Z")

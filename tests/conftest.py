@@ -1,8 +1,12 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from services import kafka as kafka_service
+from services import postgres as postgres_service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -21,3 +25,38 @@ def public_data():
 @pytest.fixture(scope="session")
 def expected(public_data):
     return json.loads((public_data / "expected.json").read_text())
+
+
+def require(present, what):
+    """Skip a test for lack of a program, except in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def apache_kafka(tmp_path_factory):
+    require(kafka_service.available(), "Java and Maven, for Apache Kafka")
+    with kafka_service.Kafka(tmp_path_factory.mktemp("kafka")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka(request):
+    """Apache Kafka, or librdkafka's mock cluster where that cannot run."""
+    if kafka_service.available() or os.environ.get("CI"):
+        yield request.getfixturevalue("apache_kafka")
+    else:
+        with kafka_service.MockKafka() as mock:
+            yield mock
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require(postgres_service.programs(), "PostgreSQL")
+    with postgres_service.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["kafka-python", "librdkafka"])
+def client(request):
+    return request.param

@@ -1,1 +1,46 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import logging
+import signal
+import sys
+
+import typer
+
+from streamwatch.cli import audit, baseline, check, dead_letters, demo, gate, replay, run, simulate
+from streamwatch.errors import StreamwatchError
+
+app = typer.Typer(
+    help="Watches live A/B experiments, and alerts when B's advantage over A decays.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    run.run,
+    demo.demo,
+    replay.replay,
+    check.check,
+    gate.gate,
+    simulate.simulate,
+    baseline.baseline,
+    baseline.forget,
+    dead_letters.dead_letters,
+):
+    app.command()(command)
+app.add_typer(audit.app, name="audit")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("streamwatch").setLevel(logging.INFO)
+    # The clients log each retry; streamwatch says once what it is waiting for.
+    logging.getLogger("kafka").setLevel(logging.WARNING)
+    logging.getLogger("kafka").addHandler(logging.NullHandler())
+    logging.getLogger("kafka").propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that temporary files are removed
+    try:
+        app()
+    except StreamwatchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,7 +1,7 @@
 """The series found in a stream, within the limits on their number."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import reduce
 from operator import xor
 
@@ -15,9 +15,9 @@ MAX_NAME_BYTES = 256
 
 
 class Catalog:
-    def __init__(self, limits: Limits, known: Iterable[SeriesKey] = ()) -> None:
+    def __init__(self, limits: Limits, known: Mapping[int, SeriesKey]) -> None:
         self._limits = limits
-        self._ids = {key: key.id for key in known}
+        self._ids = {key: series for series, key in known.items()}
         self._per_experiment = Counter(key.experiment for key in self._ids)
 
     def identify(self, fields: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, SeriesKey]]:

@@ -1,7 +1,7 @@
 """A table of records to events, and to the reasons why the others are none."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,14 +46,16 @@ class Parsed:
 
 
 class Parser:
-    def __init__(
-        self, settings: Settings, known: Collection[SeriesKey] = (), *, needs_time: bool = True
-    ) -> None:
+    def __init__(self, settings: Settings, *, needs_time: bool = True) -> None:
         self._settings = settings
         self._needs_time = needs_time
-        self._catalog = Catalog(settings.limits, known)
         self._plans: dict[str, list[Plan]] = {}
-        self.full: Collection[int] = ()  # Series that may add no more rows that wait for a join
+        self.learn({}, ())
+
+    def learn(self, known: Mapping[int, SeriesKey], full: Collection[int]) -> None:
+        """Take the series that exist, and those of them that may add no more rows that wait for a join."""
+        self._catalog = Catalog(self._settings.limits, known)
+        self._full = list(full)
 
     def parse(self, table: Table, into: Parsed, now: Millis | None = None) -> None:
         """With `now`, events ahead of the clock are set aside."""
@@ -115,9 +117,9 @@ class Parser:
             written = pl.when(pl.col(RECORD_TIME) > _EARLIEST_CLOCK).then(RECORD_TIME)
             latest = pl.min_horizontal(written, now) + self._settings.limits.clock_skew
             yield "future_timestamp", fields.select(pl.col("time") > latest).to_series()
-        if self.full:
+        if self._full:
             waits = rows.kinds["halves"] | rows.kinds["exposures"]
-            yield "limit_pending", waits & fields["series"].is_in(list(self.full))
+            yield "limit_pending", waits & fields["series"].is_in(self._full)
 
     def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed) -> pl.DataFrame:
         """Count and keep the faulty rows, and return their tallies."""

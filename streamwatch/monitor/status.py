@@ -57,7 +57,14 @@ class Standing(Record):
             values = [*self.trend.get(name, ()), estimate.value if estimate else None][-TREND_LENGTH:]
             if any(value is not None for value in values):
                 trend[name] = values
-        return self.model_copy(update={"evaluation": evaluation, "evaluated_at": now, "trend": trend})
+        return self.model_copy(
+            update={
+                "evaluation": evaluation,
+                "evaluated_at": now,
+                "baseline": evaluation.baseline,
+                "trend": trend,
+            }
+        )
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,7 @@ class Snapshot:
 
     def result(self, key: SeriesKey, now: Millis) -> Status | None:
         view = self.view(key)
-        return view and self._status(view, now, self.obstacle(now))
+        return self._status(view, now, self.obstacle(now)) if view else None
 
     def view(self, key: SeriesKey) -> SeriesView | None:
         return self._by_key.get(key)

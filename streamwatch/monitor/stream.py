@@ -86,8 +86,8 @@ def _troubles(
         yield (
             "ConsumerLag",
             f"The topics have not been read to their end for over {format_duration(settings.limits.lag)}.",
-            f"Behind since {rfc3339(since)}: {named}. Kafka is unreachable, a backlog is being read, the replicas "
-            "are too few, or a daemon with another store is in the same consumer group.",
+            f"Behind since {rfc3339(since)}: {named}. Kafka is unreachable, a backlog is being read, "
+            "the replicas are too few, or a daemon with another store is in the same consumer group.",
         )
     records, faulty = (sum(sign.amount for sign in of(kind)) for kind in ("records", "nameless"))
     allowed = settings.defaults.health.max_reject_share * records

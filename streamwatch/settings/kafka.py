@@ -55,6 +55,11 @@ class ClusterSettings(Section):
     )
     tls: TlsSettings | None = None
     sasl: SaslSettings | None = None
+    api_version: str | None = Field(
+        None,
+        pattern=r"^\d+(\.\d+)+$",
+        description="Kafka version to assume, such as `2.3`; negotiated if unset.",
+    )
 
 
 class KafkaSettings(ClusterSettings):

@@ -11,8 +11,8 @@ from streamwatch.settings.base import Duration, Section
 from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.settings.mapping import Mapping, NumberField, TextField
-from streamwatch.settings.receivers import ReceiverSettings
-from streamwatch.times import DAY, HOUR, MINUTE, SECOND
+from streamwatch.settings.receivers import Receivers
+from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
 
 EVENT_FIELDS: tuple[str, ...] = (*get_args(TextField), "timestamp", *get_args(NumberField))
 MAX_WINDOW_INTERVALS = 2016
@@ -87,7 +87,7 @@ class Settings(Section):
     duplicates: DuplicateSettings = DuplicateSettings()
     defaults: Rules = Rules()
     experiments: dict[str, ExperimentRules] = {}
-    notify: list[ReceiverSettings] = []
+    notify: Receivers = []
     limits: Limits = Limits()
     retention: Retention = Retention()
 
@@ -137,6 +137,10 @@ class Settings(Section):
     def digest(self) -> str:
         """Identifies this configuration in the audit log. Secrets enter only as their masks."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @cached_property
+    def longest_attribution(self) -> Millis:
+        return max(rules.attribution for rules in (self.defaults, *self._rules.values()))
 
     def rules(self, series: SeriesKey) -> Rules:
         by_name = self._rules

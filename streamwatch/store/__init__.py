@@ -51,7 +51,7 @@ class Store(Database):
     def slices(self, key: SeriesKey, since: Millis, until: Millis, *, samples: bool = True) -> list[Slice]:
         """The summaries that start in a range, in order. Recent ones span an interval, old ones a window."""
         with self.transaction() as db:
-            stored = [part for part in parts.load(db, key.id, since, until, samples=samples) if part.body]
+            stored = parts.load(db, key.id, since, until, samples=samples)
         by_start = [list(group) for _, group in groupby(stored, lambda part: part.start)]
         return [
             Slice(same[0].start, max(p.start + p.span for p in same), parts.combined(same))

@@ -1,4 +1,4 @@
-"""Connections, transactions and the store's format. All that differs between SQLite and PostgreSQL is here."""
+"""Connections, transactions, the store's format, and all that differs between SQLite and PostgreSQL."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,10 @@ _RESTORE = "Restore it from a backup, or move it away to read the topics again."
 class DamagedStoreError(StreamwatchError):
     def __init__(self, cause: object) -> None:
         super().__init__(f"the store is damaged: {cause}. {_RESTORE}")
+
+
+class NoStoreError(InputError):
+    pass
 
 
 class Database:
@@ -96,7 +100,7 @@ class Database:
                 self._lock(db, wait=True)
             if not sql.inspect(db).has_table(schema.meta.name):
                 if not self._create:
-                    raise InputError(f"the store {self.name} is empty; has `streamwatch run` used it?")
+                    raise NoStoreError(f"the store {self.name} is empty; has `streamwatch run` used it?")
                 schema.metadata.create_all(db)
                 put(db, "format", str(schema.FORMAT))
             if (found := get(db, "format")) != str(schema.FORMAT):
@@ -108,8 +112,10 @@ class Database:
 
 
 def _sqlite(path: Path, create: bool) -> sql.Engine:
-    if not (path.parent.is_dir() if create else path.is_file()):
-        raise InputError(f"store: {path.parent.absolute() if create else path.absolute()} does not exist")
+    if not path.parent.is_dir():
+        raise InputError(f"store: the folder {path.parent.absolute()} does not exist")
+    if not (create or path.exists()):
+        raise NoStoreError(f"there is no store at {path.absolute()}; give the daemon's configuration with -c")
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
@@ -168,7 +174,8 @@ def keep_last(db: Connection, order: sql.Column[int], count: int, *where: sql.Co
 
 
 def get(db: Connection, name: str) -> str | None:
-    return db.scalar(sql.select(schema.meta.c.value).where(schema.meta.c.name == name))
+    value: str | None = db.scalar(sql.select(schema.meta.c.value).where(schema.meta.c.name == name))
+    return value
 
 
 def put(db: Connection, name: str, value: str) -> None:

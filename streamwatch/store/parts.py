@@ -18,23 +18,21 @@ class Part(NamedTuple):
     series: int
     start: Millis
     span: Millis
-    n: int = 0
-    waiting: int = 0  # Change in the number of rows that wait for a join
-    body: bytes | None = None
-    sample: bytes | None = None
+    n: int
+    body: bytes
+    sample: bytes | None
     closed: bool = False  # Evaluated, or counted as late
     id: int | None = None
 
     @classmethod
     def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "Part":
-        return cls(series, start, span, summary.n, 0, *summaries.encode(summary))
+        return cls(series, start, span, summary.n, *summaries.encode(summary))
 
 
 class OpenInterval(NamedTuple):
     series: int
     start: Millis
     n: int
-    waiting: int
     parts: int
 
 
@@ -45,7 +43,7 @@ _IS_OPEN, _IS_CLOSED = parts.c.closed == sql.false(), parts.c.closed == sql.true
 
 def combined(stored: Iterable[Part]) -> Summary:
     try:
-        decoded = [summaries.decode(part.body, part.sample) for part in stored if part.body]
+        decoded = [summaries.decode(part.body, part.sample) for part in stored]
     except (StreamwatchError, ValueError) as error:
         raise DamagedStoreError(error) from error
     return decoded[0] if len(decoded) == 1 else summaries.merge(decoded)
@@ -57,12 +55,12 @@ def append(db: Connection, new: Iterable[Part]) -> None:
 
 def open_intervals(db: Connection) -> list[OpenInterval]:
     key = parts.c.series, parts.c.start
-    totals = sql.func.sum(parts.c.n), sql.func.sum(parts.c.waiting), sql.func.count()
+    totals = sql.func.sum(parts.c.n), sql.func.count()
     query = sql.select(*key, *totals).where(_IS_OPEN).group_by(*key).order_by(*key)
     return [OpenInterval(*map(int, row)) for row in db.execute(query)]
 
 
-def _range(columns: Sequence[Any]) -> sql.Select[Any]:
+def _range(columns: Sequence[Any]) -> sql.Select[*tuple[Any, ...]]:
     return (
         sql.select(*columns)
         .where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == sql.bindparam("series"))
@@ -87,13 +85,16 @@ def close(db: Connection, stored: Iterable[Part]) -> None:
 
 
 def compact(db: Connection, stored: Sequence[Part], start: Millis, span: Millis, *, closed: bool) -> None:
-    """Replace parts, loaded with their samples, by one."""
-    series, waiting = stored[0].series, sum(part.waiting for part in stored)
-    has_body = any(part.body for part in stored)
-    merged = Part.of(series, start, span, combined(stored)) if has_body else Part(series, start, span)
-    delete_ids(db, parts, [part.id for part in stored if part.id is not None])
-    if has_body or waiting:
-        append(db, [merged._replace(waiting=waiting, closed=closed)])
+    """Replace parts by one."""
+    ids = [part.id for part in stored if part.id is not None]
+    whole = (
+        Part(*row)
+        for batch in batches(ids)
+        for row in db.execute(sql.select(*_ALL).where(parts.c.id.in_(batch)))
+    )
+    merged = Part.of(stored[0].series, start, span, combined(whole))
+    delete_ids(db, parts, ids)
+    append(db, [merged._replace(closed=closed)])
 
 
 def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sql
 import zstandard
@@ -24,6 +25,7 @@ class Chunk(NamedTuple):
     start: Millis  # Of the interval that its rows are in
     due: Millis  # The watermark at which they are joined, or, for outcomes, dropped
     height: int
+    census: bytes
     frame: bytes
 
     @classmethod
@@ -31,7 +33,10 @@ class Chunk(NamedTuple):
         packed = zstandard.ZstdCompressor(level=-5, write_checksum=True).compress(
             rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
         )
-        return cls(kind, start, due, rows.height, packed)
+        census = b""
+        if kind != "outcomes":
+            census = rows["series"].value_counts().cast(pl.Int64).to_numpy(order="c").astype("<i8").tobytes()
+        return cls(kind, start, due, rows.height, census, packed)
 
 
 class Listed(NamedTuple):
@@ -63,13 +68,13 @@ def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
         yield load(db, group)
 
 
-def groups(chunks: Sequence[Listed]) -> Iterator[list[Listed]]:
+def groups(chunks: Sequence[Listed], size: int = _PIECE_ROWS) -> Iterator[list[Listed]]:
     group: list[Listed] = []
     rows = 0
     for chunk in chunks:
         group.append(chunk)
         rows += chunk.height
-        if rows >= _PIECE_ROWS:
+        if rows >= size:
             yield group
             group, rows = [], 0
     if group:
@@ -91,6 +96,18 @@ def load(db: Connection, chunks: Sequence[Listed]) -> pl.DataFrame:
 
 def remove(db: Connection, chunks: Sequence[Listed]) -> None:
     delete_ids(db, pending, [chunk.id for chunk in chunks])
+
+
+def census(db: Connection) -> pl.DataFrame:
+    """The halves and exposures that wait: their number of `rows` per `series` and interval `start`."""
+    query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(["halves", "exposures"]))
+    chunks = db.execute(query).all()
+    series, rows = np.frombuffer(b"".join(chunk.census for chunk in chunks), "<i8").reshape(-1, 2).T
+    starts = np.array([chunk.start for chunk in chunks], np.int64).repeat(
+        [len(c.census) // 16 for c in chunks]
+    )
+    counted = pl.DataFrame({"series": series, "start": starts, "rows": rows})
+    return counted.group_by("series", "start").sum() if chunks else counted
 
 
 def total(db: Connection) -> int:

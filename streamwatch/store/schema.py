@@ -59,10 +59,9 @@ parts = Table(
     _number("span"),
     Column("closed", Boolean, nullable=False),
     _number("n"),
-    _number("waiting"),
-    Column("body", LargeBinary),
+    Column("body", LargeBinary, nullable=False),
     Column("sample", LargeBinary),
-    Index("sw_summaries_by_time", "closed", "series", "start", "span", "n", "waiting"),
+    Index("sw_summaries_by_time", "closed", "series", "start", "n"),
 )
 
 pending = Table(
@@ -73,6 +72,7 @@ pending = Table(
     _number("start"),
     _number("due"),
     _number("height"),
+    Column("census", LargeBinary, nullable=False),  # Rows per series
     Column("frame", LargeBinary, nullable=False),
     Index("sw_pending_by_time", "kind", "due", "start", "height"),
 )

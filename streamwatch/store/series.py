@@ -61,7 +61,7 @@ def state(db: Connection, id: int) -> tuple[Standing, bytes | None]:
 
 
 def save(db: Connection, entry: Entry, standing: Standing, monitor: bytes) -> None:
-    values = {name: getattr(entry, name) for name in Entry._fields[2:]} | {"revision": entry.revision + 1}
+    values = {name: getattr(entry, name) for name in Entry._fields[2:]}
     db.execute(
         _SAVE, {"series": entry.id, "standing": standing.model_dump_json(), "monitor": monitor, **values}
     )

@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamwatch.cli import options as o
+from streamwatch.errors import InputError
+from streamwatch.times import wall_clock
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from streamwatch.series import SeriesKey
+    from streamwatch.settings.root import Settings
+    from streamwatch.store import Store
+
+
+def baseline(
+    experiment: Annotated[str | None, typer.Argument(help="All by default.")] = None,
+    config: o.Config = None,
+    metric: o.Metric = None,
+    version: o.Version = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Learn it anew. This ends open decay alerts.")
+    ] = False,
+    history: Annotated[
+        list[str] | None, typer.Option("--from", metavar="FILE", help="Pin it from these events instead.")
+    ] = None,
+    spark: Annotated[bool, typer.Option("--spark", help="Read --from, as Parquet, on Spark.")] = False,
+    output: o.Format = "table",
+) -> None:
+    """Show what series are held against, or change it."""
+    from streamwatch.engine import operations
+    from streamwatch.store import Store
+
+    def is_asked(key: SeriesKey) -> bool:
+        return all(
+            wish in (None, name) for wish, name in zip((experiment, metric, version), key, strict=True)
+        )
+
+    settings = o.settings_from(config)
+    store = Store(settings.store.get_secret_value(), create=bool(history))
+    if history:
+        _adopt(store, settings, history, spark, is_asked)
+    elif reset:
+        if experiment is None:
+            raise InputError("--reset needs the name of an experiment")
+        operations.reset_baseline(
+            store, settings, o.named_series(store, experiment, metric, version), wall_clock()
+        )
+    elif experiment is not None and not any(map(is_asked, store.evaluated())):
+        o.named_series(store, experiment, metric, version)  # For its error, with similar names
+    _show(store, settings, is_asked, output)
+
+
+def _adopt(
+    store: Store, settings: Settings, paths: list[str], spark: bool, is_asked: Callable[[SeriesKey], bool]
+) -> None:
+    from streamwatch.cli.reading import intervals_of
+    from streamwatch.engine import operations
+
+    adopted = False
+    for key, intervals in intervals_of(paths, settings, spark=spark):
+        if is_asked(key):
+            operations.adopt_baseline(store, settings, key, intervals, wall_clock())
+            adopted = True
+    if not adopted:
+        raise InputError("the files hold no such series")
+
+
+def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool], output: str) -> None:
+    from streamwatch.cli import text
+    from streamwatch.engine.observer import Observer
+
+    views = Observer(store).snapshot(settings).series
+    baselines = {view.key: view.standing.baseline for view in views if is_asked(view.key)}
+    if output == "json":
+        listed = [{**key._asdict(), "baseline": one and one.model_dump()} for key, one in baselines.items()]
+        print(json.dumps({"baselines": listed}))
+        return
+    rows: list[list[object]] = []
+    for key, one in baselines.items():
+        references = one.references.items() if one else ()
+        rows += [[key, one.state.replace("_", " "), one.intervals] if one else [key, "collecting", 0]]
+        rows[-1].append(
+            ", ".join(f"{name} {held.value:+.4g} (margin {held.margin:.2g})" for name, held in references)
+        )
+    text.console().print(text.table(["Series", "State", "Intervals", "Baseline"], rows))
+
+
+def forget(
+    experiment: str, config: o.Config = None, metric: o.Metric = None, version: o.Version = None
+) -> None:
+    """Delete a series that has ended, with its history, and end its alerts."""
+    from streamwatch.cli.text import printable
+    from streamwatch.engine import operations
+
+    settings = o.settings_from(config)
+    store = o.open_store(settings)
+    key = o.named_series(store, experiment, metric, version)
+    operations.forget(store, settings, key, wall_clock())
+    print(f"Forgot {printable(key)}.")

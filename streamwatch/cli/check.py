@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamwatch.cli import options as o
+from streamwatch.errors import InputError
+from streamwatch.times import rfc3339, wall_clock
+
+if TYPE_CHECKING:
+    from streamwatch.engine.sampling import Sample
+    from streamwatch.settings.root import Settings
+    from streamwatch.sources.table import Table
+
+
+def check(
+    config: o.RequiredConfig,
+    records: Annotated[int, typer.Option(min=1, help="How many of the latest records to try.")] = 1000,
+) -> None:
+    """Try the configuration on the store and on the latest records. Commits and changes nothing."""
+    from streamwatch.engine.sampling import Sample
+    from streamwatch.events.reasons import HARMLESS
+
+    settings = o.settings_from(config)
+    print(f"Configuration: {config} is valid.")
+    print(f"Store: {_store_state(settings)}")
+    sample = Sample(_latest(settings, records), settings, wall_clock())
+    _show(sample)
+    accepted = sample.outcomes + sum(one.count for one in sample.found)
+    if sum(count for reason, count in sample.rejected.items() if reason not in HARMLESS) > accepted:
+        raise InputError("most records were rejected")
+    if sample.records and sample.skipped == sample.records:
+        raise InputError("`where` skipped every record")
+
+
+def _store_state(settings: Settings) -> str:
+    from streamwatch.engine.worker import require_same_intervals
+    from streamwatch.store.database import NoStoreError
+
+    try:
+        store = o.open_store(settings)
+        with store.transaction() as db:
+            require_same_intervals(db, settings)
+        return f"{store.name} holds {len(store.evaluated())} series."
+    except NoStoreError:
+        return "new; `streamwatch run` will set it up."
+
+
+def _latest(settings: Settings, records: int) -> list[Table]:
+    from streamwatch.engine.sampling import last_records
+    from streamwatch.events import wanted
+    from streamwatch.sources.kafka.stream import KafkaStream
+
+    if settings.source is None:
+        raise InputError("source: expected a `kafka` section")
+    kafka = settings.source.kafka
+    with closing(
+        KafkaStream(kafka, partial(wanted, settings), settings.limits.record_bytes, alone=True)
+    ) as stream:
+        extents = stream.survey()
+        for topic in kafka.topics:
+            sizes = [extent.end - extent.first for (name, _), extent in extents.items() if name == topic]
+            print(f"Kafka: {topic} has {len(sizes)} partitions and about {sum(sizes):,} records.")
+        return list(last_records(stream, extents, records))
+
+
+def _show(sample: Sample) -> None:
+    from streamwatch.cli import text
+    from streamwatch.events.reasons import explain
+
+    span = f", from {rfc3339(sample.times[0])} to {rfc3339(sample.times[1])}" if sample.times else ""
+    print(
+        f"\nRead {sample.records:,} records{span}."
+        + (f" `where` skipped {sample.skipped:,}." * bool(sample.skipped))
+    )
+    rows: list[list[object]] = [
+        [one.key, one.kind, f"{one.count:,}", "{:g} to {:g}".format(*one.scores) if one.scores else ""]
+        for one in sorted(sample.found, key=lambda one: (one.key, one.kind))
+    ]
+    if sample.outcomes:
+        rows.append(["by id", "outcomes", f"{sample.outcomes:,}", ""])
+    if rows:
+        text.console().print(text.table(["Series", "Kind", "Events", "Scores"], rows))
+    for reason, count in sample.rejected.most_common():
+        letter = sample.examples[reason]
+        print(f"\nRejected {explain({reason: count})[0]}")
+        record = text.printable(letter.record[:300].decode(errors="backslashreplace"))
+        print(f"  {letter.origin}[{letter.partition}] offset {letter.offset}: {record}")
+    for hint in sample.hints(wall_clock()):
+        print(f"Hint: {text.printable(hint)}")

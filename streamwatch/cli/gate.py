@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamwatch.cli import options as o
+from streamwatch.errors import InputError, StreamwatchError
+
+if TYPE_CHECKING:
+    from streamwatch.results import Gate
+
+_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+_LOCAL = "http://127.0.0.1:9753"
+
+
+def gate(
+    experiment: str,
+    metric: o.Metric = None,
+    version: o.Version = None,
+    config: o.Config = None,
+    url: Annotated[str | None, typer.Option(help=f"The daemon to ask; without -c, {_LOCAL}.")] = None,
+    output: o.Format = "table",
+) -> None:
+    """Say whether B may roll out: exit 0 for pass, 1 for fail, 3 for inconclusive. With -c, reads the store."""
+    if config and not url:
+        answer = _from_store(config, experiment, metric, version)
+    else:
+        answer = _from_daemon(url or _LOCAL, {"experiment": experiment, "metric": metric, "version": version})
+    from streamwatch.cli.text import printable
+
+    print(answer.model_dump_json() if output == "json" else printable(f"{answer.verdict}: {answer.reason}"))
+    raise typer.Exit(_EXIT_CODES[answer.verdict])
+
+
+def _from_store(config: Path, experiment: str, metric: str | None, version: str | None) -> Gate:
+    from streamwatch.engine.observer import Observer
+    from streamwatch.results import Gate
+    from streamwatch.times import wall_clock
+
+    settings = o.settings_from(config)
+    try:
+        snapshot = Observer(o.open_store(settings)).snapshot(settings)
+    except StreamwatchError as error:
+        return Gate(verdict="inconclusive", reason=f"Nothing is known, because {error}")
+    return snapshot.gate(wall_clock(), experiment, metric, version)
+
+
+def _from_daemon(url: str, series: dict[str, str | None]) -> Gate:
+    import httpx
+
+    from streamwatch.results import Gate
+
+    named = {name: value for name, value in series.items() if value is not None}
+    try:
+        response = httpx.get(f"{url.rstrip('/')}/api/v1/gate", params=named, timeout=30)
+        return Gate.model_validate_json(response.raise_for_status().content)
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+        raise InputError(f"--url: expected an address such as {_LOCAL}") from None
+    except (httpx.HTTPError, ValueError) as error:
+        cause = error if isinstance(error, httpx.TransportError) else "its answer is no verdict"
+        return Gate(verdict="inconclusive", reason=f"The daemon could not be asked: {cause}.")

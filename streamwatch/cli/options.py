@@ -1,0 +1,163 @@
+"""Options that several commands share, and the settings that they amount to."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from streamwatch.errors import InputError
+from streamwatch.times import Millis, parse_instant
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from streamwatch.series import SeriesKey
+    from streamwatch.settings.root import Settings
+    from streamwatch.store import Store
+
+
+def _text(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+_CONFIG = typer.Option("--config", "-c", metavar="FILE", help="The configuration.", show_default=False)
+Config = Annotated[Path | None, _CONFIG]
+RequiredConfig = Annotated[Path, _CONFIG]
+Format = Annotated[Literal["table", "json"], typer.Option("--format", help="Of the output.")]
+Metric = Annotated[str | None, _text(metavar="NAME", help="Needed where the experiment has several.")]
+Version = Annotated[str | None, _text(metavar="NAME", help="Needed where the experiment has several.")]
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet; gzip, globs and - for stdin work."),
+]
+Fields = Annotated[list[str] | None, _text("--field", metavar="FIELD=COLUMN", help="Where a field is.")]
+Constants = Annotated[
+    list[str] | None, _text("--set", metavar="FIELD=VALUE", help="A fixed value for a field.")
+]
+Where = Annotated[list[str] | None, _text("--where", metavar="COLUMN=VALUE", help="Read only such rows.")]
+Segments = Annotated[list[str] | None, _text("--segment", metavar="FIELD", help="Break results down by it.")]
+Scales = Annotated[
+    list[str] | None,
+    _text("--scale", metavar="FIELD=HOW", help="Map a score to [0, 1]: sigmoid, or MIN,MAX."),
+]
+Arms = Annotated[str | None, _text(metavar="A,B", help="The values of `arm`.")]
+Treatments = Annotated[str | None, _text(metavar="CONTROL,TREATED", help="The values of `treatment`.")]
+Bounds = Annotated[str | None, _text(metavar="LOW,HIGH", help="Reject scores outside them.")]
+Alpha = Annotated[float | None, _text(metavar="SHARE", help="Share of pairs above the UE; 0.05 by default.")]
+LowerIsBetter = Annotated[bool, typer.Option("--lower-is-better", help="For scores such as latency or loss.")]
+TimeUnit = Annotated[
+    str | None, _text(metavar="s|ms|us|ns", help="Of numeric timestamps; else told by size.")
+]
+TimeFormat = Annotated[str | None, _text(metavar="PATTERN", help="Of timestamps, such as '%d/%m/%Y %H:%M'.")]
+Decimal = Annotated[str | None, _text(metavar=".|,", help="The decimal mark of a CSV file.")]
+Attribution = Annotated[
+    str | None, _text(metavar="DURATION", help="How late an outcome may come; 24h by default.")
+]
+AsOf = Annotated[
+    str | None, _text(metavar="TIME", help="Delayed outcomes are complete up to this time, or `now`.")
+]
+
+
+def settings_from(
+    config: Path | None,
+    *,
+    fields: list[str] | None = None,
+    constants: list[str] | None = None,
+    where: list[str] | None = None,
+    segments: list[str] | None = None,
+    scales: list[str] | None = None,
+    arms: str | None = None,
+    treatments: str | None = None,
+    bounds: str | None = None,
+    alpha: float | None = None,
+    lower_is_better: bool = False,
+    time_unit: str | None = None,
+    time_format: str | None = None,
+    decimal: str | None = None,
+    attribution: str | None = None,
+    **top_level: object,
+) -> Settings:
+    """The file's settings, with the flags laid over them: over each mapping, and over each experiment's rules."""
+    from streamwatch.settings.load import load
+    from streamwatch.settings.root import overlay
+
+    filters: dict[str, list[str]] = {}
+    for path, value in _assignments("--where", where):
+        filters.setdefault(path, []).append(value)
+    mapping = _given(
+        fields=dict(_assignments("--field", fields)),
+        constants=dict(_assignments("--set", constants)),
+        where=filters,
+        scale={
+            name: how if how == "sigmoid" else _two("--scale", how, "min", "max")
+            for name, how in _assignments("--scale", scales)
+        },
+        time_unit=time_unit,
+        time_format=time_format,
+        decimal=decimal,
+        **_two("--arms", arms, "arm_a", "arm_b"),
+        **_two("--treatments", treatments, "control", "treated"),
+    )
+    rules = _given(
+        bounds=list(_two("--bounds", bounds, "low", "high").values()),
+        alpha=alpha,
+        attribution=attribution,
+        higher_is_better=False if lower_is_better else None,
+    )
+    overrides = _given(segments=segments, **top_level)
+    settings = load(config, overrides)
+    if rules:
+        overrides["defaults"] = rules
+        overrides["experiments"] = {
+            name: rules | {"metrics": dict.fromkeys(own.metrics, rules)}
+            for name, own in settings.experiments.items()
+        }
+    if mapping:
+        configured = [one.model_dump(exclude_unset=True) for one in settings.mappings]
+        overrides["mappings"] = [overlay(one, mapping) for one in (*configured, {})]
+    return load(config, overrides) if rules or mapping else settings
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, [], {})}
+
+
+def _assignments(flag: str, texts: Iterable[str] | None) -> list[tuple[str, str]]:
+    parts = [text.partition("=") for text in texts or ()]
+    if wrong := next((name for name, equals, _ in parts if not equals), None):
+        raise InputError(f"{flag} {wrong}: expected NAME=VALUE")
+    return [(name.strip(), value) for name, _, value in parts]
+
+
+def _two(flag: str, text: str | None, first: str, second: str) -> dict[str, str]:
+    if text is None:
+        return {}
+    values = [value.strip() for value in text.strip("[]").split(",")]
+    if len(values) != 2:
+        raise InputError(f"{flag} {text}: expected two values with a comma between them")
+    return {first: values[0], second: values[1]}
+
+
+def instant(flag: str, text: str | None) -> Millis | None:
+    try:
+        return None if text is None else parse_instant(text)
+    except ValueError:
+        raise InputError(f"{flag} {text}: expected `now` or a time such as 2026-03-01T12:00:00Z") from None
+
+
+def open_store(settings: Settings) -> Store:
+    from streamwatch.store import Store
+
+    return Store(settings.store.get_secret_value())
+
+
+def named_series(store: Store, experiment: str, metric: str | None, version: str | None) -> SeriesKey:
+    from streamwatch.monitor.status import find_series
+
+    try:
+        return find_series(list(store.evaluated()), experiment, metric, version)
+    except LookupError as error:
+        raise InputError(error.args[0]) from None

@@ -1,0 +1,78 @@
+"""Reads the files named on the command line, with a progress bar where that takes a while."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from rich.console import Console
+from rich.progress import Progress
+
+from streamwatch.errors import InputError
+from streamwatch.events import Collected, collect, wanted
+from streamwatch.events.reasons import explain
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.files import Files
+from streamwatch.sources.table import Table
+from streamwatch.summary import Summary
+from streamwatch.times import Millis
+
+_PATIENCE_SECONDS = 1.0
+_LOG_SECONDS = 5.0  # Between lines of progress, where stderr is no terminal
+
+
+def open_files(paths: Sequence[str] | None, settings: Settings) -> Files:
+    if not paths:
+        raise InputError("name at least one file, or - for standard input")
+    return Files(paths, settings, partial(wanted, settings))
+
+
+def with_progress(files: Files) -> Iterator[Table]:
+    console = Console(stderr=True)
+    progress = Progress(console=console, transient=True, redirect_stdout=False)
+    task, rows = progress.add_task("Reading", total=None), 0
+    show_at = time.monotonic() + _PATIENCE_SECONDS
+    try:
+        for table in files:
+            yield table
+            rows += table.frame.height
+            if time.monotonic() < show_at:
+                continue
+            if console.is_terminal:
+                progress.start()
+                total = None if files.progress is None else 1
+                progress.update(task, description=f"{rows:,} rows", total=total, completed=files.progress)
+            else:
+                share = "" if files.progress is None else f" ({files.progress:.0%})"
+                console.out(f"Read {rows:,} rows{share}")
+                show_at = time.monotonic() + _LOG_SECONDS
+    finally:
+        if progress.live.is_started:
+            progress.stop()
+
+
+def read_files(
+    paths: Sequence[str] | None, settings: Settings, as_of: Millis | None
+) -> tuple[Collected, str]:
+    """The events, and the SHA-256 of the input."""
+    files = open_files(paths, settings)
+    return collect(with_progress(files), settings, as_of), files.sha256()
+
+
+def intervals_of(
+    paths: Sequence[str], settings: Settings, *, spark: bool
+) -> Iterator[tuple[SeriesKey, list[Summary]]]:
+    """Each series' summaries, one per interval and in order."""
+    from streamwatch.engine.replay import Replay
+
+    with Replay(settings) as engine:
+        engine.read(with_progress(open_files(paths, settings)))
+        warn_of_rejections(engine.rejected)
+        for key in engine.series():
+            yield key, [one.summary for one in engine.intervals(key)]
+
+
+def warn_of_rejections(rejected: Mapping[str, int]) -> None:
+    if rejected:
+        lines = ["Rows set aside, which can bias the figures:", *explain(rejected)]
+        Console(stderr=True).out("\n  ".join(lines), highlight=False)

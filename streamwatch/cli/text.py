@@ -1,0 +1,46 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from streamwatch.results import Alert, Estimate, Figures, Message
+from streamwatch.times import rfc3339, to_millis
+
+HEADLINES = {"UE": "ue", "Floor": "floor", "Mean": "mean", "AUUC": "auuc"}
+
+
+def printable(text: object) -> str:
+    """Users' text, with anything that a terminal would act on escaped."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def number(estimate: Estimate | None) -> str:
+    return "-" if estimate is None else f"{estimate.value:+.4g}"
+
+
+def headlines(figures: Figures) -> list[str]:
+    return [number(getattr(figures, name)) for name in HEADLINES.values()]
+
+
+def message_line(message: Message) -> str:
+    what = f"{message.alert} {message.state}" if isinstance(message, Alert) else "Retraining trigger"
+    return printable(f"{rfc3339(to_millis(message.time))}  {what}: {message.summary}")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for header in headers:
+        result.add_column(header, overflow="fold")
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+    return result
+
+
+def console() -> Console:
+    """Output that goes to a file or a pipe is not folded to fit a terminal."""
+    probe = Console()
+    return probe if probe.is_terminal else Console(width=200)

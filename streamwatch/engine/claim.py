@@ -1,0 +1,120 @@
+"""A worker's hold on its partitions: where it stands in each, and how far event time has got there."""
+
+import logging
+import uuid
+from collections import deque
+from collections.abc import Mapping
+
+from streamwatch.events.hashing import lanes
+from streamwatch.monitor.stream import Sign
+from streamwatch.sources.stream import Extent, Partition, Stream
+from streamwatch.store import Store, partitions
+from streamwatch.store.partitions import Mark
+from streamwatch.times import Millis
+
+log = logging.getLogger(__name__)
+
+_MAX_TARGETS = 1000
+
+
+class Reading:
+    """One partition."""
+
+    def __init__(self, mark: Mark, grace: Millis, now: Millis) -> None:
+        self.mark = mark
+        self.lane = int(lanes(mark.topic, [mark.number])[0])
+        self._grace = grace
+        self._heard_at = now
+        self._targets: deque[tuple[int, Millis]] = deque()  # Ends not yet reached, and when each was seen
+
+    def hear(self, event_time: Millis, now: Millis) -> None:
+        # Capped, or a producer whose clock is a little ahead would make all the others late.
+        self.mark.event_time = max(self.mark.event_time or 0, min(event_time, now))
+        self._heard_at = now
+
+    def advance(self, position: int, end: int, surveyed_at: Millis) -> None:
+        mark = self.mark
+        mark.position = position
+        if len(self._targets) == _MAX_TARGETS:
+            self._targets.pop()
+        self._targets.append((end, surveyed_at))
+        while self._targets and self._targets[0][0] <= position:
+            mark.complete_at = self._targets.popleft()[1]
+        mark.watermark = self.watermark(mark.complete_at)
+
+    def watermark(self, complete_at: Millis | None) -> Millis | None:
+        """Events move it; so does the wall clock, once the partition is read to its end and silent."""
+        reached = self.mark.event_time
+        if complete_at is not None and complete_at - self._heard_at > self._grace:
+            reached = max(reached or 0, complete_at)
+        return None if reached is None else reached - self._grace
+
+
+class Claim:
+    """Takes over the partitions assigned to a stream, and seeks to where the store says that they stand."""
+
+    def __init__(self, store: Store, stream: Stream, grace: Millis, now: Millis) -> None:
+        self.owner = uuid.uuid4().hex
+        self.gaps: list[Sign] = []
+        register(store, stream, stream.survey())
+        with store.transaction(write=True) as db:
+            marks = partitions.claim(db, self.owner, list(stream.assignment))
+        # Surveyed after the claim, so that no earlier owner can have saved a position beyond these ends.
+        extents = stream.survey()
+        self.readings = {}
+        for mark in (mark for mark in marks if mark.partition in extents):
+            if gap := _reconcile(mark, extents[mark.partition]):
+                log.error("%s", gap)
+                self.gaps.append(Sign("gap", 1, gap))
+            self.readings[mark.partition] = Reading(mark, grace, now)
+        stream.seek(self.positions)
+
+    @property
+    def positions(self) -> dict[Partition, int]:
+        return {name: reading.mark.position for name, reading in self.readings.items()}
+
+    def is_outdated(self, extents: Mapping[Partition, Extent]) -> bool:
+        """Whether a topic is no longer the one that was claimed."""
+        return any(
+            name not in extents or extents[name].topic_id != reading.mark.topic_id
+            for name, reading in self.readings.items()
+        )
+
+    def hear(self, latest: Mapping[int, Millis], now: Millis) -> None:
+        for reading in self.readings.values():
+            if reading.lane in latest:
+                reading.hear(latest[reading.lane], now)
+
+
+def register(store: Store, stream: Stream, extents: Mapping[Partition, Extent]) -> None:
+    """Note where each new partition starts. One added to a known topic is read whole, whatever `start_from` is."""
+    with store.transaction() as db:
+        known = {mark.partition for mark in partitions.marks(db)}
+    if new := {name: extent for name, extent in extents.items() if name not in known}:
+        topics = {topic for topic, _ in known}
+        starts = stream.starts(new) | {
+            name: extent.first for name, extent in new.items() if name[0] in topics
+        }
+        with store.transaction(write=True) as db:
+            partitions.register(
+                db, [Mark(*name, extent.topic_id, starts[name]) for name, extent in new.items()]
+            )
+
+
+def _reconcile(mark: Mark, extent: Extent) -> str | None:
+    """Move a mark into what the partition now holds, and say what that skips."""
+    name, was = f"{mark.topic}[{mark.number}]", mark.position
+    is_new = mark.topic_id != extent.topic_id and mark.topic_id and extent.topic_id
+    mark.topic_id = extent.topic_id
+    if is_new:
+        mark.position, mark.event_time, mark.complete_at = extent.first, None, None
+        return f"{name} was deleted and created again. Anything after its old offset {was} is lost."
+    if was < extent.first:
+        mark.position = extent.first
+        return (
+            f"Offsets {was} to {extent.first - 1} of {name} were deleted unread. Raise the topic's retention."
+        )
+    if was > extent.end:
+        mark.position = extent.end
+        return f"{name} was cut back from offset {was} to {extent.end}. What replaced its end is skipped."
+    return None

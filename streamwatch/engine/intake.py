@@ -1,0 +1,138 @@
+"""What a worker has read and not yet saved."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+from sqlalchemy import Connection
+
+from streamwatch.events.batch import Events, event_count
+from streamwatch.events.duplicates import Memory, Sightings
+from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.reasons import DUPLICATE
+from streamwatch.monitor.stream import Sign
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.table import Table
+from streamwatch.store import letters, parts, pending, series, sightings, signs
+from streamwatch.store.parts import Part
+from streamwatch.store.pending import Chunk, Kind
+from streamwatch.summary import fold
+from streamwatch.times import Millis
+
+FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
+
+
+@dataclass(frozen=True)
+class Work:
+    """A batch, ready to be saved in one transaction."""
+
+    names: dict[int, SeriesKey]
+    parts: list[Part]
+    chunks: list[Chunk]
+    sightings: Sightings
+    letters: list[DeadLetter]
+    signs: list[Sign]
+    accepted: int
+    rejected: Counter[str]
+    skipped: int
+
+    def save_events(self, db: Connection, now: Millis) -> None:
+        series.register(db, self.names, now)
+        parts.append(db, self.parts)
+        pending.append(db, self.chunks)
+
+    def save(self, db: Connection, now: Millis) -> None:
+        self.save_events(db, now)
+        sightings.append(db, self.sightings)
+        letters.append(db, self.letters, now)
+        signs.append(db, self.signs, now)
+
+
+class Intake:
+    def __init__(
+        self, settings: Settings, seen: Iterable[Sightings] = (), *, reservoir: int | None = None
+    ) -> None:
+        self.parser = Parser(settings)
+        self.rows = 0
+        self._settings = settings
+        self._reservoir = settings.reservoir if reservoir is None else reservoir
+        self._memory = Memory(settings.duplicates.within, settings.duplicates.remember, seen)
+        self._parsed = Parsed()
+
+    def add(self, table: Table, now: Millis | None = None) -> dict[int, Millis]:
+        """Returns the latest event time of each lane in the table."""
+        self.parser.parse(table, self._parsed, now)
+        self.rows += table.frame.height
+        latest, self._parsed.latest = self._parsed.latest, {}
+        return latest
+
+    def flush(self) -> Work:
+        """If the result is not saved, drop this intake too: it remembers the events as seen."""
+        parsed, self._parsed, self.rows = self._parsed, Parsed(), 0
+        events, repeats, seen = self._memory.filter(Events.concat(parsed.events))
+        parsed.events.clear()
+        folded = fold_parts(events, self._settings, self._reservoir)
+        used = {part.series for part in folded}
+        used.update(
+            *(frame["series"].unique() for frame in (events.halves, events.exposures) if frame.height)
+        )
+        accepted, rejected = event_count(events), +(parsed.rejected + Counter({DUPLICATE: repeats}))
+        limits = [
+            Sign("limit", count, reason) for reason, count in rejected.items() if reason.startswith("limit_")
+        ]
+        return Work(
+            names={id: events.names[id] for id in used},
+            parts=folded,
+            chunks=[
+                chunk
+                for kind in ("halves", "exposures", "outcomes")
+                for chunk in chunks_of(kind, getattr(events, kind), events.names, self._settings)
+            ],
+            sightings=seen,
+            letters=_last_per_reason(parsed.letters, self._settings.retention.dead_letters),
+            signs=[Sign("records", accepted + rejected.total()), Sign("nameless", parsed.nameless), *limits],
+            accepted=accepted,
+            rejected=rejected,
+            skipped=parsed.skipped,
+        )
+
+
+def fold_parts(events: Events, settings: Settings, reservoir: int) -> list[Part]:
+    every = settings.evaluate_every
+    return [
+        Part.of(series, start, every, summary) for series, start, summary in fold(events, every, reservoir)
+    ]
+
+
+def chunks_of(
+    kind: Kind, rows: pl.DataFrame, names: dict[int, SeriesKey], settings: Settings
+) -> Iterator[Chunk]:
+    """Rows that wait for a join, by interval, each with the watermark at which its wait is over."""
+    if not rows.height:
+        return
+    every = settings.evaluate_every
+    if kind == "halves":
+        wait = pl.lit(settings.pair_wait)
+    elif kind == "exposures":
+        wait = pl.col("series").replace_strict(
+            {id: settings.rules(key).attribution for id, key in names.items()}
+        )
+    else:  # Kept until the last exposure that it could serve has matured
+        wait = pl.lit(settings.longest_attribution + settings.grace + every)
+    keyed = rows.with_columns(start=pl.col("time") // every * every).with_columns(
+        due=pl.col("start") + every + wait
+    )
+    for (start, due), chunk in keyed.partition_by("start", "due", as_dict=True, include_key=False).items():
+        yield Chunk.of(kind, start, due, chunk)
+
+
+def _last_per_reason(all_letters: list[DeadLetter], keep: int) -> list[DeadLetter]:
+    left = Counter(letter.reason for letter in all_letters)
+    kept = []
+    for letter in all_letters:
+        if left[letter.reason] <= keep:
+            kept.append(letter)
+        left[letter.reason] -= 1
+    return kept

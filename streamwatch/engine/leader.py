@@ -1,0 +1,116 @@
+"""The work that one replica at a time does for all: joins, evaluations, alerts and upkeep.
+
+Nothing is carried from one transaction to the next but what is in the store, so any replica can take any turn.
+"""
+
+import logging
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from streamwatch.engine import upkeep
+from streamwatch.engine.evaluator import Pass
+from streamwatch.engine.joiner import join_halves, join_outcomes
+from streamwatch.engine.journal import commit_decisions
+from streamwatch.engine.watch import Decisions
+from streamwatch.monitor import stream as health
+from streamwatch.results import Alert
+from streamwatch.settings.root import Settings
+from streamwatch.sources.stream import Partition
+from streamwatch.store import Store, outbox, outlook, partitions, signs
+from streamwatch.store.outlook import Outlook
+from streamwatch.store.partitions import Mark
+from streamwatch.times import SECOND, Millis
+
+log = logging.getLogger(__name__)
+
+_TURN_SECONDS = 1.0
+_RELEASE_SLACK = 3 * SECOND  # Having read all that was there this long before a message counts as live.
+_UPKEEP_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Turn:
+    decisions: Decisions
+    is_done: bool  # Nothing more is due
+    released: int = 0
+
+
+class Leader:
+    def __init__(self, store: Store, started: Millis) -> None:
+        self._store = store
+        self._started = started
+        self._upkeep_at = 0.0
+
+    def take_turn(self, settings: Settings, expected: Collection[Partition], now: Millis) -> Turn:
+        """One transaction of about a second. `expected` is all partitions of the topics, whoever reads them."""
+        with self._store.lead(wait=False) as db:
+            if db is None:
+                return Turn(Decisions(), is_done=True)
+            # Read before the summaries: all that came before these marks is then in them.
+            known = {mark.partition: mark for mark in partitions.marks(db)}
+            marks = [known.get(name) or Mark(*name, "", 0) for name in expected]
+            watermark, complete_at = (_least(marks, name) for name in ("watermark", "complete_at"))
+            if watermark is not None and any(
+                join(db, settings, watermark, settings.reservoir) for join in (join_halves, join_outcomes)
+            ):
+                return Turn(Decisions(), is_done=False)
+
+            before = outlook.load(db)
+            changes = health.judge(
+                before.alerts,
+                signs.totals(db, health.horizons(settings, now)),
+                self._lagging(marks, before),
+                settings,
+                now,
+            )
+            alerts = _still_firing(before.alerts, changes)
+            problems = [alert.summary for alert in alerts if alert.alert in ("HighRejectRate", "DataGap")]
+            evaluation = Pass(db, settings, now, problems, deadline=time.monotonic() + _TURN_SECONDS)
+            is_done = evaluation.run(watermark)
+            if is_done:
+                self._keep_up(db, settings, now, complete_at, evaluation.decisions)
+            commit_decisions(db, Decisions(messages=list(changes)), settings, now, urgent=True)
+            commit_decisions(db, evaluation.decisions, settings, now)
+            evaluation.decisions.messages += changes
+
+            settled = {"watermark": watermark, "complete_at": complete_at} if is_done else {}
+            outlook.save(db, before.model_copy(update={"alerts": alerts, **settled}))
+            live_at = complete_at + _RELEASE_SLACK if is_done and complete_at is not None else 0
+            released = outbox.release(
+                db, live_at, {receiver.name: receiver.wants for receiver in settings.notify}
+            )
+        return Turn(evaluation.decisions, is_done, released)
+
+    def _lagging(self, marks: list[Mark], before: Outlook) -> dict[Partition, Millis]:
+        """A daemon that has just started gets time to catch up, unless it was behind before."""
+        was_behind = any(alert.alert == "ConsumerLag" for alert in before.alerts)
+        return {
+            mark.partition: max(mark.complete_at or 0, 0 if was_behind else self._started) for mark in marks
+        }
+
+    def _keep_up(
+        self,
+        db: Connection,
+        settings: Settings,
+        now: Millis,
+        complete_at: Millis | None,
+        decisions: Decisions,
+    ) -> None:
+        if time.monotonic() >= self._upkeep_at:
+            self._upkeep_at = time.monotonic() + _UPKEEP_SECONDS
+            upkeep.trim(db, settings, now)
+            if complete_at is not None:
+                upkeep.forget_idle(db, settings, complete_at, decisions)
+
+
+def _least(marks: list[Mark], name: str) -> Millis | None:
+    values: list[Millis] = [getattr(mark, name) for mark in marks]
+    return None if None in values else min(values, default=None)
+
+
+def _still_firing(alerts: list[Alert], changes: list[Alert]) -> list[Alert]:
+    latest = {alert.alert: alert for alert in (*alerts, *changes)}
+    return [alert for alert in latest.values() if alert.state == "firing"]

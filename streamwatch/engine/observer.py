@@ -1,0 +1,61 @@
+"""Reads snapshots from the store. Every replica so shows the merged whole, whoever evaluated it."""
+
+from collections import Counter
+
+from streamwatch.monitor.status import SeriesView, Snapshot
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.store import Store, outbox, outlook, parts, pending, series
+from streamwatch.times import SECOND
+
+
+class Observer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._views: dict[int, SeriesView] = {}
+        self._revisions: dict[int, int] = {}
+        self._pending_total = 0
+
+    def snapshot(self, settings: Settings) -> Snapshot:
+        with self._store.transaction() as db:
+            whole = outlook.load(db)
+            entries = series.entries(db)
+            changed = [id for id, entry in entries.items() if self._revisions.get(id) != entry.revision]
+            standings = series.standings(db, changed)
+            census = pending.census(db)
+            waiting = dict(census.drop("start").group_by("series").sum().iter_rows()) if census.height else {}
+            collected: Counter[int] = Counter()
+            if new := {id for id, entry in entries.items() if entry.closed_until is None}:
+                for interval in parts.open_intervals(db):
+                    collected[interval.series] += interval.n if interval.series in new else 0
+            self._pending_total = pending.total(db)
+            undelivered = outbox.undelivered(db)
+
+        views = {}
+        for id, entry in entries.items():
+            view = SeriesView(entry.key, standings[id]) if id in standings else self._views.get(id)
+            if view and (view.pending, view.collected) != (counts := (waiting.get(id, 0), collected[id])):
+                view = SeriesView(view.key, view.standing, *counts)
+            if view:  # Else another replica has just forgotten it.
+                views[id] = view
+        self._views, self._revisions = views, {id: entries[id].revision for id in views}
+        return Snapshot(
+            series=sorted(views.values(), key=lambda view: view.key),
+            stream_alerts=whole.alerts,
+            unready=None,
+            complete_at=whole.complete_at,
+            watermark=whole.watermark,
+            undelivered=undelivered,
+            # The margin keeps figures from blinking where a window is a single interval.
+            shelf_life=settings.window + min(settings.evaluate_every, 30 * SECOND),
+            max_lag=settings.limits.lag,
+        )
+
+    def names(self) -> dict[int, SeriesKey]:
+        return {id: view.key for id, view in self._views.items()}
+
+    def full(self, settings: Settings) -> list[int]:
+        """The series that may add no more rows that wait for a join."""
+        limits = settings.limits
+        allowed = 0 if self._pending_total >= limits.pending else limits.pending_per_series
+        return [id for id, view in self._views.items() if view.pending >= allowed]

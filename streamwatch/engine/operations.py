@@ -1,0 +1,58 @@
+"""Changes that a person asks for. They take the lead like any decision, so a running daemon just finds them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from streamwatch.engine import upkeep
+from streamwatch.engine.journal import commit_decisions
+from streamwatch.engine.watch import Decisions, Watch
+from streamwatch.errors import InputError
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.store import Store, series
+from streamwatch.store.series import Entry
+from streamwatch.summary import Summary
+from streamwatch.times import Millis
+
+
+@contextmanager
+def _deciding(store: Store, settings: Settings, now: Millis) -> Iterator[tuple[Connection, Decisions]]:
+    decisions = Decisions()
+    with store.lead() as db:
+        assert db
+        yield db, decisions
+        commit_decisions(db, decisions, settings, now)
+
+
+def _entry(db: Connection, key: SeriesKey) -> Entry:
+    if entry := series.entries(db, [key.id]).get(key.id):
+        return entry
+    raise InputError(f"no series {key} is known")
+
+
+def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis) -> None:
+    with _deciding(store, settings, now) as (db, decisions):
+        watch = Watch(db, _entry(db, key), settings, decisions)
+        watch.send(watch.monitor.reset_baseline(watch.entry.closed_until or now))
+        watch.note("reset", now, {})
+        watch.save()
+
+
+def adopt_baseline(
+    store: Store, settings: Settings, key: SeriesKey, intervals: Iterable[Summary], now: Millis
+) -> None:
+    """Pin a baseline that was learnt from history. The series need not have been seen yet."""
+    with _deciding(store, settings, now) as (db, decisions):
+        series.register(db, {key.id: key}, now)
+        watch = Watch(db, _entry(db, key), settings, decisions)
+        watch.send(watch.monitor.reset_baseline(watch.entry.closed_until or now))
+        watch.monitor.adopt_baseline(intervals)
+        watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
+        watch.save()
+
+
+def forget(store: Store, settings: Settings, key: SeriesKey, now: Millis) -> None:
+    with _deciding(store, settings, now) as (db, decisions):
+        upkeep.forget(db, _entry(db, key), settings, now, decisions)

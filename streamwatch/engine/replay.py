@@ -1,0 +1,90 @@
+"""A finite input through the engine, on a store that is thrown away. The rows may be in any order."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+from streamwatch.engine.evaluator import Pass
+from streamwatch.engine.intake import FULL_ROWS, Intake
+from streamwatch.engine.joiner import join_halves, join_outcomes
+from streamwatch.errors import InputError
+from streamwatch.events.collect import require_usable
+from streamwatch.events.parse import DeadLetter
+from streamwatch.results import Evaluation, Message
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.table import Table
+from streamwatch.store import Slice, Store, pending
+from streamwatch.times import Millis
+
+_END_OF_TIME = 2**62
+
+
+class Replay:
+    def __init__(self, settings: Settings) -> None:
+        self.accepted = 0
+        self.rejected: Counter[str] = Counter()
+        self._settings = settings
+        self._latest = 0
+        self._examples: dict[str, DeadLetter] = {}
+        self._folder = tempfile.TemporaryDirectory(prefix="streamwatch-")
+        self._store = Store(f"sqlite:///{Path(self._folder.name, 'replay.db')}", create=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._store.close()
+        self._folder.cleanup()
+
+    def read(self, tables: Iterable[Table], as_of: Millis | None = None) -> None:
+        """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
+        intake = Intake(self._settings, reservoir=0)
+        for table in tables:
+            self._latest = max([self._latest, *intake.add(table).values()])
+            if intake.rows >= FULL_ROWS:
+                self._save(intake)
+        self._save(intake)
+        if self.rejected["missing_timestamp"] and not self.accepted:
+            raise InputError(
+                "the input has no timestamps, so it cannot be replayed; `streamwatch report` reads it"
+            )
+        require_usable(self.accepted, self.rejected, self._examples.values())
+        for join, until in ((join_halves, _END_OF_TIME), (join_outcomes, as_of or self._latest)):
+            is_busy = True
+            while is_busy:
+                with self._store.transaction(write=True) as db:
+                    is_busy = join(db, self._settings, until, 0)
+        with self._store.transaction() as db:
+            self.rejected += Counter(outcome_pending=int(pending.census(db)["rows"].sum()))
+
+    def _save(self, intake: Intake) -> None:
+        work = intake.flush()
+        with self._store.transaction(write=True) as db:
+            work.save_events(db, 0)
+        self.accepted += work.accepted
+        self.rejected += work.rejected
+        self._examples = {letter.reason: letter for letter in reversed(work.letters)} | self._examples
+
+    def series(self) -> list[SeriesKey]:
+        return sorted(self._store.evaluated())
+
+    def intervals(self, key: SeriesKey) -> list[Slice]:
+        """What was read, until `decisions` uses it up."""
+        return self._store.slices(key, 0, _END_OF_TIME, samples=False)
+
+    def decisions(self) -> Iterator[Evaluation | Message]:
+        """In order of time, an evaluation before the messages that it gave rise to."""
+        every = self._settings.evaluate_every
+        is_done = False
+        while not is_done:
+            with self._store.transaction(write=True) as db:
+                evaluation = Pass(db, self._settings, 0, [], keeps_history=False)
+                is_done = evaluation.run((self._latest // every + 1) * every)
+            taken: list[Evaluation | Message] = [
+                *evaluation.decisions.evaluations,
+                *evaluation.decisions.messages,
+            ]
+            yield from sorted(taken, key=lambda one: (one.time, one.key))

@@ -1,0 +1,134 @@
+"""A look at what the configuration makes of some records, for `streamwatch check`. Nothing is saved."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import msgspec
+import polars as pl
+
+from streamwatch.events.batch import Events
+from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.validate import VALUES
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import EVENT_FIELDS, Settings
+from streamwatch.sources.stream import Extent, Partition, Stream
+from streamwatch.sources.table import Table
+from streamwatch.times import Millis, rfc3339
+
+_PATIENCE_SECONDS = 15.0
+_YEAR_2000 = 946_684_800_000
+
+
+def last_records(stream: Stream, extents: dict[Partition, Extent], count: int) -> Iterator[Table]:
+    """About `count` records from the ends of the partitions."""
+    each = -(-count // len(extents))
+    stream.seek({name: max(extent.first, extent.end - each) for name, extent in extents.items()})
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline and any(
+        stream.positions[name] < one.end for name, one in extents.items()
+    ):
+        yield from stream.poll(0.25)
+
+
+@dataclass(frozen=True)
+class Found:
+    key: SeriesKey
+    kind: str
+    count: int
+    scores: tuple[float, float] | None
+
+
+class Sample:
+    def __init__(self, tables: Iterable[Table], settings: Settings, now: Millis) -> None:
+        self._settings = settings
+        self._tables = list(tables)
+        self._parsed = self._parse(settings, now)
+        self._events = Events.concat(self._parsed.events)
+        self.records = sum(table.frame.height for table in self._tables)
+        self.rejected: Counter[str] = self._parsed.rejected
+        self.skipped = self._parsed.skipped
+        self.outcomes = self._events.outcomes.height
+        self.examples: dict[str, DeadLetter] = {letter.reason: letter for letter in self._parsed.letters}
+        self.found = list(_found(self._events))
+
+    def _parse(self, settings: Settings, now: Millis) -> Parsed:
+        parser, parsed = Parser(settings, needs_time=False), Parsed()
+        for table in self._tables:
+            parser.parse(table, parsed, now)
+        return parsed
+
+    @property
+    def times(self) -> tuple[Millis, Millis] | None:
+        frames = [getattr(self._events, kind) for kind in VALUES]
+        return _span([frame["time"] for frame in frames if frame.height])
+
+    def hints(self, now: Millis) -> Iterator[str]:
+        if self.rejected["out_of_bounds"]:
+            yield from self._bounds_hints(now)
+        for reason in (
+            "missing_experiment",
+            "no_scores",
+            "missing_score",
+            "missing_arm",
+            "missing_treatment",
+        ):
+            if reason in self.examples:
+                yield from _field_hints(self.examples[reason].record)
+                break
+        if self.times and self.times[0] < _YEAR_2000:
+            yield f"Events go back to {rfc3339(self.times[0])}. If that is wrong, check `time_unit`."
+        halves = self._events.halves
+        if halves.height and halves["arm"].n_unique() == 1:
+            yield f"Only arm {'B' if halves['arm'][0] else 'A'} was seen. Is the other arm's topic listed?"
+        if self._events.exposures.height and not self.outcomes:
+            yield "Exposures were seen but no outcomes. Without their topic, every outcome would count as 0."
+
+    def _bounds_hints(self, now: Millis) -> Iterator[str]:
+        unbounded = self._settings.model_dump(include={"mappings", "segments"}, exclude_unset=True)
+        for one in _found(Events.concat(self._parse(Settings.model_validate(unbounded), now).events)):
+            bounds = self._settings.rules(one.key).bounds
+            if bounds and one.scores and not bounds[0] <= one.scores[0] <= one.scores[1] <= bounds[1]:
+                yield (
+                    f"Scores of {one.key} run from {one.scores[0]:g} to {one.scores[1]:g}, "
+                    f"against declared bounds of {bounds[0]:g} to {bounds[1]:g}."
+                )
+
+
+def _found(events: Events) -> Iterator[Found]:
+    for kind in VALUES:
+        frame: pl.DataFrame = getattr(events, kind)
+        if frame.height and kind != "outcomes":
+            for (series,), rows in frame.group_by("series"):
+                scores = [
+                    rows[name] for name in ("score_a", "score_b", "score", "uplift_score") if name in rows
+                ]
+                yield Found(events.names[series], kind, rows.height, _span(scores))
+
+
+def _span(columns: list[pl.Series]) -> tuple[int, int] | None:
+    values = pl.concat(columns or [pl.Series()]).drop_nulls().sort()
+    return (values[0], values[-1]) if len(values) else None
+
+
+def _field_hints(record: bytes) -> Iterator[str]:
+    try:
+        paths = list(_paths(msgspec.json.decode(record)))
+    except (msgspec.DecodeError, RecursionError):
+        return
+    yield f"A rejected record has these fields: {', '.join(paths[:40])}."
+    spare = {path.lower().replace(".", "_"): path for path in paths if path not in EVENT_FIELDS}
+    for name in (name for name in ("experiment", "score_a", "score_b", "uplift_score") if name not in paths):
+        by_end = [path for spelt, path in spare.items() if name in spelt]
+        if similar := by_end or [spare[match] for match in get_close_matches(name, spare, n=1, cutoff=0.8)]:
+            yield f"If {similar[0]} is meant, set `mappings: [{{fields: {{{name}: {similar[0]}}}}}]`."
+
+
+def _paths(value: object, prefix: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _paths(inner, f"{prefix}{name}.")
+    else:
+        yield prefix.removesuffix(".")

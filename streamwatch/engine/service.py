@@ -1,0 +1,85 @@
+"""A worker with its outputs: the HTTP server and the senders."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Self
+
+from streamwatch.engine import operations
+from streamwatch.engine.journal import log_decisions
+from streamwatch.engine.leader import Turn
+from streamwatch.engine.worker import Worker
+from streamwatch.metrics import Exporter
+from streamwatch.monitor.status import Snapshot
+from streamwatch.notify import Dispatcher
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.stream import Stream
+from streamwatch.store import Store
+from streamwatch.times import Millis
+from streamwatch.web import Server
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    """The web server's `Backend`. As a context manager it serves and sends; the caller drives `worker`."""
+
+    def __init__(self, settings: Settings, stream: Stream, clock: Callable[[], Millis]) -> None:
+        self.settings = settings
+        self.store = Store(settings.store.get_secret_value(), create=True)
+        self.worker = Worker(settings, self.store, stream, clock)
+        self.worker.on_turn = self._after
+        self._clock = clock
+        self._exporter = Exporter()
+        self._server = Server(settings, self)
+        self._resources = ExitStack()
+        self._resources.callback(self.store.close)
+        self._resources.callback(stream.close)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as unless_started:
+            unless_started.push(self._resources)
+            self._dispatcher = self._new_dispatcher(self.settings)  # For its errors, and for early scrapes
+            self._server.start()
+            self._resources.callback(self._server.stop)
+            self._dispatcher = self._new_dispatcher(self.settings)  # Links now have the real port.
+            self._dispatcher.start()
+            self._resources.callback(lambda: self._dispatcher.stop())
+            unless_started.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @property
+    def url(self) -> str:
+        return self._server.url
+
+    def configure(self, settings: Settings) -> None:
+        """Switch to new settings, or raise and keep the old ones."""
+        dispatcher = self._new_dispatcher(settings)
+        self._dispatcher.stop()
+        self._dispatcher, self.settings = dispatcher, settings
+        self._dispatcher.start()
+        self.worker.configure(settings)
+
+    def _new_dispatcher(self, settings: Settings) -> Dispatcher:
+        return Dispatcher(self.store.outbox, settings, str(settings.http.public_url or self.url).rstrip("/"))
+
+    def _after(self, turn: Turn) -> None:
+        log_decisions(turn.decisions)
+        if turn.released:
+            self._dispatcher.wake()
+
+    def snapshot(self) -> Snapshot:
+        return self.worker.snapshot
+
+    def now(self) -> Millis:
+        return self._clock()
+
+    def metrics(self) -> bytes:
+        return self._exporter.exposition(self.snapshot(), self.now(), self._dispatcher.stats())
+
+    def reset_baseline(self, key: SeriesKey) -> None:
+        operations.reset_baseline(self.store, self.settings, key, self.now())

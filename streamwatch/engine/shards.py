@@ -1,0 +1,140 @@
+"""The steps of a backfill, each of which can run on another machine.
+
+Files are parsed, and their events dealt into shards by the hash of their id. An event's duplicates, its other
+half and its outcome all share that id, so each shard is de-duplicated, joined and folded on its own.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeAlias
+
+import polars as pl
+
+from streamwatch.errors import InputError
+from streamwatch.events import wanted
+from streamwatch.events.batch import KINDS, Events, event_count, stack
+from streamwatch.events.collect import _by_maturity, require_usable
+from streamwatch.events.duplicates import distinct
+from streamwatch.events.join import attribute, pair_halves, tally
+from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.reasons import DUPLICATE
+from streamwatch.events.validate import VALUES
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.files import Files
+from streamwatch.summary import decode, encode, fold, merge
+from streamwatch.times import Millis
+
+Packet: TypeAlias = dict[str, bytes]  # Arrow IPC, by kind of event
+Encoded: TypeAlias = tuple[bytes, bytes]
+Slot: TypeAlias = tuple[int, Millis]  # series id, interval start
+
+
+@dataclass
+class Census:
+    """What has to be known of the whole input, before any shard can be settled."""
+
+    names: dict[int, SeriesKey] = field(default_factory=dict)
+    accepted: int = 0
+    outcomes: int = 0
+    latest: Millis = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, DeadLetter] = field(default_factory=dict)
+    failure: str | None = None  # as text, since Spark would bury an exception in a Java trace
+
+    def add(self, other: "Census") -> "Census":
+        self.names |= other.names
+        self.accepted += other.accepted
+        self.outcomes += other.outcomes
+        self.latest = max(self.latest, other.latest)
+        self.rejected += other.rejected
+        self.examples = other.examples | self.examples
+        self.failure = self.failure or other.failure
+        return self
+
+    def check(self, settings: Settings) -> None:
+        if self.failure:
+            raise InputError(self.failure)
+        # One process keeps the series that it sees first. Here none comes first.
+        most = max(Counter(key.experiment for key in self.names.values()).values(), default=0)
+        for limit, found in (("series", len(self.names)), ("series_per_experiment", most)):
+            if found > getattr(settings.limits, limit) or self.rejected[f"limit_{limit}"]:
+                raise InputError(f"the files hold more series than `limits.{limit}` allows; raise it")
+        require_usable(self.accepted, self.rejected, self.examples.values())
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    shards: int
+    by_interval: bool  # else each series has one summary, under the start 0, and needs no timestamps
+    as_of: Millis | None
+
+    def deal(self, path: str) -> Iterator[tuple[int, Packet] | Census]:
+        """A file's events as packets with the number of their shard, and its census."""
+        parser = Parser(self.settings, needs_time=self.by_interval)
+        try:
+            for table in Files([path], self.settings, partial(wanted, self.settings)):
+                parser.parse(table, parsed := Parsed())
+                events = Events.concat(parsed.events)
+                yield from self._packets(events)
+                yield Census(
+                    events.names,
+                    event_count(events),
+                    events.outcomes.height,
+                    max(parsed.latest.values(), default=0),
+                    parsed.rejected,
+                    {letter.reason: letter for letter in reversed(parsed.letters)},
+                )
+        except InputError as error:
+            yield Census(failure=str(error))
+
+    def settle(self, census: Census, packets: Iterable[Packet]) -> Iterator[tuple[Slot, Encoded] | Census]:
+        """A shard's summaries, and a census of the rows that it set aside."""
+        read = Events.concat(
+            Events(census.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.items()})
+            for packet in packets
+        )
+        aside = Census()
+        events = self._joined(read, census, aside.rejected)
+        every = self.settings.evaluate_every if self.by_interval else None
+        for series, start, summary in fold(events, every, self.settings.reservoir):
+            yield (series, start), encode(summary)
+        yield aside
+
+    def _packets(self, events: Events) -> Iterator[tuple[int, Packet]]:
+        packets: dict[int, Packet] = {}
+        for kind in KINDS:
+            if (rows := getattr(events, kind)).height:
+                dealt = rows.with_columns(
+                    shard=pl.col("series" if kind == "tallies" else "key") % self.shards
+                )
+                for (shard,), part in dealt.partition_by("shard", as_dict=True, include_key=False).items():
+                    packets.setdefault(shard, {})[kind] = part.write_ipc_stream(None).getvalue()
+        yield from packets.items()
+
+    def _joined(self, read: Events, census: Census, rejected: Counter[str]) -> Events:
+        settings, nothing = self.settings, pl.DataFrame()
+        frames = {
+            kind: distinct(getattr(read, kind), kind, settings.duplicates.within).drop("lane", strict=False)
+            for kind in VALUES
+        }
+        events = Events(read.names, tallies=read.tallies, **frames)
+        rejected[DUPLICATE] = event_count(read) - event_count(events)
+        joined = [replace(events, halves=nothing, exposures=nothing, outcomes=nothing)]
+        if events.halves.height:
+            joined.append(pair_halves(events.halves, events.names, settings)[0])
+        if events.exposures.height:
+            vouched = self.as_of is not None or census.outcomes > 0
+            matured, young = _by_maturity(events, settings, self.as_of or census.latest, vouched)
+            rejected["outcome_pending"] = young.height
+            pending = tally(young, pl.lit("outcome_pending"), settings.evaluate_every)
+            uplift = attribute(matured, [events.outcomes], events.names, settings)
+            joined.append(Events(uplift=uplift, tallies=stack([pending])))
+        return Events.concat(joined)
+
+
+def combine(parts: Iterable[Encoded]) -> Encoded:
+    return encode(merge(decode(*part) for part in parts))

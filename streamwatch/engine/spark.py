@@ -1,0 +1,113 @@
+"""Backfill from Parquet on Spark, with the summaries that one process would give.
+
+A file is one task. On a cluster, each executor needs streamwatch installed and the files at the same paths.
+"""
+
+import glob
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from streamwatch.engine.shards import Census, Job, combine
+from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.sources.files import inputs
+from streamwatch.summary import Summary, decode, merge
+from streamwatch.times import Millis
+
+SHARD_ROWS = 1_000_000
+# Settings that executors do not get, so that no password travels to them or lands in Spark's files.
+_PRIVATE = ("source", "store", "http", "notify")
+
+
+@dataclass(frozen=True)
+class Backfill:
+    intervals: dict[SeriesKey, dict[Millis, Summary]]  # by interval start, in order
+    rejected: dict[str, int]
+
+    def whole(self) -> dict[SeriesKey, Summary]:
+        return {key: merge(summaries.values()) for key, summaries in self.intervals.items()}
+
+
+def summarize_parquet(
+    paths: Sequence[str],
+    settings: Settings,
+    master: str | None = None,
+    *,
+    by_interval: bool = True,
+    as_of: Millis | None = None,
+) -> Backfill:
+    """Summaries of files, folders or globs, validated, de-duplicated and joined as by `events.collect`.
+
+    Without `by_interval`, a series has one summary, under the start 0, and events need no timestamps.
+    `master` is by default that of `spark-submit`, or else all cores of this machine.
+    """
+    files = inputs.find(paths)
+    rows = sum(map(_rows, files))
+    needed = settings.model_copy(update={name: getattr(Settings(), name) for name in _PRIVATE})
+    with _context(master) as spark:
+        from py4j.protocol import Py4JJavaError
+
+        job = Job(needed, max(-(-rows // SHARD_ROWS), spark.defaultParallelism), by_interval, as_of)
+        try:
+            return _run(spark, job, [glob.escape(file.name) for file in files])
+        except Py4JJavaError as error:
+            raise StreamwatchError(f"the Spark job failed: {error.java_exception.getMessage()}") from None
+
+
+def _run(spark: Any, job: Job, paths: list[str]) -> Backfill:
+    dealt, census = _apart(spark.parallelize(paths, len(paths)).flatMap(job.deal))
+    census.check(job.settings)
+    shards = dealt.partitionBy(job.shards, int).values()
+    parts, aside = _apart(shards.mapPartitions(partial(job.settle, census)))
+    merged = parts.groupByKey(job.shards).mapValues(combine)
+    intervals: dict[SeriesKey, dict[Millis, Summary]] = {}
+    for (series, start), encoded in merged.toLocalIterator():
+        intervals.setdefault(census.names[series], {})[start] = decode(*encoded)
+    ordered = {key: dict(sorted(intervals[key].items())) for key in sorted(intervals)}
+    return Backfill(ordered, dict(census.rejected + aside.rejected))
+
+
+def _apart(mixed: Any) -> tuple[Any, Census]:
+    """Run a step once: its results, which stay on the executors' disks, and the total of its censuses."""
+    from pyspark import StorageLevel
+
+    mixed.persist(StorageLevel.DISK_ONLY)
+    census = mixed.filter(lambda item: isinstance(item, Census)).fold(Census(), Census.add)
+    return mixed.filter(lambda item: not isinstance(item, Census)), census
+
+
+def _rows(file: inputs.Input) -> int:
+    if file.path != Path(file.name):
+        raise InputError(f"{file.name} is a pipe, and Spark reads only files")
+    try:
+        return int(pl.scan_parquet(file.path.resolve(), glob=False).select(pl.len()).collect().item())
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{file.name} cannot be read as Parquet, the only format for Spark") from None
+
+
+def _context(master: str | None) -> Any:
+    try:
+        from pyspark import SparkConf, SparkContext
+        from pyspark.errors import PySparkRuntimeError
+    except ImportError:
+        raise InputError("Spark is not installed; install streamwatch[spark]") from None
+    conf = SparkConf().setAppName("streamwatch").setExecutorEnv("POLARS_MAX_THREADS", "1")
+    if not master and "PYSPARK_GATEWAY_PORT" not in os.environ:  # `spark-submit` sets it
+        master = "local[*]"
+    if master:
+        conf.setMaster(master)
+    if master and master.startswith("local"):
+        conf.setAll([("spark.driver.host", "127.0.0.1"), ("spark.ui.enabled", "false")])
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    try:
+        return SparkContext(conf=conf)
+    except PySparkRuntimeError as error:
+        raise StreamwatchError(f"Spark did not start; it needs Java 17 or later ({error})") from None

@@ -1,0 +1,223 @@
+"""One replica's loop body: read, save, take a turn as leader, publish a snapshot."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from streamwatch.engine.claim import Claim, register
+from streamwatch.engine.intake import FULL_ROWS, Intake, Work
+from streamwatch.engine.journal import log_decisions
+from streamwatch.engine.leader import Leader, Turn
+from streamwatch.engine.observer import Observer
+from streamwatch.errors import InputError, UnavailableError
+from streamwatch.monitor.status import Progress, Snapshot
+from streamwatch.settings.root import Settings
+from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
+from streamwatch.store import Store, partitions, sightings, signs
+from streamwatch.store.database import get, put
+from streamwatch.store.partitions import FencedError
+from streamwatch.times import Millis, format_duration
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_PAUSE, _IDLE_PAUSE, _LONGEST_PAUSE = 0.5, 2.0, 10.0  # Seconds between saves
+_PAUSE_PER_COST = 8  # Saves then take no more than an eighth of the time, however many series there are.
+_LONGEST_LEAD = 5.0  # Seconds, after which the consumer has to be polled again
+
+
+def require_same_intervals(db: Connection, settings: Settings) -> None:
+    every = format_duration(settings.evaluate_every)
+    if (stored := get(db, "evaluate_every")) not in (None, every):
+        raise InputError(
+            f"evaluate_every is {every}, but the store holds intervals of {stored}, and baselines depend on "
+            f"their length. Set it back to {stored}, or use a new store to read the topics again."
+        )
+
+
+class Worker:
+    """Not thread-safe, but `snapshot` may be read from anywhere.
+
+    Whenever the outcome of anything is in doubt, the worker drops what it has not saved, claims its partitions
+    anew and goes on from the positions in the store.
+    """
+
+    def __init__(self, settings: Settings, store: Store, stream: Stream, clock: Callable[[], Millis]) -> None:
+        self.snapshot = Snapshot()
+        self.on_turn: Callable[[Turn], None] = lambda turn: log_decisions(turn.decisions)
+        self._settings, self._store, self._stream, self._clock = settings, store, stream, clock
+        self._leader = Leader(store, clock())
+        self._observer = Observer(store)
+        self._held: tuple[Claim, Intake] | None = None
+        self._extents: Mapping[Partition, Extent] = {}
+        self._progress = Progress()
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._is_drained = self._has_more_to_lead = False
+        self._cycled_at = self._cycle_cost = 0.0
+
+    def start(self) -> None:
+        """Check that the store fits the settings, and show what it holds."""
+        with self._store.lead() as db:
+            assert db
+            require_same_intervals(db, self._settings)
+            put(db, "evaluate_every", format_duration(self._settings.evaluate_every))
+        self.snapshot = replace(self._observer.snapshot(self._settings), unready=self.snapshot.unready)
+
+    def configure(self, settings: Settings) -> None:
+        """What was read and not saved is read again, under the new settings."""
+        self._settings, self._held = settings, None
+
+    def read(self, timeout: float) -> None:
+        claim, intake = self._held or self._claim()
+        if intake.rows >= FULL_ROWS:
+            return
+        try:
+            with self._timed("read"):
+                tables = self._stream.poll(timeout)
+        except ReassignedError:
+            try:
+                self.save()
+            finally:
+                self._held = None
+            return
+        self._is_drained = not tables
+        with self._timed("parse"):
+            for table in tables:
+                now = self._clock()
+                claim.hear(intake.add(table, now), now)
+
+    def _claim(self) -> tuple[Claim, Intake]:
+        claim = Claim(self._store, self._stream, self._settings.grace, self._clock())
+        with self._store.transaction() as db:
+            lanes = [reading.lane for reading in claim.readings.values()]
+            intake = Intake(self._settings, sightings.load(db, lanes) if lanes else ())
+        intake.parser.learn(self._observer.names(), self._observer.full(self._settings))
+        if claim.readings:
+            log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in claim.positions.items()))
+        self._held = claim, intake
+        return self._held
+
+    def is_due(self) -> bool:
+        """Whether it is time for `cycle`."""
+        waited = time.monotonic() - self._cycled_at
+        rows = self._held[1].rows if self._held else 0
+        if rows >= FULL_ROWS or self._has_more_to_lead:
+            return True
+        if rows and not self._is_drained:
+            pause = min(max(_SHORTEST_PAUSE, _PAUSE_PER_COST * self._cycle_cost), _LONGEST_PAUSE)
+        else:
+            pause = _SHORTEST_PAUSE if rows else _IDLE_PAUSE
+        return waited >= pause or (waited >= _SHORTEST_PAUSE and self._closes_an_interval())
+
+    def _closes_an_interval(self) -> bool:
+        """Live traffic is saved as soon as it ends an interval. A backlog ends one all the time."""
+        readings = self._held[0].readings.values() if self._held else ()
+        now, every = self._clock(), self._settings.evaluate_every
+        saved = min((reading.mark.watermark or 0 for reading in readings), default=0)
+        reached = min((reading.watermark(now) or 0 for reading in readings), default=0)
+        return reached // every > saved // every and now - self._settings.grace - reached < every
+
+    def cycle(self) -> None:
+        """Leads even while Kafka is away, so that the lag is alerted on."""
+        began = time.monotonic()
+        try:
+            try:
+                self.save()
+            finally:
+                self._lead()
+                self._publish()
+        finally:
+            self._cycled_at = time.monotonic()
+            self._cycle_cost = self._cycled_at - began
+
+    def save(self) -> None:
+        """Summaries, pending rows and positions, in one transaction that holds only for their owner."""
+        surveyed_at = self._clock()
+        extents = self._stream.survey()
+        if extents.keys() != self._extents.keys():
+            register(self._store, self._stream, extents)
+        self._extents = extents
+        held, self._held = self._held, None
+        if held is None or held[0].is_outdated(extents):
+            return
+        claim, intake = held
+        with self._timed("fold"):
+            work = intake.flush() if intake.rows else None
+        before = claim.positions
+        for name, reading in claim.readings.items():
+            reading.advance(self._stream.positions[name], extents[name].end, surveyed_at)
+        try:
+            with self._timed("save"), self._store.transaction(write=True) as db:
+                partitions.advance(db, claim.owner, [reading.mark for reading in claim.readings.values()])
+                signs.append(db, claim.gaps, surveyed_at)
+                if work:
+                    work.save(db, surveyed_at)
+        except FencedError:
+            log.info("Another worker has taken over a partition; what was not saved will be read again")
+            return
+        claim.gaps.clear()
+        self._held = held
+        self._count(work, claim, surveyed_at)
+        if claim.positions != before:
+            self._stream.commit(claim.positions)
+
+    def finish(self) -> None:
+        if self._held:
+            self.save()
+
+    def _count(self, work: Work | None, claim: Claim, now: Millis) -> None:
+        old = self._progress
+        lag = {name: max(0, self._extents[name].end - position) for name, position in claim.positions.items()}
+        self._progress = replace(old, lag=lag, saved_at=now)
+        if work:
+            self._progress = replace(
+                self._progress,
+                accepted=old.accepted + work.accepted,
+                rejected=work.rejected + Counter(old.rejected),
+                skipped=old.skipped + work.skipped,
+            )
+
+    def _lead(self) -> None:
+        deadline = time.monotonic() + _LONGEST_LEAD
+        self._has_more_to_lead = False
+        while True:
+            with self._timed("evaluate"):
+                turn = self._leader.take_turn(self._settings, self._expected(), self._clock())
+            self._progress = replace(
+                self._progress,
+                late=self._progress.late + turn.decisions.late,
+                evaluations=self._progress.evaluations + len(turn.decisions.evaluations),
+            )
+            self.on_turn(turn)
+            if turn.is_done or time.monotonic() > deadline:
+                self._has_more_to_lead = not turn.is_done
+                return
+
+    def _expected(self) -> list[Partition]:
+        if self._extents:
+            return list(self._extents)
+        # Kafka has not answered yet. A partition that stands for the unknown ones keeps every interval open.
+        topics = self._settings.source.kafka.topics if self._settings.source else []
+        return [(topic, -1) for topic in topics]
+
+    def _publish(self) -> None:
+        snapshot = self._observer.snapshot(self._settings)
+        progress = replace(self._progress, seconds=dict(self._seconds))
+        self.snapshot = replace(snapshot, progress=progress, unready=self.snapshot.unready)
+        if self._held and not self._held[1].rows:
+            self._held[1].parser.learn(self._observer.names(), self._observer.full(self._settings))
+
+    def report(self, trouble: UnavailableError | None) -> None:
+        self.snapshot = replace(self.snapshot, unready=str(trouble) if trouble else None)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._seconds[stage] += time.perf_counter() - began

@@ -1,0 +1,45 @@
+"""The little that a Kafka client has to do. One suite of tests holds both clients to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from streamwatch.sources.stream import Partition
+
+Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
+
+MAX_RECORDS = 20_000  # Per poll
+
+
+@dataclass(frozen=True)
+class Records:
+    """Records of one topic, each partition's in order. Keys and headers cost time, so they come on request."""
+
+    topic: str
+    values: list[bytes | None]
+    partitions: npt.NDArray[np.int32]
+    offsets: npt.NDArray[np.int64]
+    times: npt.NDArray[np.int64]  # -1 where a record has none
+    keys: Callable[[], list[bytes | None]]
+    headers: Callable[[], list[Headers | None]]
+
+
+class Consumer(Protocol):
+    """A member of a consumer group, or, when told to work alone, a reader of whatever it seeks."""
+
+    assignment: frozenset[Partition]
+
+    def poll(self, timeout: float) -> tuple[list[Records], dict[Partition, int]]:
+        """Committed records, and positions known to be reached: markers of transactions leave gaps in offsets.
+
+        Raises `ReassignedError` instead if the assignment changed or a position is out of range.
+        """
+
+    def seek(self, positions: Mapping[Partition, int]) -> None: ...
+
+    def commit(self, positions: Mapping[Partition, int]) -> None: ...
+
+    def close(self) -> None: ...

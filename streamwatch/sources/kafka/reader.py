@@ -1,0 +1,55 @@
+"""Kafka records to a table: values, keys and headers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from streamwatch.settings.kafka import RegistrySettings
+from streamwatch.sources.json_records import JsonRecords
+from streamwatch.sources.kafka.consumer import Records
+from streamwatch.sources.registry import RegistryRecords
+from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Wanted
+
+_KEY, _HEADER = "$key", "$header."
+
+
+class TopicReader:
+    def __init__(self, wanted: Wanted, max_bytes: int, registry: RegistrySettings | None) -> None:
+        self._wanted = wanted
+        outside = [path for path in wanted if path == _KEY or path.startswith((f"{_KEY}.", _HEADER))]
+        self._values = JsonRecords(
+            {path: kind for path, kind in wanted.items() if path not in outside}, max_bytes
+        )
+        in_key = {path[len(_KEY) + 1 :]: wanted[path] for path in outside if path.startswith(f"{_KEY}.")}
+        self._keys = JsonRecords(in_key, max_bytes) if in_key else None
+        self._headers = [path for path in outside if path.startswith(_HEADER)]
+        self._registry = RegistryRecords(registry, max_bytes) if registry else None
+
+    def frame(self, records: Records) -> pl.DataFrame:
+        if self._registry:
+            frame = self._registry.frame(self._values, records.topic, records.values, records.headers)
+        else:
+            frame = self._values.frame(records.values)
+        columns = [
+            pl.Series(PARTITION, records.partitions),
+            pl.Series(OFFSET, records.offsets),
+            pl.Series(RECORD_TIME, records.times).scatter(np.flatnonzero(records.times < 0), None),
+        ]
+        if _KEY in self._wanted:
+            columns.append(_text(_KEY, records.keys()))
+        if self._keys:
+            in_keys = self._keys.frame(records.keys()).drop(ERROR)
+            columns += (column.alias(f"{_KEY}.{column.name}") for column in in_keys)
+        if self._headers:
+            headers = [dict(some or ()) for some in records.headers()]
+            for path in self._headers:
+                name = path.removeprefix(_HEADER)
+                columns.append(_text(path, [some.get(name) for some in headers]))
+        return frame.hstack(columns)
+
+
+def _text(name: str, values: Sequence[bytes | None]) -> pl.Series:
+    # Escaped, not replaced: binary keys that differ have to stay different.
+    texts = [None if value is None else value.decode(errors="backslashreplace") for value in values]
+    return pl.Series(name, texts, dtype=pl.String)

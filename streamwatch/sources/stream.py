@@ -1,0 +1,45 @@
+"""What the engine needs of an endless, partitioned source."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol, TypeAlias
+
+from streamwatch.sources.table import Table
+
+Partition: TypeAlias = tuple[str, int]
+
+
+class Extent(NamedTuple):
+    topic_id: str  # Changes when a topic is deleted and created again
+    first: int
+    end: int  # The offset of the next record to be written
+
+
+class ReassignedError(Exception):
+    """The assignment changed, or a position is no longer valid. Nothing more is read until `seek`."""
+
+
+class Stream(Protocol):
+    """Any call may raise `UnavailableError`, after which it is safe to call again."""
+
+    @property
+    def assignment(self) -> Collection[Partition]:
+        """The partitions that this worker should read."""
+
+    @property
+    def positions(self) -> Mapping[Partition, int]:
+        """Of each partition sought: the offset after all that `poll` has returned."""
+
+    def survey(self) -> dict[Partition, Extent]:
+        """Every partition, whoever reads it."""
+
+    def starts(self, extents: Mapping[Partition, Extent]) -> dict[Partition, int]:
+        """Where to begin in a topic that is new to the store."""
+
+    def seek(self, positions: Mapping[Partition, int]) -> None: ...
+
+    def poll(self, timeout: float) -> list[Table]: ...
+
+    def commit(self, positions: Mapping[Partition, int]) -> None:
+        """Tell outside tools how far the store has got. A failure is of no consequence."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,21 @@
+"""How the stream as a whole stood when the leader last finished."""
+
+from sqlalchemy import Connection
+
+from streamwatch.results import Alert, Record
+from streamwatch.store.database import get, put
+from streamwatch.times import Millis
+
+
+class Outlook(Record):
+    watermark: Millis | None = None
+    complete_at: Millis | None = None
+    alerts: list[Alert] = []  # noqa: RUF012
+
+
+def load(db: Connection) -> Outlook:
+    return Outlook.model_validate_json(get(db, "outlook") or "{}")
+
+
+def save(db: Connection, outlook: Outlook) -> None:
+    put(db, "outlook", outlook.model_dump_json())
