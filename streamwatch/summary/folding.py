@@ -30,8 +30,13 @@ _NUMBERS = {
 }
 
 
-def fold(events: Events, every: Millis, reservoir: int = RESERVOIR) -> Iterator[tuple[int, Millis, Summary]]:
-    """(series id, interval start, summary) for each interval with events or tallies, in that order."""
+def fold(
+    events: Events, every: Millis | None, reservoir: int = RESERVOIR
+) -> Iterator[tuple[int, Millis, Summary]]:
+    """(series id, interval start, summary) for each interval with events or tallies, in that order.
+
+    With `every` None, all of a series' events are one interval that starts at 0.
+    """
     for (series, start), summary in _summaries(events, lambda rows: _grouped(rows, every), False, reservoir):
         yield series, start, summary
 
@@ -75,8 +80,10 @@ def _buckets(unit: ArrayLike | None) -> Integers | None:
     return None if unit is None else buckets_of_labels(np.asarray(unit))
 
 
-def _grouped(rows: pl.DataFrame, every: Millis) -> _Groups:
-    if rows["time"].has_nulls():
+def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
+    if every is None:
+        rows, every = rows.select("series", time=pl.lit(0)), 1
+    elif rows["time"].has_nulls():
         raise InputError("events without a timestamp cannot be put into intervals")
     groups = (
         rows.select("series", pl.col("time") // every)

@@ -1,0 +1,79 @@
+import pickle
+import shutil
+from importlib.util import find_spec
+
+import polars as pl
+import pytest
+
+from benchmarks.spark import SETTINGS, in_one_process, write_files
+from streamwatch.engine.shards import Census, Job
+from streamwatch.engine.spark import summarize_parquet
+from streamwatch.errors import InputError
+from streamwatch.settings.root import Settings
+from tests.conftest import require
+from tests.summary.comparison import mismatches
+
+
+@pytest.fixture
+def spark():
+    require(find_spec("pyspark") and shutil.which("java"), "pyspark and Java")
+
+
+def pairs(path, **columns):
+    pl.DataFrame({"experiment": "x", "score_a": 0.0, "score_b": 1.0} | columns).write_parquet(path)
+    return str(path)
+
+
+def census_of(paths, settings, by_interval=False):
+    total, job = Census(), Job(settings, 2, by_interval, None)
+    for item in (item for path in paths for item in job.deal(path)):
+        if isinstance(item, Census):
+            total.add(item)
+    return total
+
+
+def test_spark_gives_the_summaries_of_one_process(spark, tmp_path):
+    write_files(tmp_path, 20_000, files=3)
+    found, expected = (
+        summarize_parquet([str(tmp_path)], SETTINGS, "local[2]"),
+        in_one_process([str(tmp_path)], SETTINGS),
+    )
+    assert len(expected.intervals) == 12
+    assert set(expected.rejected) == {"duplicate", "not_finite", "outcome_pending"}
+    assert not list(mismatches(vars(found), vars(expected)))
+
+
+def test_a_whole_range_needs_no_timestamps_and_no_secret_is_sent(spark, tmp_path, monkeypatch):
+    paths = [pairs(tmp_path / f"[{name}].parquet", score_b=[1.0, 2.0, 3.0]) for name in "ab"]
+    settings, jobs = Settings(store="postgresql://me:hunter2@db/x"), []
+    monkeypatch.setattr("streamwatch.engine.spark.Job", lambda *given: jobs.append(Job(*given)) or jobs[0])
+    found = summarize_parquet(paths, settings, "local[1]", by_interval=False)
+    assert [summary.n for summary in found.whole().values()] == [6]
+    assert not list(mismatches(vars(found), vars(in_one_process(paths, settings, by_interval=False))))
+    assert b"hunter2" in pickle.dumps(settings)
+    assert b"hunter2" not in pickle.dumps(jobs)
+
+
+def test_another_format_is_refused_before_spark_starts(tmp_path):
+    (path := tmp_path / "events.csv").write_text("experiment,score_a,score_b\nx,0,1\n")
+    with pytest.raises(InputError, match=r"events\.csv cannot be read as Parquet"):
+        summarize_parquet([str(path)], Settings())
+
+
+def test_the_limit_on_series_holds_across_files(tmp_path):
+    settings = Settings(limits={"series": 1})
+    paths = [pairs(tmp_path / f"{name}.parquet", experiment=name) for name in "xy"]
+    census_of(paths[:1], settings).check(settings)
+    with pytest.raises(InputError, match=r"limits\.series"):
+        census_of(paths, settings).check(settings)
+
+
+def test_intervals_need_timestamps(tmp_path):
+    with pytest.raises(InputError, match="missing_timestamp"):
+        census_of([pairs(tmp_path / "a.parquet")], Settings(), by_interval=True).check(Settings())
+
+
+def test_a_file_without_events_is_named(tmp_path):
+    pl.DataFrame({"colour": ["red"]}).write_parquet(path := tmp_path / "other.parquet")
+    with pytest.raises(InputError, match=r"other\.parquet"):
+        census_of([pairs(tmp_path / "a.parquet"), str(path)], Settings()).check(Settings())
