@@ -40,8 +40,8 @@ SeriesPart: TypeAlias = Literal[
     "value",
 ]
 SpanningPart: TypeAlias = Literal["joint", "comparisons"]
-Part: TypeAlias = SeriesPart | SpanningPart
-ALL_PARTS: tuple[Part, ...] = (*get_args(SeriesPart), *get_args(SpanningPart))
+Part: TypeAlias = Literal[SeriesPart, SpanningPart]
+ALL_PARTS: tuple[Part, ...] = get_args(Part)
 
 
 class Segment(Record):

@@ -36,6 +36,7 @@ from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import to_datetime
 
 FROM_ROWS = frozenset({"worst_pairs", "envelope", "segments", "causal"})
+_NO_ROWS = "no rows are kept for this window"
 
 
 @dataclass
@@ -86,6 +87,8 @@ class Parts:
         fields = sorted(
             {name for rows in frames.values() for name in rows.columns if name.startswith(SEGMENT)}
         )
+        if self.summary.n and not frames:
+            raise UndefinedError(_NO_ROWS)
         if not fields:
             raise UndefinedError("the events have no segment fields")
         found = []
@@ -161,5 +164,5 @@ class Parts:
     def _kept(self, kind: str) -> pl.DataFrame:
         rows: pl.DataFrame = getattr(self.rows, kind)
         if not rows.height:
-            raise UndefinedError("no rows are kept for this window")
+            raise UndefinedError(_NO_ROWS)
         return rows

@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import digamma, expit, gammaincinv, gammaln, logit, ndtr, ndtri
+from scipy.special import betaincinv, digamma, expit, gammaincinv, gammaln, logit, ndtr, ndtri
 
 _Floats: TypeAlias = NDArray[np.float64]
 
+_FEW_UNITS = 4
 _MIN_POINTS, _MAX_POINTS = 1 << 14, 1 << 19
 _NORMAL_GRID = np.linspace(-5, 5, 81)
 _LARGE_SHAPE = 12.0  # From here on, the cube root of a Gamma variable is normal to within 0.5% of its s.d.
@@ -35,19 +36,13 @@ def beta_binomial(
 ) -> BetaBinomial:
     """Quantiles of B's rate minus A's, pooled over the posteriors of one or more units.
 
-    The integral over units and rates is taken at fixed quasi-random points, so there is no seed.
+    The integral over units and rates is taken at fixed points, so there is no seed.
     """
     counts = np.array([clicks_a, impressions_a, clicks_b, impressions_b], dtype=np.float64).reshape(4, -1)
     counts = counts[:, np.lexsort((counts[3], counts[1], counts[2], counts[0]))]
     prior = prior or fit_prior(counts[::2].ravel(), counts[1::2].ravel())
-    units = counts.shape[1]
-    per_unit = -(-min(max(_MIN_POINTS, 4 * units), _MAX_POINTS) // units)
-    first, second = _normal_points(1 << (units * per_unit - 1).bit_length())[:, :, : units * per_unit]
-    # Each point serves both ways round, so that identical arms give a floor of exactly minus the UE.
-    points = np.stack([first, second], axis=1).reshape(2, 2, units, per_unit)
-    rate_a = _rates(counts[0], counts[1], prior, points)
-    rate_b = _rates(counts[2], counts[3], prior, points)
-    floor, ue = np.quantile(rate_b - rate_a[::-1], [alpha, 1 - alpha])
+    differences = (_on_grid if counts.shape[1] <= _FEW_UNITS else _at_points)(counts, prior)
+    floor, ue = np.quantile(differences, [alpha, 1 - alpha])
     return BetaBinomial(float(ue), float(floor), prior)
 
 
@@ -80,6 +75,25 @@ def fit_prior(clicks: _Floats, impressions: _Floats) -> tuple[float, float]:
     best = minimize(loss, start, jac=True, bounds=limits, method="L-BFGS-B", options={"gtol": 1e-7})
     a, b, _ = shapes(best.x)
     return float(a), float(b)
+
+
+def _on_grid(counts: _Floats, prior: tuple[float, float]) -> _Floats:
+    """Evenly spaced quantiles of B's posterior less each of A's: more exact, but dear per unit."""
+    nodes = 512 // counts.shape[1]
+    clicks, misses = counts[::2, :, None], (counts[1::2] - counts[::2])[:, :, None]
+    rate_a, rate_b = betaincinv(prior[0] + clicks, prior[1] + misses, (np.arange(nodes) + 0.5) / nodes)
+    differences: _Floats = rate_b[:, None, :] - rate_a[:, :, None]
+    return differences
+
+
+def _at_points(counts: _Floats, prior: tuple[float, float]) -> _Floats:
+    """The difference of the rates at quasi-random points, equally many for each unit."""
+    units = counts.shape[1]
+    per_unit = -(-min(max(_MIN_POINTS, 4 * units), _MAX_POINTS) // units)
+    first, second = _normal_points(1 << (units * per_unit - 1).bit_length())[:, :, : units * per_unit]
+    # Each point serves both ways round, so that identical arms give a floor of exactly minus the UE.
+    points = np.stack([first, second], axis=1).reshape(2, 2, units, per_unit)
+    return _rates(counts[2], counts[3], prior, points) - _rates(counts[0], counts[1], prior, points)[::-1]
 
 
 @lru_cache(maxsize=2)

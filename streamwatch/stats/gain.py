@@ -78,7 +78,9 @@ def cutoffs(uplift: Uplift, revenue: float, costs: Sequence[float] | None, budge
     choices = []
     for cost in sorted(set(costs)):
         spent = rows * cost
-        profit = (gain * revenue - spent)[spent <= (np.inf if budget is None else budget * (1 + _ROUNDING))]
+        profit = gain * revenue - spent
+        if budget is not None:
+            profit[spent > budget * (1 + _ROUNDING)] = -np.inf
         best = int((profit >= profit.max() * (1 - _ROUNDING)).argmax())
         choices.append(
             Choice(

@@ -18,6 +18,7 @@ _Kind: TypeAlias = Literal["above", "below", "steep", "flat", "dip"]
 _Claim: TypeAlias = tuple[_Kind, int, int, str]  # with its first and last point
 
 _PER_KIND = 3
+_SHALLOW = 0.01  # of the range of A's scores; a smaller fall is no dip, however certain
 
 
 class Evidence(NamedTuple):
@@ -31,6 +32,15 @@ class Evidence(NamedTuple):
     upper: Floats  # [point, (value, low, high)], with the band for all points at once
     lower: Floats
 
+    @property
+    def span(self) -> float:
+        return float(self.x[-1] - self.x[0])
+
+    def shown(self, score: float) -> str:
+        """To a hundredth of the span, or finer."""
+        digits = max(2 - int(np.floor(np.log10(self.span or 1))), 0)
+        return f"{round(float(score), digits) + 0.0:.12g}"
+
 
 def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> list[Reading]:
     dips = list(_dips(evidence))
@@ -43,8 +53,7 @@ def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> 
         start, end = evidence.x[first], evidence.x[last]
         rows = slice(evidence.rows[first].start, evidence.rows[last].stop)
         segments = makeup.over_represented(rows, rules.confidence)
-        digits = max(2 - int(np.floor(np.log10(evidence.x[-1] - evidence.x[0] or 1))), 0)
-        ends = [f"{round(x, digits) + 0.0:.12g}" for x in (start, end)]
+        ends = [evidence.shown(start), evidence.shown(end)]
         place = f"about {ends[0]}" if first == last else " to ".join(ends)
         text = f"Where A scores {place}, {claim}"
         if segments:
@@ -66,9 +75,10 @@ def _runs(holds: Flags) -> list[tuple[int, int]]:
 def _dips(evidence: Evidence) -> Iterator[_Claim]:
     value, low, high = evidence.upper.T
     sure = np.where(evidence.solid, low, -np.inf)
-    for first, last in _runs(evidence.solid & (high < np.maximum.accumulate(sure))):
-        peak, bottom = value[sure[:first].argmax()], value[first : last + 1].min()
-        claim = f"the upper curve dips to {bottom:.3g}, from {peak:.3g} at a lower A score: more than noise."
+    under = high < np.maximum.accumulate(sure) - _SHALLOW * evidence.span
+    for first, last in _runs(evidence.solid & under):
+        peak, bottom = map(evidence.shown, (value[sure[:first].argmax()], value[first : last + 1].min()))
+        claim = f"the upper curve dips to {bottom}, from {peak} at a lower A score: more than noise."
         yield "dip", first, last, claim
 
 
@@ -93,7 +103,7 @@ def _slopes(evidence: Evidence, usable: Flags) -> Iterator[_Claim]:
     most_run = evidence.most_a - evidence.least_a[:, None]
     breaks = np.cumsum(~usable)
     allowed = usable & usable[:, None] & (breaks == breaks[:, None]) & (least_run > 0)
-    rounding = 1e-9 * (evidence.x[-1] - evidence.x[0])
+    rounding = 1e-9 * evidence.span
     kinds: list[tuple[_Kind, Floats, str]] = [
         ("steep", low - high[:, None] - most_run, "above 1: B's high scores rise faster than A's score"),
         (

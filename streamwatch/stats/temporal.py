@@ -82,6 +82,9 @@ def over_time(slices: Sequence[Slice], rules: Rules, threshold: float | None = N
         f"the floor from {first.floor.value:.3g} to {last.floor.value:.3g} "
         f"and the mean lift from {first.mean.value:.3g} to {last.mean.value:.3g}."
     )
+    lowest = min(points, key=lambda point: point.ue.value)
+    if (top := lowest.ue.high) is not None and all(top < (end.ue.low or top) for end in (first, last)):
+        course += f" In between, the UE was as low as {lowest.ue.value:.3g}."
     trend = _Trend(points, rules.confidence) if len(points) >= _FOR_TREND else None
     declining = bool(trend and trend.falls())
     half_life = crossing = None
