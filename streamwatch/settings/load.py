@@ -42,6 +42,8 @@ def load(path: Path | None, overrides: dict[str, Any] | None = None) -> Settings
         return Settings.model_validate(values)
     except ValidationError as error:
         details = error.errors(include_url=False, include_input=False)
+    except OverflowError:  # pydantic passes this one on, without the key.
+        raise InputError(f"{path or 'command line'}: a duration or number is too large") from None
 
     # A union reports once per alternative.
     mistakes: dict[Key, list[str]] = {}

@@ -1,4 +1,4 @@
-"""A choice that holds for a whole file, such as its decimal mark, made from the values that allow only one."""
+"""A choice for a whole file, such as its decimal mark, made from the values that allow only one."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -45,7 +45,8 @@ class Convention:
 
     def unsettled(self, doubtful: str) -> InputError:
         return InputError(
-            f"{self.origin}: {doubtful} is ambiguous, and nothing in the file settles {self.subject}; {self.remedy}"
+            f"{self.origin}: {doubtful} is ambiguous, and nothing in the file settles {self.subject}; "
+            f"{self.remedy}"
         )
 
 

@@ -31,6 +31,8 @@ def find_header(origin: str, text: str, wanted: Wanted) -> Header:
     candidates = []
     for start in range(bool(declared), min(len(lines), _MAX_TITLE_LINES)):
         for separator in declared[1] if declared else _SEPARATORS:
+            if separator not in lines[start] and separator != "," and not declared:
+                continue
             reader = csv.reader(
                 lines[start : start + 20], delimiter=separator, skipinitialspace=separator != " "
             )

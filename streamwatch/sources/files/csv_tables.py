@@ -19,7 +19,7 @@ _TOTAL = re.compile(rb'(?i)[",;|\s]*((?:grand |sub)?totals?|sum|average|mean):?[
 
 def read_header(source: Input, wanted: Wanted, max_bytes: int) -> Header:
     head = next(_utf8(source, HEAD_BYTES, max_bytes)).decode()
-    if "\0" in head[:100]:
+    if head.count("\0", 0, 100) > 20:
         raise InputError(f"{source.name} is not UTF-8 text, nor Parquet; save it as UTF-8")
     return find_header(source.name, head, wanted)
 
@@ -27,7 +27,10 @@ def read_header(source: Input, wanted: Wanted, max_bytes: int) -> Header:
 def tables(source: Input, header: Header, max_bytes: int) -> Iterator[Table]:
     blocks = _utf8(source, BLOCK_BYTES, max_bytes)
     line, rest = header.lines + 1, b""
-    block = next(blocks).split(b"\n", header.lines)[-1]
+    block, skip = b"", header.lines
+    while skip:
+        *skipped, block = next(blocks).split(b"\n", skip)
+        skip -= len(skipped)
     positions = sorted({*header.columns.values(), *_padding(header)})
     for following in chain(blocks, [b""]):
         if block := rest + block:
@@ -42,7 +45,7 @@ def tables(source: Input, header: Header, max_bytes: int) -> Iterator[Table]:
 def _utf8(source: Input, size: int, max_bytes: int) -> Iterator[bytes]:
     for number, block in enumerate(source.blocks(size, max_bytes)):
         try:
-            block.decode()
+            block.isascii() or block.decode()
         except UnicodeDecodeError as error:
             earlier = zip(range(number), source.blocks(size, max_bytes), strict=False)
             line = sum(lines.count(b"\n") for _, lines in earlier) + block.count(b"\n", 0, error.start) + 1
@@ -64,15 +67,15 @@ def _table(
         return block[rows.bounds[row] : rows.bounds[row + 1]].rstrip(b"\r\n")
 
     fields = rows.fields
-    # Blanks around a field, and the ="007" by which a spreadsheet is told to keep text.
+    # Searching for one byte is far quicker than any pass over the fields.
     if (
         b" " in block
-        or b"\r\r" in block
+        or (b"\r" in block and b"\r\r" in block)
         or not block.isascii()
         or (header.separator != "\t" and b"\t" in block)
     ):
         fields = fields.select(pl.all().str.strip_chars())
-    if b"=" in block and b'="' in block:
+    if b"=" in block and b'="' in block:  # ="007" tells a spreadsheet to keep text.
         fields = fields.select(pl.all().str.replace(r'^="(.*)"$', "$1"))
 
     ragged = (rows.widths != header.width) & (rows.widths != len(header.cells))
@@ -94,6 +97,8 @@ def _table(
     for row in np.flatnonzero(ragged | _may_be_layout(fields, header)).tolist():
         kept[row] = not _is_layout(record(row), header, f"{origin}, line {line + rows.lines[row]}")
     frame = fields.select(**{path: str(position) for path, position in header.columns.items()})
+    if errors.null_count() < len(errors):  # The fields of such a row are no evidence of anything.
+        frame = frame.select(pl.when(errors.is_null()).then(pl.all()).name.keep())
     frame = frame.with_columns(pl.Series(OFFSET, rows.lines[:-1] + line), errors.alias(ERROR))
     original = np.flatnonzero(kept)
     return Table(origin, frame if kept.all() else frame.filter(kept), lambda row: record(original[row]))

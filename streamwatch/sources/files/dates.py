@@ -13,7 +13,7 @@ import polars as pl
 
 from streamwatch.errors import InputError
 from streamwatch.sources.files.convention import Convention, example
-from streamwatch.sources.table import ERROR, OFFSET
+from streamwatch.sources.table import OFFSET
 
 _STANDARD = (
     r"^(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|-?\d+(?:\.\d+)?|)$"
@@ -53,7 +53,10 @@ class Dates:
         if self._compact:
             text = pl.col(self._column).str.replace(_COMPACT, "$1-$2-${3}T$4:$5:$6$7").str.strip_suffix("T::")
             frame = frame.with_columns(text)
-        if frame[self._column].str.contains(_STANDARD).all():
+        values = frame[self._column]
+        if (epochs := values.cast(pl.Int64, strict=False)).null_count() == values.null_count():
+            return frame.with_columns(epochs)
+        if values.str.contains(_STANDARD).all():
             return frame
         parts, doubtful = self._survey(frame)
         if doubtful and not self._order.choice:
@@ -65,8 +68,13 @@ class Dates:
         return frame.with_columns(parts.select(pl.coalesce(day + _time(), "text").alias(self._column)))
 
     def _is_compact(self, frame: pl.DataFrame) -> bool | None:
-        """Whether digits such as 20240131 are dates. As epoch times they would be read without complaint."""
+        """Whether digits such as 20240131 are dates. Refuses others that would pass for epoch times."""
         values = frame[self._column]
+        if (rounded := values.head(1000).str.contains(r"^[0-9][.,][0-9]{1,5}E\+[0-9]+$")).any():
+            raise InputError(
+                f"{self._origin}: {example(values, frame[OFFSET], rounded)} has lost its last digits; "
+                "export the column again as whole numbers or as dates"
+            )
         numbers = values.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         serial = numbers.is_between(*_SERIAL_DAYS)
         if serial.any() and serial.all():
@@ -78,15 +86,12 @@ class Dates:
         return None if filled.is_empty() else 2 * filled.str.contains(_COMPACT).sum() > filled.len()
 
     def _survey(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, str | None]:
-        """Count the evidence. Return the parts of each value, and one value that could be read two ways."""
+        """Count the evidence. Return each value's parts, and one value that could be read two ways."""
         values = frame.get_column(self._column, default=pl.Series(self._column, [None] * frame.height))
         values = values.cast(pl.String)
         parts = values.str.strip_chars().str.extract_groups(_CLOCK).struct.unnest().with_columns(text=values)
         date = pl.coalesce(pl.col("before") + pl.col("after").fill_null(""), "text")
-        usable = ~pl.col("text").str.contains(_STANDARD)
-        if ERROR in frame.columns:
-            usable &= frame[ERROR].is_null()
-        parts = parts.with_columns(date=pl.when(usable).then(date))
+        parts = parts.with_columns(date=pl.when(~pl.col("text").str.contains(_STANDARD)).then(date))
         readings = {text: _readings(text) for text in parts["date"].drop_nulls().unique()}
         for order in _ORDERS:
             telling = [text for text, days in readings.items() if list(days) == [order]]

@@ -22,7 +22,7 @@ _SAMPLE = 200
 _DOCUMENT_ROWS = 200_000
 _WHOLE_LINE = re.compile(rb'(?m)^\{[ \t]*".*\}[ \t\r]*$')
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
-_UNUSUAL_KEY = r'[A-Z \-][A-Za-z0-9_.]*"\s*:'
+_UNUSUAL_KEY = r'[A-Z \-][A-Za-z0-9_.]*" *:'
 
 Records = tuple[list[bytes], pl.Series]  # With the line on which each starts
 
@@ -105,9 +105,7 @@ def _is_document(head: bytes) -> bool:
 def _lines(source: Input, max_bytes: int) -> Iterator[tuple[bytes, Records]]:
     done = 0
     for block in source.blocks(BLOCK_BYTES, max_bytes):
-        values = (
-            block.removeprefix(BOM_UTF8).splitlines() if b"\r\r" not in block else block.split(b"\n")[:-1]
-        )
+        values = block.removeprefix(BOM_UTF8).split(b"\n")[:-1]
         lines = np.arange(done + 1, done + len(values) + 1)
         done += len(values)
         if not all(map(bytes.strip, values)):

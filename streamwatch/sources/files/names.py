@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
+from unicodedata import normalize
 
 from streamwatch.errors import InputError
 from streamwatch.sources.table import Wanted
@@ -14,7 +15,7 @@ _MAX_LISTED = 40
 
 def canonical(name: str) -> str:
     """`Score A`, ` score-a` and `score_a` are one name."""
-    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
+    return re.sub(r"[\s_-]+", "_", normalize("NFKC", name).replace("\ufeff", "").strip().casefold())
 
 
 def path_key(steps: Steps) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from streamwatch.sources.files.convention import Convention, example
-from streamwatch.sources.table import ERROR, OFFSET
+from streamwatch.sources.table import OFFSET
 
 _SPACE = r"[\s'\x{2019}]"
 _OTHER = {".": ",", ",": "."}
@@ -64,7 +64,6 @@ class Numbers:
 
     def _survey(self, frame: pl.DataFrame) -> dict[str, str]:
         """Count the evidence, and return for each mark a value with it that could be read either way."""
-        frame = frame.filter(pl.col(ERROR).is_null())
         doubtful: dict[str, str] = {}
         for column in (frame[name] for name in self._columns if name in frame.columns):
             bare = _bare(column)
@@ -92,10 +91,11 @@ def respell(column: pl.Series, decimal: str) -> pl.Series:
 
 def _bare(column: pl.Series) -> pl.Series:
     """Without the signs around the digits."""
-    odd = column.str.contains(r"[^0-9.,eE+\-]|^[eE]").arg_true()
+    odd = column.str.contains(r"[^0-9.,eE+\-]|-$").arg_true()
     if odd.is_empty():
         return column
     text = pl.first().str.replace_all(r"[\x{2212}\x{2013}]", "-").str.replace(r"\s*\p{Sc}\s*", "")
     text = text.str.replace(r"^\(([^+-].*)\)$", "-$1").str.replace(r"\s*%$", "e-2").str.strip_prefix("'")
+    text = text.str.replace(r"^([0-9.,]+)-$", "-$1")
     text = text.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
     return column.clone().scatter(odd, column.gather(odd).to_frame().select(text).to_series())

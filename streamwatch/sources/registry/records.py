@@ -37,7 +37,8 @@ class RegistryRecords:
             from streamwatch.sources.registry import avro, protobuf
         except ImportError as error:
             raise InputError(
-                f"source.kafka.registry needs the `registry` extra ({error}): pip install 'streamwatch[registry]'"
+                f"source.kafka.registry needs the `registry` extra ({error}): "
+                "pip install 'streamwatch[registry]'"
             ) from None
         self._formats: dict[str, Callable[[Schema], Read]] = {
             "AVRO": avro.reader,
@@ -58,7 +59,7 @@ class RegistryRecords:
         values: Sequence[bytes | None],
         headers: Callable[[], Sequence[Headers | None]],
     ) -> pl.DataFrame:
-        """One row per record. Raises `UnavailableError`, and may then be called again with the same records."""
+        """One row per record. After an `UnavailableError`, call it again with the same records."""
         records = self.decode(topic, values, headers())
         is_json = np.array([record is None or type(record) is bytes for record in records], bool)
         if is_json.all():
