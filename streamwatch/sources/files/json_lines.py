@@ -67,7 +67,7 @@ class _Keys:
         self.any_wanted = False
 
     def learn(self, values: Sequence[bytes]) -> None:
-        shapes = {}
+        shapes: dict[tuple[names.Steps, ...], None] = {}
         for value in values:
             with suppress(ValueError, RecursionError):
                 if isinstance(record := json.loads(value), dict):
