@@ -94,8 +94,12 @@ def _table(
         errors.scatter(totals, "total_row")
 
     kept = np.ones(fields.height, bool)
+    # An empty row, or one with a word of the header: few ragged rows need the slow look.
+    words = sorted({word for cell in header.cells for word in re.findall(r"[^\W_]{2,}", cell)})
+    suspect = re.compile("|".join([r"^[\W\s]*$", "sep=", *words]), re.IGNORECASE).search
     for row in np.flatnonzero(ragged | _may_be_layout(fields, header)).tolist():
-        kept[row] = not _is_layout(record(row), header, f"{origin}, line {line + rows.lines[row]}")
+        if not ragged[row] or suspect(record(row).decode()):
+            kept[row] = not _is_layout(record(row), header, f"{origin}, line {line + rows.lines[row]}")
     frame = fields.select(**{path: str(position) for path, position in header.columns.items()})
     if errors.null_count() < len(errors):  # The fields of such a row are no evidence of anything.
         frame = frame.select(pl.when(errors.is_null()).then(pl.all()).name.keep())

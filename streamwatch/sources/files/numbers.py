@@ -42,13 +42,16 @@ class Numbers:
     def convert(self, frame: pl.DataFrame) -> pl.DataFrame:
         columns = [frame[name] for name in self._columns if name in frame.columns]
         plain = [column.cast(pl.Float64, strict=False) for column in columns]
-        is_plain = [a.null_count() == b.null_count() for a, b in zip(columns, plain, strict=True)]
-        if not self._given and not (self._mark.choice == "." and all(is_plain)):
-            self._settle(frame, all(is_plain))
-        decimal = self._mark.choice or "."
+        odd = [text.is_not_null() & numbers.is_null() for text, numbers in zip(columns, plain, strict=True)]
+        if not self._given and self._mark.choice != ".":
+            self._settle(frame, all_plain=not any(rows.any() for rows in odd))
+        elif not self._given and any(_has_comma(*pair) for pair in zip(columns, odd, strict=True)):
+            self._survey(frame)
+        if self._mark.choice == ",":
+            return frame.with_columns(_respell(column, ",") for column in columns)
         return frame.with_columns(
-            numbers if fine and decimal == "." else respell(column, decimal)
-            for column, numbers, fine in zip(columns, plain, is_plain, strict=True)
+            _patched(column, rows.arg_true()) if rows.any() else numbers
+            for column, numbers, rows in zip(columns, plain, odd, strict=True)
         )
 
     def _settle(self, frame: pl.DataFrame, all_plain: bool) -> None:
@@ -77,7 +80,19 @@ class Numbers:
         return doubtful
 
 
-def respell(column: pl.Series, decimal: str) -> pl.Series:
+def _has_comma(column: pl.Series, odd: pl.Series) -> bool:
+    return column.filter(odd).str.contains(",", literal=True).any()
+
+
+def _patched(column: pl.Series, odd: pl.Series) -> pl.Series:
+    """A column with decimal points, of which only the rows `odd` need work."""
+    respelt = _respell(column.gather(odd), ".")
+    if respelt.dtype == pl.String:
+        return column.clone().scatter(odd, respelt)
+    return column.cast(pl.Float64, strict=False).scatter(odd, respelt)
+
+
+def _respell(column: pl.Series, decimal: str) -> pl.Series:
     """What is no number under this decimal mark stays text, and is rejected later."""
     bare = _bare(column)
     fits = bare.str.contains(_pattern(decimal))
