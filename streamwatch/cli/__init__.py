@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from streamwatch.cli import audit, baseline, check, dead_letters, demo, gate, replay, run, simulate
+from streamwatch.cli import audit, baseline, check, dead_letters, demo, gate, replay, report, run, simulate
 from streamwatch.errors import StreamwatchError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     run.run,
     demo.demo,
     replay.replay,
+    report.report,
     check.check,
     gate.gate,
     simulate.simulate,

@@ -1,0 +1,246 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from streamwatch.cli import options as o
+from streamwatch.errors import InputError
+
+if TYPE_CHECKING:
+    from streamwatch.analysis import Options, Report
+    from streamwatch.settings.root import Settings
+
+_Format = Literal["table", "json", "markdown", "html"]
+_BY_SUFFIX: dict[str, _Format] = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
+
+
+def _option(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Format = Annotated[_Format | None, typer.Option(help="By the name of --output, else table.")]
+Output = Annotated[Path | None, _option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
+Experiment = Annotated[str | None, _option(metavar="NAME", help="Read it from the store, in place of files.")]
+Only = Annotated[str | None, _option(metavar="NAME", help="With --experiment: only this one.")]
+Since = Annotated[str | None, _option("--from", metavar="TIME", help="One window before --to by default.")]
+Until = Annotated[str | None, _option("--to", metavar="TIME", help="The last evaluation by default.")]
+Parts = Annotated[
+    str | None, _option(metavar="all|NAME,...", help="Further statistics; all in HTML and Markdown by default.")
+]
+Volume = Annotated[float | None, _option(metavar="N", help="Events or people that a rollout would reach.")]
+PerPoint = Annotated[float | None, _option(metavar="MONEY", help="Worth of a point of score, or an outcome.")]
+Costs = Annotated[list[float] | None, _option("--cost", metavar="MONEY", help="Of treating one person.")]
+Budget = Annotated[float | None, _option(metavar="MONEY", help="The most to spend on treatment.")]
+Seed = Annotated[int | None, _option(metavar="N", help="Of every random draw; 0 by default.")]
+BootstrapValues = Annotated[int | None, _option(metavar="N", help="List this many resampled values.")]
+TopShare = Annotated[float | None, _option(metavar="SHARE", help="For the truncated AUUC; 0.3 by default.")]
+SliceEvery = Annotated[str | None, _option(metavar="DURATION", help="Length of a time slice.")]
+Threshold = Annotated[float | None, _option(metavar="UE", help="Project a decline to this value.")]
+Quantile = Annotated[float | None, _option(metavar="SHARE", help="Of the envelope curve; 0.9 by default.")]
+Bandwidth = Annotated[float | None, _option(metavar="SCORE", help="Half the width of the curve's window.")]
+Bins = Annotated[float | None, _option(metavar="SHARE", help="Fixed bins instead, each this share wide.")]
+ScoreError = Annotated[float | None, _option(metavar="SCORE", help="A's score is known only to within this.")]
+SegmentCurves = Annotated[bool, typer.Option("--segment-curves", help="Add an envelope curve per segment.")]
+
+# A flag that tunes a part asks for it too, rather than do nothing.
+_IMPLIED = {
+    "bootstrap": ("bootstrap_values",),
+    "truncated": ("top_share",),
+    "temporal": ("slice_every", "threshold"),
+    "time_slices": ("slice_every",),
+    "envelope": ("envelope_quantile", "bandwidth", "bins", "score_a_error", "segment_curves"),
+    "segments": ("segments",),
+    "value": ("volume", "per_point"),
+    "cutoff": ("cost", "budget"),
+}
+
+
+def report(
+    paths: o.Paths = None,
+    config: o.Config = None,
+    format: Format = None,
+    output: Output = None,
+    parts: Parts = None,
+    experiment: Experiment = None,
+    metric: Only = None,
+    version: Only = None,
+    since: Since = None,
+    until: Until = None,
+    fields: o.Fields = None,
+    constants: o.Constants = None,
+    where: o.Where = None,
+    segments: o.Segments = None,
+    scales: o.Scales = None,
+    arms: o.Arms = None,
+    treatments: o.Treatments = None,
+    bounds: o.Bounds = None,
+    alpha: o.Alpha = None,
+    lower_is_better: o.LowerIsBetter = False,
+    time_unit: o.TimeUnit = None,
+    time_format: o.TimeFormat = None,
+    decimal: o.Decimal = None,
+    attribution: o.Attribution = None,
+    as_of: o.AsOf = None,
+    volume: Volume = None,
+    per_point: PerPoint = None,
+    cost: Costs = None,
+    budget: Budget = None,
+    seed: Seed = None,
+    bootstrap_values: BootstrapValues = None,
+    top_share: TopShare = None,
+    slice_every: SliceEvery = None,
+    threshold: Threshold = None,
+    envelope_quantile: Quantile = None,
+    bandwidth: Bandwidth = None,
+    bins: Bins = None,
+    score_a_error: ScoreError = None,
+    segment_curves: SegmentCurves = False,
+) -> None:
+    """Judge B against A, from files or from a window in the daemon's store."""
+    reading = _given(
+        fields=fields,
+        constants=constants,
+        where=where,
+        segments=segments,
+        scales=scales,
+        arms=arms,
+        treatments=treatments,
+        bounds=bounds,
+        time_unit=time_unit,
+        time_format=time_format,
+        decimal=decimal,
+        attribution=attribution,
+    )
+    if experiment is None and _given(metric=metric, version=version, since=since, until=until):
+        raise InputError("--metric, --version, --from and --to go with --experiment; for files, use --where")
+    if experiment is not None and (paths or reading or as_of):
+        raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
+    money = _given(volume=volume, per_point=per_point, cost=cost, budget=budget)
+    settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, **reading)
+    if money:
+        settings = _priced(settings, money)
+    tuning = _given(
+        seed=seed,
+        bootstrap_values=bootstrap_values,
+        top_share=top_share,
+        slice_every=slice_every,
+        threshold=threshold,
+        envelope_quantile=envelope_quantile,
+        bandwidth=bandwidth,
+        bins=bins,
+        score_a_error=score_a_error,
+        segment_curves=segment_curves or None,
+    )
+    format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
+    parts = parts or ("all" if format in ("html", "markdown") else "")
+    options = _options(parts, tuning, flags={*reading, *money, *tuning})
+    if output:
+        _check_output(output, paths or [])
+    if experiment is None:
+        found = _from_files(paths, settings, options, as_of)
+    else:
+        found = _from_store(settings, options, experiment, metric, version, since, until)
+    _write(*found, format, output)
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _priced(settings: Settings, money: dict[str, Any]) -> Settings:
+    """The settings, with these values for every experiment and metric."""
+    from streamwatch.settings.load import load
+    from streamwatch.settings.root import overlay
+
+    rules = {"value": money}
+    experiments = {
+        name: {**rules, "metrics": dict.fromkeys(own.metrics, rules)} for name, own in settings.experiments.items()
+    }
+    layers = {"defaults": rules, "experiments": experiments}
+    given = {name: getattr(settings, name) for name in settings.model_fields_set}
+    return load(None, given | overlay(settings.model_dump(include=set(layers), exclude_unset=True), layers))
+
+
+def _options(parts: str, tuning: dict[str, Any], flags: set[str]) -> Options:
+    from pydantic import ValidationError
+
+    from streamwatch.analysis import ALL_PARTS, Options
+
+    names = {name.strip().replace("-", "_") for name in parts.split(",") if name.strip()}
+    if unknown := names - {"all", *ALL_PARTS}:
+        raise InputError(f"--parts {min(unknown)}: expected all, or some of {', '.join(ALL_PARTS)}")
+    names |= {part for part, tuned_by in _IMPLIED.items() if flags.intersection(tuned_by)}
+    try:
+        return Options.model_validate({**tuning, "parts": "all" if "all" in names else names})
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
+        raise InputError(flag + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _check_output(output: Path, paths: list[str]) -> None:
+    """Before the work, which can be long."""
+    from glob import glob
+
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"--output {output}: expected a file in a folder that exists")
+    inputs = (Path(name) for path in paths for name in (path, *glob(path, recursive=True)))  # noqa: PTH207
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"--output {output}: that is one of the input files")
+
+
+def _from_files(
+    paths: list[str] | None, settings: Settings, options: Options, as_of: str | None
+) -> tuple[Report, str]:
+    from streamwatch.analysis import analyze_events
+    from streamwatch.cli.reading import read_files
+
+    collected, digest = read_files(paths, settings, o.instant("--as-of", as_of))
+    names = ["standard input" if path == "-" else Path(path).name for path in paths or ()]
+    source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return analyze_events(collected.events, settings, options, collected.rejected, digest), source
+
+
+def _from_store(
+    settings: Settings,
+    options: Options,
+    experiment: str,
+    metric: str | None,
+    version: str | None,
+    since: str | None,
+    until: str | None,
+) -> tuple[Report, str]:
+    from contextlib import closing
+
+    from streamwatch.report.stored import matching, read_window
+
+    start, end = o.instant("--from", since), o.instant("--to", until)
+    with closing(o.open_store(settings)) as store:
+        ends = store.evaluated()
+        try:
+            keys = matching(list(ends), experiment, metric, version)
+        except LookupError as error:
+            raise InputError(error.args[0]) from None
+        return read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
+
+
+def _write(found: Report, source: str, format: _Format, output: Path | None) -> None:
+    from streamwatch.cli.reading import warn_of_rejections
+    from streamwatch.cli.text import console
+    from streamwatch.report import formats, terminal
+
+    if format == "table" and output is None:
+        terminal.show(found, source, console())
+        return
+    text = terminal.render(found, source) if format == "table" else formats.render(found, format, source)
+    warn_of_rejections(found.rejected)
+    if output is None:
+        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
+        return
+    try:
+        output.write_text(text, "utf-8")
+    except OSError as error:
+        raise InputError(f"--output {output}: {error.strerror}") from None

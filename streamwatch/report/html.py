@@ -1,0 +1,45 @@
+"""A page as one HTML file that needs no network."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from streamwatch.report import wording
+from streamwatch.report.blocks import Page
+
+STATIC = Path(__file__).parent / "static"
+
+
+def plotly_script() -> Path:
+    """The copy of plotly.js in the Python package, found without the cost of importing that."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("streamwatch.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals["words"] = wording
+    environment.filters["visible"] = wording.visible
+    environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
+    return environment
+
+
+def render(page: Page) -> str:
+    scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "plots.js")]
+    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
+    style = (STATIC / "style.css").read_text("utf-8")
+    return templates().get_template("report.html").render(page=page, scripts=scripts, hashes=hashes, style=style)

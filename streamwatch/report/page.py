@@ -1,0 +1,90 @@
+"""A report as a page."""
+
+from collections.abc import Iterator
+
+import yaml
+
+from streamwatch.analysis.model import Analysis, Report
+from streamwatch.events.reasons import HARMLESS, HINTS
+from streamwatch.report import pair_sections, uplift_sections, verdict
+from streamwatch.report.blocks import Block, Chapter, Page, Section, Table, Text
+from streamwatch.report.sections import details, statistics_of
+from streamwatch.report.wording import STATISTICS, VERDICTS, count, point
+from streamwatch.series import SeriesKey
+
+_SAMPLED = Text("Drawn from a uniform sample of the events.", "note")
+
+
+def compose(report: Report, source: str) -> Page:
+    """`source` says what was read."""
+    chapters = [chapter(analysis) for analysis in report.results]
+    opening = [*overview(report), *rejections(report)]
+    return Page("streamwatch report", source, opening, chapters, [*spanning(report), _audit(report)])
+
+
+def chapter(analysis: Analysis) -> Chapter:
+    result = analysis.result
+    lead = [verdict.evidence(analysis), verdict.value(analysis), verdict.next_step(analysis)]
+    sections = [*filter(None, lead), *details(analysis)]
+    return Chapter(str(result.key), result.gate.verdict, verdict.headline(result), sections)
+
+
+def overview(report: Report) -> Iterator[Section]:
+    """A line per series, where there is more than one."""
+    results = [analysis.result for analysis in report.results]
+    if len(results) < 2:
+        return
+    names = statistics_of(results)
+    rejected = any(result.rejected for result in results)
+    rows = [
+        [
+            str(result.key),
+            VERDICTS[result.gate.verdict][0],
+            f"{result.n:,}",
+            *[f"{sum(result.rejected.values()):,}"] * rejected,
+            *(point(getattr(result, name)) for name in names),
+        ]
+        for result in results
+    ]
+    columns = ["Series", "Verdict", "Events", *["Rejected"] * rejected, *(STATISTICS[name] for name in names)]
+    yield Section(f"All {len(results):,} series", [Table(columns, rows, labels=2)])
+
+
+def rejections(report: Report) -> Iterator[Section]:
+    if not report.rejected:
+        return
+    ranked = sorted(report.rejected.items(), key=lambda item: -item[1])
+    rows = [[reason, HINTS.get(reason, ""), f"{n:,}"] for reason, n in ranked]
+    accepted = sum(analysis.result.n for analysis in report.results)
+    text = f"{count(sum(report.rejected.values()), 'record')} set aside, {count(accepted, 'event')} counted."
+    harmless = report.rejected.keys() <= HARMLESS
+    lead = Text(text) if harmless else Text(f"{text} Dropping records can bias a result.", "warning")
+    yield Section("Rejected records", [lead, Table(["Reason", "Meaning", "Records"], rows, labels=2)])
+
+
+def spanning(report: Report) -> Iterator[Section]:
+    for joint in report.joint:
+        blocks = [*pair_sections.joint(joint), *[_SAMPLED] * joint.sampled]
+        yield Section(f"All metrics of {SeriesKey(joint.experiment, version=joint.version)} at once", blocks)
+    for compared in report.comparisons:
+        blocks = [*uplift_sections.comparison(compared), *[_SAMPLED] * compared.sampled]
+        yield Section(f"Uplift models of {compared.experiment} compared", blocks)
+
+
+def _audit(report: Report) -> Section:
+    blocks: list[Block] = [
+        Text(
+            "Intervals take events as independent, or units where events name one. Where neighbouring events "
+            "resemble each other, as in a time series, the true uncertainty is larger."
+        )
+    ]
+    for mapped in report.score_mappings:
+        ends = f" from {mapped.min:g} to {mapped.max:g}" if mapped.min is not None and mapped.max is not None else ""
+        blocks.append(Text(f"{mapped.field} was first mapped to [0, 1] by {mapped.scale}{ends}."))
+    identity = report.model_dump(mode="json", include={"run_id", "input_sha256", "code_version", "seed"})
+    given = report.model_dump(mode="json", include={"settings", "options"})
+    record = yaml.safe_dump(identity, sort_keys=False) + yaml.safe_dump(
+        given, sort_keys=False, default_flow_style=None, width=100
+    )
+    blocks += [Text("The same input, settings and code give the same numbers:"), Text(record.strip(), "code")]
+    return Section("How this was computed", blocks)

@@ -1,0 +1,132 @@
+"""The sections about paired scores."""
+
+from collections.abc import Iterator
+
+from streamwatch.analysis.model import Analysis, JointEnvelope
+from streamwatch.report import plots
+from streamwatch.report.blocks import Block, Plot, Table, Text
+from streamwatch.report.wording import (
+    STATISTICS,
+    count,
+    level,
+    moment,
+    number,
+    percent,
+    signed,
+    with_interval,
+)
+
+
+def distribution(analysis: Analysis) -> Iterator[Block]:
+    histogram = analysis.distribution
+    assert histogram
+    result = analysis.result
+    caption = "How much B gains or loses in each pair."
+    if result.method == "empirical":
+        caption += (
+            f" At most {level(result.alpha)} of pairs lie left of the floor, "
+            "and as few right of the upper envelope."
+        )
+    if histogram.below or histogram.above:
+        caption += f" Too far out to draw: {histogram.below:,} on the left, {histogram.above:,} on the right."
+    yield Plot("distribution", plots.distribution(histogram, result, analysis.higher_is_better), caption)
+
+
+def envelope(analysis: Analysis) -> Iterator[Block]:
+    curve = analysis.envelope
+    assert curve
+    caption = (
+        f"Among pairs with a similar A score, {level(curve.quantile)} of B's scores are at or under the upper "
+        f"curve and {level(curve.quantile)} at or over the lower one. Bands are "
+        f"{level(analysis.result.confidence)} intervals at each point. Noise alone puts the upper curve above y = x."
+    )
+    if 0 < (shown := len(curve.scatter.score_a)) < curve.n:
+        caption += f" The dots are a sample of {count(shown, 'pair')}."
+    yield Plot("envelope", plots.envelope(curve), caption)
+    yield from (Text(reading.text) for reading in curve.readings)
+    if not curve.readings:
+        yield Text("The curves of B's score against A's show no dip, lead or lag beyond chance.")
+    for segments in curve.by_segment:
+        caption = f"The upper curve for each value of {segments.field}."
+        yield Plot(f"envelope by {segments.field}", plots.segment_curves(curve, segments), caption)
+
+
+def temporal(analysis: Analysis) -> Iterator[Block]:
+    trend = analysis.temporal
+    assert trend
+    caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
+    yield Plot("temporal", plots.slices(trend.points, ("ue", "mean", "floor")), caption)
+    yield Text(trend.reading)
+
+
+def time_table(analysis: Analysis) -> Iterator[Block]:
+    trend = analysis.temporal
+    assert trend
+    rows = [
+        [
+            moment(spot.time),
+            f"{spot.n:,}",
+            *(signed(estimate.value) for estimate in (spot.ue, spot.floor, spot.mean)),
+            percent(spot.retained),
+        ]
+        for spot in trend.points
+    ]
+    yield Table(["From", "Pairs", "Upper envelope", "Floor", "Mean lift", "Of the first envelope"], rows)
+
+
+def worst_pairs(analysis: Analysis) -> Iterator[Block]:
+    pairs = analysis.worst_pairs or []
+    if not pairs:
+        yield Text("B loses in none of the pairs looked at.")
+        return
+    labels = {
+        "Id": [pair.id or "" for pair in pairs],
+        "Time": [moment(pair.time) if pair.time else "" for pair in pairs],
+        "Segments": [", ".join(f"{name} = {value}" for name, value in pair.segments.items()) for pair in pairs],
+    }
+    labels = {name: cells for name, cells in labels.items() if any(cells)}
+    rows = [
+        [*cells, f"{pair.score_a:.6g}", f"{pair.score_b:.6g}", signed(pair.difference)]
+        for pair, *cells in zip(pairs, *labels.values(), strict=True)
+    ]
+    yield Table([*labels, "A", "B", "B's gain"], rows, labels=len(labels))
+
+
+def sensitivity(analysis: Analysis) -> Iterator[Block]:
+    rows = [
+        [f"{tails.alpha:g}", level(1 - tails.alpha), with_interval(tails.ue), with_interval(tails.floor)]
+        for tails in analysis.sensitivity or ()
+    ]
+    yield Table(["Alpha", "Share of pairs", "Gain at most (upper envelope)", "Gain at least (floor)"], rows)
+    yield Text(f"The mean lift does not depend on alpha: {with_interval(analysis.result.mean)}.", "note")
+
+
+def bootstrap(analysis: Analysis) -> Iterator[Block]:
+    resampled = analysis.bootstrap
+    assert resampled
+    result = analysis.result
+    tails = {STATISTICS["ue"]: resampled.ue, STATISTICS["floor"]: resampled.floor}
+    rows = [
+        [name, signed(one.median), f"{signed(one.low)} to {signed(one.high)}", number(one.standard_error), signed(one.p95)]
+        for name, one in tails.items()
+    ]
+    yield Table(["Over all resamples", "Median", "Percentile interval", "Standard error", "95th percentile"], rows)
+    if result.t_test_p is not None:
+        p = "under 1e-300" if result.t_test_p < 1e-300 else f"{result.t_test_p:.3g}"
+        yield Text(f"A paired t-test of the mean lift gives a p-value of {p}.", "note")
+    for name, one in tails.items():
+        if one.values:
+            yield Text(f"{name}, resampled: {', '.join(map(repr, one.values))}", "code")
+
+
+def joint(found: JointEnvelope) -> Iterator[Block]:
+    most = level(1 - found.alpha)
+    yield Text(
+        f"For at least {most} of the {count(found.n, 'id')} that have every metric, B's gain is at most the joint "
+        f"envelope on all metrics at once. For at least {most}, it is at least the joint floor on all of them."
+    )
+    rows = [
+        [bound.metric, *map(signed, (bound.ue, bound.floor, bound.marginal_ue, bound.marginal_floor))]
+        for bound in found.bounds
+    ]
+    yield Table(["Metric", "Joint envelope", "Joint floor", "Envelope alone", "Floor alone"], rows)

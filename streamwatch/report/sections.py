@@ -1,0 +1,81 @@
+"""Which sections an analysis has, and in what order. The report and the dashboard both take them from here."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+from streamwatch.analysis.model import Analysis, SeriesPart
+from streamwatch.report import pair_sections as pairs
+from streamwatch.report import uplift_sections as uplift
+from streamwatch.report.blocks import Block, Section, Table, Text
+from streamwatch.report.verdict import OF_PAIRS, OF_UPLIFT, has_pairs, has_uplift
+from streamwatch.report.wording import STATISTICS, count, percent, point, sentence, with_interval
+from streamwatch.results import Figures, Statistic
+
+_Writer: TypeAlias = Callable[[Analysis], Iterable[Block]]
+_Outline: TypeAlias = dict[str, dict[SeriesPart, _Writer]]
+
+
+def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
+    """The columns that a table of these needs."""
+    return OF_PAIRS * any(map(has_pairs, results)) + OF_UPLIFT * any(map(has_uplift, results))
+
+
+def _segments(analysis: Analysis) -> Iterator[Block]:
+    segments = analysis.segments or []
+    names = statistics_of([analysis.result])
+    rows = [
+        [
+            f"{segment.field} = {'(none)' if segment.value is None else segment.value}",
+            percent(segment.share),
+            *((with_interval if name in ("mean", "qini") else point)(getattr(segment.figures, name)) for name in names),
+        ]
+        for segment in segments
+    ]
+    yield Table(["Segment", "Share", *(STATISTICS[name] for name in names)], rows)
+    yield Text("Each interval stands alone: among many segments, a few will miss by chance.", "note")
+
+
+_MAIN: _Outline = {
+    "Gains and losses": {"distribution": pairs.distribution},
+    "B's score against A's": {"envelope": pairs.envelope},
+    "Over time": {"temporal": pairs.temporal},
+    "Gain against random": {"gain": uplift.gain},
+    "Uplift by decile": {"deciles": uplift.deciles, "balance": uplift.balance},
+    "AUUC over time": {"time_slices": uplift.time_slices},
+    "Causal effect": {"causal": uplift.causal},
+    "Segments": {"segments": _segments},
+    "Worst pairs": {"worst_pairs": pairs.worst_pairs},
+}
+_FOLDED: _Outline = {
+    "Other tail levels": {"sensitivity": pairs.sensitivity},
+    "Bootstrap": {"bootstrap": pairs.bootstrap},
+    "Time slices in numbers": {"temporal": pairs.time_table, "time_slices": uplift.time_table},
+    "Deciles in numbers": {"deciles": uplift.decile_table},
+    "AUUC on other scales": {"truncated": uplift.truncated, "normalisations": uplift.normalisations},
+}
+_OF_UPLIFT = {"gain", "deciles", "balance", "time_slices", "causal", "truncated", "normalisations", "cutoff"}
+
+
+def details(analysis: Analysis) -> Iterator[Section]:
+    for outline in (_MAIN, _FOLDED):
+        for title, writers in outline.items():
+            parts = [part for part in writers if getattr(analysis, part) is not None]
+            blocks = [block for part in parts for block in writers[part](analysis)]
+            if rows := max((analysis.sampled.get(part, 0) for part in parts), default=0):
+                blocks.append(Text(f"Drawn from a uniform sample of {count(rows, 'event')}.", "note"))
+            if blocks:
+                yield Section(title, blocks, folded=outline is _FOLDED)
+    if missing := list(_missing(analysis)):
+        yield Section("Not shown, and why", missing, folded=True)
+
+
+def _missing(analysis: Analysis) -> Iterator[Text]:
+    """Only of the parts that this kind of series could have had."""
+    titles = {part: title for title, writers in (_FOLDED | _MAIN).items() for part in writers}
+    titles["cutoff"] = "Best cut-off"
+    said = set()
+    for part, reason in analysis.absent.items():
+        fits = has_uplift(analysis.result) if part in _OF_UPLIFT else has_pairs(analysis.result)
+        if part in titles and (fits or part == "segments") and titles[part] not in said:
+            said.add(titles[part])
+            yield Text(sentence(f"{titles[part]}: {reason}"), "note")

@@ -1,0 +1,70 @@
+"""A report of a live or past window in the store."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from streamwatch.analysis import Options, Report, analyze_summaries
+from streamwatch.errors import InputError
+from streamwatch.monitor.status import find_series
+from streamwatch.report.wording import moment
+from streamwatch.results import Gate
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.store import Store
+from streamwatch.summary import merge
+from streamwatch.times import Millis, rfc3339, to_datetime
+
+
+class NothingStoredError(InputError):
+    pass
+
+
+class Stored(NamedTuple):
+    report: Report
+    source: str  # The time that it really covers: summaries are taken whole.
+
+
+def matching(
+    known: Sequence[SeriesKey], experiment: str, metric: str | None, version: str | None
+) -> list[SeriesKey]:
+    """All series that fit. Where none does, raises `LookupError` with suggestions."""
+    found = [key for key in known if key.experiment == experiment]
+    found = [key for key in found if metric in (None, key.metric) and version in (None, key.version)]
+    return sorted(found) or [find_series(known, experiment, metric, version)]
+
+
+def read_window(
+    store: Store,
+    ends: Mapping[SeriesKey, Millis | None],
+    settings: Settings,
+    options: Options,
+    since: Millis | None = None,
+    until: Millis | None = None,
+) -> Stored:
+    """`ends` has the end of each series' last evaluated window, which is the default.
+
+    A window that the daemon evaluated keeps the daemon's verdict, which knows of decay and allows for repeated
+    looks. Any other range is judged as one look.
+    """
+    if since is not None and until is not None and since >= until:
+        raise InputError(f"the range is empty: {rfc3339(since)} is not before {rfc3339(until)}")
+    found, gates = {}, dict[SeriesKey, Gate]()
+    for key, evaluated_until in ends.items():
+        end = evaluated_until if until is None else until
+        if end is None:
+            continue
+        start = end - settings.window if since is None else since
+        if slices := store.slices(key, start, end):
+            found[key] = slices
+        if start == end - settings.window and (evaluations := store.history(key, end, end, 1)):
+            gates[key] = evaluations[0].gate
+    if not found:
+        if until is None and not any(ends.values()):
+            raise NothingStoredError("no interval has been evaluated yet")
+        raise NothingStoredError("the store has no events in that range; it keeps `retention.windows` windows")
+    summaries = {key: merge([one.summary for one in slices]) for key, slices in found.items()}
+    intervals = {key: [(one.start, one.summary) for one in slices] for key, slices in found.items()}
+    first = to_datetime(min(slices[0].start for slices in found.values()))
+    last = to_datetime(max(slices[-1].end for slices in found.values()))
+    report = analyze_summaries(summaries, settings, options, intervals, gates)
+    return Stored(report, f"Events from {moment(first)} to {moment(last)}")

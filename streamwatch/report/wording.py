@@ -1,0 +1,123 @@
+"""Numbers, names and times as people read them."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime
+
+from streamwatch.report.blocks import Tone
+from streamwatch.results import Estimate, Statistic, Verdict
+from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
+
+UNKNOWN = "n/a"
+STATISTICS: dict[Statistic, str] = {
+    "ue": "Upper envelope",
+    "floor": "Floor",
+    "mean": "Mean lift",
+    "auuc": "AUUC",
+    "qini": "Qini",
+}
+VERDICTS: dict[Verdict, tuple[str, Tone]] = {
+    "pass": ("✓ Pass", "good"),
+    "fail": ("✕ Fail", "bad"),
+    "inconclusive": ("? Inconclusive", "quiet"),
+}
+
+_DIGITS = 3
+_MOST_DIGITS = 6
+# Control characters, line breaks, and the marks that reorder the text around them.
+_UNSEEN = {"Cc", "Cs", "Zl", "Zp"}
+_REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def number(value: float | None, sign: str = "", digits: int = _DIGITS) -> str:
+    if value is None:
+        return UNKNOWN
+    if value == 0:
+        return "0"
+    if not 1e-6 <= abs(value) < 1e15:
+        return f"{value:{sign}.{digits - 1}e}"
+    magnitude = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return f"{value:{sign},.{max(0, digits - 1 - magnitude)}f}"
+
+
+def signed(value: float | None, digits: int = _DIGITS) -> str:
+    return number(value, "+", digits)
+
+
+def point(estimate: Estimate | None, sign: str = "+") -> str:
+    return number(estimate.value, sign, _digits(estimate)) if estimate else UNKNOWN
+
+
+def interval(estimate: Estimate | None, sign: str = "+") -> str:
+    if estimate is None:
+        return ""
+    low, high = (number(side, sign, _digits(estimate)) for side in (estimate.low, estimate.high))
+    if estimate.low is None:
+        return "unbounded" if estimate.high is None else f"at most {high}"
+    return f"at least {low}" if estimate.high is None else f"{low} to {high}"
+
+
+def with_interval(estimate: Estimate | None, sign: str = "+") -> str:
+    return f"{point(estimate, sign)} ({interval(estimate, sign)})" if estimate else UNKNOWN
+
+
+def _digits(estimate: Estimate) -> int:
+    """Enough to tell the ends of a narrow interval apart."""
+    if estimate.low is None or estimate.high is None or estimate.high <= estimate.low or not estimate.value:
+        return _DIGITS
+    ratio = abs(estimate.value) / (estimate.high - estimate.low)
+    return min(_MOST_DIGITS, max(_DIGITS, math.ceil(math.log10(max(ratio, 1))) + 1))
+
+
+def percent(share: float | None) -> str:
+    """Never rounds some to none, nor most to all."""
+    if share is None:
+        return UNKNOWN
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{100 * share:,.1f}".removesuffix(".0") + "%"
+
+
+def level(share: float) -> str:
+    """A chosen level, such as a confidence, exactly."""
+    return f"{100 * share:.10g}%"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listing(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def moment(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC" if time.second else "%Y-%m-%d %H:%M UTC")
+
+
+def span(duration: float) -> str:
+    """Milliseconds, roughly."""
+    units: list[tuple[Millis, str]] = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")]
+    unit, name = next(((unit, name) for unit, name in units if duration >= 2 * unit), (SECOND, "second"))
+    return count(max(0, round(duration / unit)), name)
+
+
+def visible(text: object) -> str:
+    """Users' text on one line, with escapes for whatever would steer a terminal or hide in a page."""
+    line = str(text)
+    if line.isprintable():
+        return line
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in _UNSEEN or unicodedata.bidirectional(character) in _REORDERING
+        else character
+        for character in line
+    )

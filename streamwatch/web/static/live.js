@@ -1,0 +1,135 @@
+// Keeps a page current by fetching it again and changing only what differs,
+// so that scroll, focus, typed text, open sections and zoom all stay.
+"use strict";
+
+const REFRESH_MS = Number(document.body.dataset.refresh);
+const PATIENCE_MS = 30000;
+
+const keyOf = (node) => node.nodeName + (node.dataset?.key ?? "");
+
+function patch(node, fresh) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (node.matches(".plot")) {
+    node.dataset.figure = fresh.dataset.figure;
+    node.ariaLabel = fresh.ariaLabel;
+    return;
+  }
+  // These belong to the reader, or are refreshed from a source of their own.
+  if (node.matches("input, dialog") || (fresh.dataset.source && fresh.dataset.source === node.dataset.source)) return;
+  for (const { name } of [...node.attributes]) {
+    if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (name !== "open" && node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  patchChildren(node, fresh);
+}
+
+function patchChildren(parent, fresh) {
+  const kept = new Map();
+  for (const child of content(parent)) kept.set(keyOf(child), [...(kept.get(keyOf(child)) ?? []), child]);
+  const children = content(fresh).map((child) => {
+    const match = kept.get(keyOf(child))?.shift();
+    if (match) patch(match, child);
+    return match ?? child;
+  });
+  for (const unused of [...kept.values()].flat()) {
+    discardPlots(unused);
+    unused.remove();
+  }
+  // Moving a node resets its scroll and focus, so only those out of order are moved.
+  let next = parent.firstChild;
+  for (const child of children) {
+    while (next && isSpace(next)) next = next.nextSibling;
+    if (child === next) next = next.nextSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+const isSpace = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
+const content = (parent) => [...parent.childNodes].filter((node) => !isSpace(node));
+
+async function load(url) {
+  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.headers.get("content-type")?.startsWith("text/html")) throw new Error(response.statusText);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.querySelector("main")) throw new Error(response.statusText);
+  return page;
+}
+
+let latest = 0;
+
+async function refresh() {
+  const turn = ++latest;
+  const page = await load(location.href).catch(() => null);
+  if (turn !== latest) return;
+  document.getElementById("offline").hidden = page !== null;
+  document.body.classList.toggle("offline", page === null);
+  if (!page) return;
+  document.title = page.title;
+  for (const part of ["header", "main"]) patch(document.querySelector(part), page.querySelector(part));
+  drawPlots();
+}
+
+// Costly parts load by themselves, so that they never hold up the rest.
+async function refreshParts() {
+  for (const part of document.querySelectorAll("[data-source]")) {
+    const page = await load(part.dataset.source).catch(() => null);
+    if (page) patchChildren(part, page.querySelector("main"));
+  }
+  drawPlots();
+}
+
+async function keepFresh(update) {
+  const busy = document.hidden || !getSelection().isCollapsed || document.querySelector(".dragcover");
+  if (!busy) await update();
+  setTimeout(keepFresh, REFRESH_MS, update);
+}
+
+async function send(method, url, headers) {
+  try {
+    const response = await fetch(url, { method, headers });
+    return response.ok ? null : (await response.json()).detail;
+  } catch {
+    return "The request could not be sent.";
+  }
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (target.name !== "q") return;
+  const url = new URL(location);
+  url.searchParams.delete("page");
+  if (target.value) url.searchParams.set("q", target.value);
+  else url.searchParams.delete("q");
+  history.replaceState(null, "", url);
+  refresh();
+});
+
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("button");
+  if (!button) return;
+  const { dialog, method, url, question } = button.dataset;
+  if (dialog) document.getElementById(dialog).showModal();
+  if (button.name === "cancel") button.closest("dialog").close();
+  if (url && (!question || confirm(question))) {
+    const failure = await send(method, url);
+    if (failure) alert(failure);
+    await Promise.all([refresh(), refreshParts()]);
+  }
+});
+
+document.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const input = event.target.querySelector("#token");
+  if (!input) return;
+  const bytes = String.fromCharCode(...new TextEncoder().encode(input.value));
+  const failure = await send("POST", "session", { Authorization: `Bearer ${bytes}` });
+  if (failure) event.target.querySelector("output").textContent = failure;
+  else location.reload();
+});
+
+refreshParts().then(() => setTimeout(keepFresh, REFRESH_MS, refreshParts));
+setTimeout(keepFresh, REFRESH_MS, refresh);
