@@ -49,18 +49,22 @@ def analyze_summaries(
     options: Options,
     slices: Mapping[SeriesKey, Sequence[tuple[Millis, Summary]]] | None = None,
     gates: Mapping[SeriesKey, Gate] | None = None,
+    rejected: Mapping[str, int] | None = None,
 ) -> Report:
-    """Stored windows, each as in `analyze_summary`. The input hash is that of the summaries."""
+    """Stored windows, each as in `analyze_summary`. The input hash is that of the summaries.
+
+    `rejected` is by default what they tally, which leaves out records that belong to no series.
+    """
     analyses, digest = [], hashlib.sha256()
-    rejected: Counter[str] = Counter()
+    tallied: Counter[str] = Counter()
     for key in sorted(summaries):
         summary, intervals = summaries[key], (slices or {}).get(key, ())
         analyses.append(analyze_summary(key, summary, settings, options, intervals, (gates or {}).get(key)))
-        rejected.update(summary.rejected)
+        tallied.update(summary.rejected)
         digest.update(json.dumps([key, [(time, each.n) for time, each in intervals]]).encode())
         digest.update(encode(summary)[0])
     across = spanning_summaries(summaries, settings, options)
-    return report_of(analyses, across, settings, options, rejected, digest.hexdigest())
+    return report_of(analyses, across, settings, options, rejected or tallied, digest.hexdigest())
 
 
 def report_of(

@@ -1,14 +1,18 @@
 """Reads the files named on the command line, with a progress bar where that takes a while."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import Progress
 
+from streamwatch.engine.spark import summarize_parquet
 from streamwatch.errors import InputError
-from streamwatch.events import Collected, collect, wanted
+from streamwatch.events import collect, wanted
 from streamwatch.events.reasons import explain
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -17,14 +21,21 @@ from streamwatch.sources.table import Table
 from streamwatch.summary import Summary
 from streamwatch.times import Millis
 
+if TYPE_CHECKING:
+    from streamwatch.analysis import Options, Report
+
 _PATIENCE_SECONDS = 1.0
 _LOG_SECONDS = 5.0  # Between lines of progress, where stderr is no terminal
 
 
-def open_files(paths: Sequence[str] | None, settings: Settings) -> Files:
+def _named(paths: Sequence[str] | None) -> Sequence[str]:
     if not paths:
         raise InputError("name at least one file, or - for standard input")
-    return Files(paths, settings, partial(wanted, settings))
+    return paths
+
+
+def open_files(paths: Sequence[str] | None, settings: Settings) -> Files:
+    return Files(_named(paths), settings, partial(wanted, settings))
 
 
 def with_progress(files: Files) -> Iterator[Table]:
@@ -51,12 +62,23 @@ def with_progress(files: Files) -> Iterator[Table]:
             progress.stop()
 
 
-def read_files(
-    paths: Sequence[str] | None, settings: Settings, as_of: Millis | None
-) -> tuple[Collected, str]:
-    """The events, and the SHA-256 of the input."""
-    files = open_files(paths, settings)
-    return collect(with_progress(files), settings, as_of), files.sha256()
+def analyze_files(
+    paths: Sequence[str] | None, settings: Settings, options: Options, as_of: Millis | None, *, spark: bool
+) -> Report:
+    """Exact in one process. On Spark it is read from summaries, as a window in the store is."""
+    from streamwatch.analysis import analyze_events, analyze_summaries
+
+    if not spark:
+        files = open_files(paths, settings)
+        collected = collect(with_progress(files), settings, as_of)
+        return analyze_events(collected.events, settings, options, collected.rejected, files.sha256())
+    if options.slice_every:
+        settings = settings.model_copy(update={"evaluate_every": options.slice_every})
+    found = summarize_parquet(_named(paths), settings, by_interval=bool(options.slice_every), as_of=as_of)
+    slices = {
+        key: list(intervals.items()) for key, intervals in found.intervals.items() if options.slice_every
+    }
+    return analyze_summaries(found.whole(), settings, options, slices, rejected=found.rejected)
 
 
 def intervals_of(
@@ -65,6 +87,11 @@ def intervals_of(
     """Each series' summaries, one per interval and in order."""
     from streamwatch.engine.replay import Replay
 
+    if spark:
+        found = summarize_parquet(paths, settings.model_copy(update={"reservoir": 0}))
+        warn_of_rejections(found.rejected)
+        yield from ((key, list(intervals.values())) for key, intervals in found.intervals.items())
+        return
     with Replay(settings) as engine:
         engine.read(with_progress(open_files(paths, settings)))
         warn_of_rejections(engine.rejected)

@@ -43,6 +43,7 @@ Quantile = Annotated[float | None, _option(metavar="SHARE", help="Of the envelop
 Bandwidth = Annotated[float | None, _option(metavar="SCORE", help="Half the width of the curve's window.")]
 Bins = Annotated[float | None, _option(metavar="SHARE", help="Fixed bins instead, each this share wide.")]
 ScoreError = Annotated[float | None, _option(metavar="SCORE", help="A's score is known only to within this.")]
+Spark = Annotated[bool, typer.Option("--spark", help="Read the files, as Parquet, on Spark.")]
 SegmentCurves = Annotated[bool, typer.Option("--segment-curves", help="Add an envelope curve per segment.")]
 
 # A flag that tunes a part asks for it too, rather than do nothing.
@@ -84,6 +85,7 @@ def report(
     decimal: o.Decimal = None,
     attribution: o.Attribution = None,
     as_of: o.AsOf = None,
+    spark: Spark = False,
     volume: Volume = None,
     per_point: PerPoint = None,
     cost: Costs = None,
@@ -116,7 +118,7 @@ def report(
     )
     if experiment is None and _given(metric=metric, version=version, since=since, until=until):
         raise InputError("--metric, --version, --from and --to go with --experiment; for files, use --where")
-    if experiment is not None and (paths or reading or as_of):
+    if experiment is not None and (paths or reading or as_of or spark):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
     money = _given(volume=volume, per_point=per_point, cost=cost, budget=budget)
     settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, **reading)
@@ -140,7 +142,7 @@ def report(
     if output:
         _check_output(output, paths or [])
     if experiment is None:
-        found = _from_files(paths, settings, options, as_of)
+        found = _from_files(paths, settings, options, as_of, spark)
     else:
         found = _from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)
@@ -193,15 +195,14 @@ def _check_output(output: Path, paths: list[str]) -> None:
 
 
 def _from_files(
-    paths: list[str] | None, settings: Settings, options: Options, as_of: str | None
+    paths: list[str] | None, settings: Settings, options: Options, as_of: str | None, spark: bool
 ) -> tuple[Report, str]:
-    from streamwatch.analysis import analyze_events
-    from streamwatch.cli.reading import read_files
+    from streamwatch.cli.reading import analyze_files
 
-    collected, digest = read_files(paths, settings, o.instant("--as-of", as_of))
+    found = analyze_files(paths, settings, options, o.instant("--as-of", as_of), spark=spark)
     names = ["standard input" if path == "-" else Path(path).name for path in paths or ()]
     source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return analyze_events(collected.events, settings, options, collected.rejected, digest), source
+    return found, source + ", summarised on Spark" * spark
 
 
 def _from_store(

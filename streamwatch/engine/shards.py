@@ -4,11 +4,11 @@ Files are parsed, and their events dealt into shards by the hash of their id. An
 half and its outcome all share that id, so each shard is de-duplicated, joined and folded on its own.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -27,9 +27,13 @@ from streamwatch.sources.files import Files
 from streamwatch.summary import decode, encode, fold, merge
 from streamwatch.times import Millis
 
-Packet: TypeAlias = dict[str, bytes]  # Arrow IPC, by kind of event
 Encoded: TypeAlias = tuple[bytes, bytes]
 Slot: TypeAlias = tuple[int, Millis]  # series id, interval start
+
+
+class Packet(NamedTuple):
+    place: tuple[int, int]  # the number of its file, and of its table in that file
+    rows: dict[str, bytes]  # Arrow IPC, by kind of event
 
 
 @dataclass
@@ -72,14 +76,15 @@ class Job:
     by_interval: bool  # else each series has one summary, under the start 0, and needs no timestamps
     as_of: Millis | None
 
-    def deal(self, path: str) -> Iterator[tuple[int, Packet] | Census]:
-        """A file's events as packets with the number of their shard, and its census."""
+    def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | Census]:
+        """A numbered file's events as packets with the number of their shard, and its census."""
+        number, path = file
         parser = Parser(self.settings, needs_time=self.by_interval)
         try:
-            for table in Files([path], self.settings, partial(wanted, self.settings)):
+            for at, table in enumerate(Files([path], self.settings, partial(wanted, self.settings))):
                 parser.parse(table, parsed := Parsed())
                 events = Events.concat(parsed.events)
-                yield from self._packets(events)
+                yield from self._packets(events, (number, at))
                 yield Census(
                     events.names,
                     event_count(events),
@@ -93,9 +98,10 @@ class Job:
 
     def settle(self, census: Census, packets: Iterable[Packet]) -> Iterator[tuple[Slot, Encoded] | Census]:
         """A shard's summaries, and a census of the rows that it set aside."""
+        # In the order of the input, whatever the shuffle did: of two duplicates, the first counts.
         read = Events.concat(
-            Events(census.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.items()})
-            for packet in packets
+            Events(census.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.rows.items()})
+            for packet in sorted(packets)
         )
         aside = Census()
         events = self._joined(read, census, aside.rejected)
@@ -104,15 +110,15 @@ class Job:
             yield (series, start), encode(summary)
         yield aside
 
-    def _packets(self, events: Events) -> Iterator[tuple[int, Packet]]:
-        packets: dict[int, Packet] = {}
+    def _packets(self, events: Events, place: tuple[int, int]) -> Iterator[tuple[int, Packet]]:
+        packets: dict[int, Packet] = defaultdict(lambda: Packet(place, {}))
         for kind in KINDS:
             if (rows := getattr(events, kind)).height:
                 dealt = rows.with_columns(
                     shard=pl.col("series" if kind == "tallies" else "key") % self.shards
                 )
                 for (shard,), part in dealt.partition_by("shard", as_dict=True, include_key=False).items():
-                    packets.setdefault(shard, {})[kind] = part.write_ipc_stream(None).getvalue()
+                    packets[shard].rows[kind] = part.write_ipc_stream(None).getvalue()
         yield from packets.items()
 
     def _joined(self, read: Events, census: Census, rejected: Counter[str]) -> Events:
@@ -137,4 +143,5 @@ class Job:
 
 
 def combine(parts: Iterable[Encoded]) -> Encoded:
-    return encode(merge(decode(*part) for part in parts))
+    """In a fixed order, so that sums are rounded alike in every run."""
+    return encode(merge(decode(*part) for part in sorted(parts)))

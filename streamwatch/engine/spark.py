@@ -63,7 +63,7 @@ def summarize_parquet(
 
 
 def _run(spark: Any, job: Job, paths: list[str]) -> Backfill:
-    dealt, census = _apart(spark.parallelize(paths, len(paths)).flatMap(job.deal))
+    dealt, census = _apart(spark.parallelize(list(enumerate(paths)), len(paths)).flatMap(job.deal))
     census.check(job.settings)
     shards = dealt.partitionBy(job.shards, int).values()
     parts, aside = _apart(shards.mapPartitions(partial(job.settle, census)))

@@ -52,7 +52,7 @@ def slice_intervals(
     """Of summaries that each cover `interval` from their time. A slice holds a whole number of them."""
     filled = sorted((each for each in intervals if each[1].n), key=lambda each: each[0])
     if not filled:
-        raise UndefinedError("no history of intervals was given")
+        raise UndefinedError("the events were not summarised by interval")
     first = filled[0][0]
     every = _length(filled[-1][0] + interval - first, sum(each.n for _, each in filled), every, interval)
     slices = []

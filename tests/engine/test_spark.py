@@ -1,15 +1,19 @@
+import json
 import pickle
 import shutil
+import subprocess
 from importlib.util import find_spec
 
 import polars as pl
 import pytest
 
 from benchmarks.spark import SETTINGS, in_one_process, write_files
+from services.daemon import PROGRAM
 from streamwatch.engine.shards import Census, Job
 from streamwatch.engine.spark import summarize_parquet
 from streamwatch.errors import InputError
 from streamwatch.settings.root import Settings
+from streamwatch.summary import decode
 from tests.conftest import require
 from tests.summary.comparison import mismatches
 
@@ -26,7 +30,7 @@ def pairs(path, **columns):
 
 def census_of(paths, settings, by_interval=False):
     total, job = Census(), Job(settings, 2, by_interval, None)
-    for item in (item for path in paths for item in job.deal(path)):
+    for item in (item for file in enumerate(paths) for item in job.deal(file)):
         if isinstance(item, Census):
             total.add(item)
     return total
@@ -52,6 +56,42 @@ def test_a_whole_range_needs_no_timestamps_and_no_secret_is_sent(spark, tmp_path
     assert not list(mismatches(vars(found), vars(in_one_process(paths, settings, by_interval=False))))
     assert b"hunter2" in pickle.dumps(settings)
     assert b"hunter2" not in pickle.dumps(jobs)
+
+
+def with_and_without_spark(folder, *words):
+    for name, flags in (("one", []), ("spark", ["--spark"])):
+        (config := folder / f"{name}.yaml").write_text(
+            f"store: sqlite:///{folder / name}.db\nevaluate_every: 10m\ndefaults: {{attribution: 1h}}"
+        )
+        command = [*PROGRAM, *words, "-c", config, "--format", "json", *flags]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        yield json.loads(done.stdout, parse_float=lambda text: f"{float(text):.7g}")
+
+
+def test_a_report_is_the_same_on_spark(spark, tmp_path):
+    write_files(tmp_path, 20_000, files=3)  # Too few for any histogram to round them.
+    one, on_spark = with_and_without_spark(tmp_path, "report", tmp_path, "--slice-every", "1h")
+    for result in one["results"]:
+        del result["analysis"]
+    paired = [result.pop("analysis") for result in on_spark["results"]][3]
+    assert (on_spark["results"], on_spark["rejected"]) == (one["results"], one["rejected"])
+    assert sum(point["n"] for point in paired["temporal"]["points"]) == one["results"][3]["n"]
+
+
+def test_a_baseline_is_the_same_on_spark(spark, tmp_path):
+    write_files(tmp_path, 60_000, files=3)
+    one, on_spark = with_and_without_spark(tmp_path, "baseline", "--from", tmp_path)
+    assert {series["baseline"]["state"] for series in one["baselines"]} == {"pinned"}
+    assert on_spark == one
+
+
+def test_the_first_duplicate_counts_in_whatever_order_they_reach_their_shard(tmp_path):
+    paths = [pairs(tmp_path / f"{score}.parquet", id="same", score_b=score) for score in (1.0, 2.0)]
+    job = Job(Settings(), 1, False, None)
+    dealt = [item for file in enumerate(paths) for item in job.deal(file) if not isinstance(item, Census)]
+    (_, encoded), _ = job.settle(census_of(paths, job.settings), [packet for _, packet in reversed(dealt)])
+    assert decode(*encoded).pairs.b.mean == 1.0
 
 
 def test_another_format_is_refused_before_spark_starts(tmp_path):
