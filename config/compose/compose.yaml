@@ -1,6 +1,5 @@
 # The whole stack on one machine, fed with simulated traffic. See docs/deployment.md.
 #   docker compose -f config/compose/compose.yaml up --build
-name: streamwatch
 
 x-streamwatch: &streamwatch
   build: ../..
@@ -52,7 +51,10 @@ services:
 
   traffic:
     <<: *streamwatch
-    command: simulate --bootstrap-servers kafka:9092 --topic paired-events --live
+    # Half an hour of history at once, then live. The first experiment decays after five more minutes.
+    command: >-
+      simulate --bootstrap-servers kafka:9092 --topic paired-events --live
+      --rate 20 --duration 30m --decay-after 35m
     healthcheck: {disable: true}
 
   prometheus:

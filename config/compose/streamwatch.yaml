@@ -4,8 +4,8 @@ source:
 listen: 0.0.0.0:9753 # Inside the container; Compose publishes it on loopback only.
 http:
   public_url: http://localhost:9753
-evaluate_every: 10s
-window: 2m
-grace: 5s
+evaluate_every: 30s
+window: 6m
+segments: [device]
 notify:
   - {type: alertmanager, name: alertmanager, url: "http://alertmanager:9093"}

@@ -30,6 +30,7 @@ def rules(name):
     "command",
     [
         "promtool test rules prometheus/rules.test.yml",
+        "docker-compose --file compose/compose.yaml config",
         "promtool check config prometheus/prometheus.yml",
         "amtool config routes test --config.file=alertmanager/alertmanager.yml "
         "--verify.receivers=model-owners alertname=UEDecay experiment=ranker",
