@@ -130,7 +130,6 @@ def _experiment():
             {
                 "warm-up {{version}}": _chosen("streamwatch_warmup_ratio"),
                 "treated {{version}}": _chosen("streamwatch_treated_ratio"),
-                "halves paired {{version}}": _chosen("streamwatch_match_ratio"),
             },
             "percentunit",
         ),
