@@ -3,7 +3,6 @@
 import logging
 import random
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
@@ -13,7 +12,7 @@ from streamwatch.notify.payload import event_id
 from streamwatch.notify.sender import DeliveryError, GoneError, RefusedError, Sender
 from streamwatch.settings.receivers import ReceiverSettings
 from streamwatch.store.outbox import Delivery, Outbox
-from streamwatch.times import HOUR, MINUTE, SECOND, Millis
+from streamwatch.times import HOUR, MINUTE, SECOND, Millis, wall_clock
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +36,6 @@ def backoff(failures: int, retry_after: Millis = 0) -> Millis:
     """The wait after so many failures in a row. Jitter keeps daemons from returning in step."""
     longest: Millis = min(SECOND << min(failures - 1, 16), MAX_BACKOFF)
     return max(random.randint(longest // 2, longest), min(retry_after, MAX_RETRY_AFTER))
-
-
-def wall_clock() -> Millis:
-    return time.time_ns() // 1_000_000
 
 
 class Courier(threading.Thread):

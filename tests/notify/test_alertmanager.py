@@ -6,9 +6,8 @@ import pytest
 from services.prometheus import Alertmanager
 from services.receiver import HANG, Receiver
 from streamwatch.notify.alertmanager import AlertmanagerSender
-from streamwatch.notify.courier import wall_clock
 from streamwatch.notify.sender import DeliveryError
-from streamwatch.times import DAY, MINUTE, to_datetime, to_millis
+from streamwatch.times import DAY, MINUTE, to_datetime, to_millis, wall_clock
 from tests.conftest import require
 from tests.notify.messages import AWKWARD_NAME, BASE, NOW, alert, receiver_settings
 
