@@ -85,7 +85,7 @@ class Norm(Struct, frozen=True, array_like=True):
     def line(self, name: Statistic, alpha: float, known: float | None, margin: float | None) -> Line:
         """`known` and `margin` are what the user has set, if anything."""
         spread = self.spreads[name]
-        between, doubt = spread.beyond_sampling()
+        between, doubt = spread.beyond_sampling(self.span)
         if name in TAILS and self.sketch:
             level = level_of(name, alpha)
             value = self.sketch.quantile(1 - level) if known is None else known

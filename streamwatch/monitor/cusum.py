@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from streamwatch.times import Millis
 
 SHIFTS = (0.5, 1.0, 2.0)  # in standard deviations of one interval; each has a CUSUM of its own
+_CALM = 2.0  # a log-likelihood ratio that healthy intervals mostly stay under
 _NEARLY = 1e-9  # keeps a share off 0 and 1
 
 
@@ -59,6 +60,10 @@ class Alarm(Struct, array_like=True):
     @property
     def suspicion(self) -> float:
         return max(self.sums)
+
+    @property
+    def calm(self) -> bool:
+        return max(self.sums) < _CALM
 
     def update(self, look: Look, start: Millis, limit: float, may_fire: bool = True) -> None:
         """Take in the interval that begins at `start`. `limit` is the log-likelihood ratio that fires."""

@@ -11,8 +11,6 @@ from streamwatch.monitor.readings import WATCHED, Kind, Reading
 from streamwatch.results import Statistic
 from streamwatch.settings.experiment import Rules
 
-_CALM = 2.0  # a log-likelihood ratio that healthy intervals mostly stay under
-
 
 def evidence_limit(rules: Rules) -> float:
     """A CUSUM with limit h goes at least e^h looks between false alarms, in practice several times that."""
@@ -64,7 +62,5 @@ class Detector(Struct, array_like=True, dict=True):
             return
         if not (latest := self.draft or self.norm).complete(rules.alpha):
             self.draft = latest.plus(reading, rules.alpha)
-        if self.draft and (
-            not self.norm.spreads or all(alarm.suspicion < _CALM for alarm in self.alarms.values())
-        ):
+        if self.draft and (not self.norm.spreads or all(alarm.calm for alarm in self.alarms.values())):
             self.norm, self.draft, self._lines = self.draft, None, None

@@ -52,6 +52,7 @@ class Split(Struct, array_like=True):
     few: Alarm = field(default_factory=Alarm)
     many: Alarm = field(default_factory=Alarm)
     learnt: Spread = Spread()
+    draft: Spread | None = None  # with the intervals since an alarm became suspicious
     span: Millis = 0
     plan: float | None = None
     former: float | None = None  # the plan before, which events from before the change still follow
@@ -83,17 +84,21 @@ class Split(Struct, array_like=True):
             self.former_for -= span
             if self.former_for <= 0:
                 self.former = None
-        learning = self.plan is None and (self.span < DAY or self.expected is None)
-        if learning and not self.firing:
-            effect = unit_design(buckets, share * (1 - share), uplift.n).effect
-            self.learnt = self.learnt.plus(uplift.n, share, effect * share * (1 - share) / uplift.n)
+        if self.firing:
+            self.draft = None
+        elif self.plan is None and (self.span < DAY or self.expected is None):
+            per_event = share * (1 - share)
+            variance = unit_design(buckets, per_event, uplift.n).effect * per_event / uplift.n
+            self.draft = (self.draft or self.learnt).plus(uplift.n, share, variance)
             self.span += span
+            if self.few.calm and self.many.calm:
+                self.learnt, self.draft = self.draft, None
 
     def _judge(
         self, share: float, n: int, expected: float, buckets: Buckets | None, start: Millis, rules: Rules
     ) -> None:
         per_event = max(expected * (1 - expected), _LEAST_TOLERANCE)
-        between, doubt = self.learnt.beyond_sampling() if self.plan is None else (0.0, 0.0)
+        between, doubt = self.learnt.beyond_sampling(self.span) if self.plan is None else (0.0, 0.0)
         tolerance = max(_tolerance(expected), doubt)
         if self.buckets:
             # Units that keep coming back keep their arms, so their chance imbalance never averages out.

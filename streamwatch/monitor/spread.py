@@ -4,10 +4,17 @@ import math
 
 from msgspec import Struct
 
+from streamwatch.times import DAY, Millis
+
 WARM_UP_INTERVALS = 12
 WARM_UP_EVENTS = 200
 
 _DOUBT = 2.0  # standard deviations of the baseline's own error, or of its slow swings, that are no decay
+# Past its first peak, a daily cycle falls by up to 2.6 standard deviations of the swings seen until then.
+_EARLY_DOUBT = 3.0
+_EARLY_MOST = (
+    0.15  # standard deviations of one event; or a steady decline would go on widening its own margin
+)
 _CHANCE = 1.5  # standard errors of the covariance of neighbouring intervals that are put down to chance
 
 
@@ -50,11 +57,12 @@ class Spread(Struct, frozen=True, array_like=True):
     def progress(self, events: float = WARM_UP_EVENTS) -> float:
         return min(self.intervals / WARM_UP_INTERVALS, self.n / events, 1.0)
 
-    def beyond_sampling(self) -> tuple[float, float]:
+    def beyond_sampling(self, span: Millis) -> tuple[float, float]:
         """The variance that intervals add independently, and how far off the mean a healthy stretch can be.
 
         What neighbouring intervals have in common, such as a daily cycle, does not average out as evidence
         accumulates. Nor does the error of the baseline. So both go into the second, and widen the margin.
+        `span` is the time that the intervals stand for.
         """
         gaps = self.intervals - 1
         if not gaps:
@@ -63,4 +71,8 @@ class Spread(Struct, frozen=True, array_like=True):
         between = max(self.squares - gaps * self.per_event, 0.0) / weight
         slow = min(max(self.products - _CHANCE * self.squares / math.sqrt(gaps), 0.0) / weight, between)
         error = self.per_event / self.n + between * self.n_squared / self.n**2
-        return between - slow, _DOUBT * math.sqrt(slow + error)
+        doubt = _DOUBT * math.sqrt(slow + error)
+        if span < DAY:
+            early = math.sqrt(_EARLY_DOUBT**2 * slow + _DOUBT**2 * error)
+            doubt = max(doubt, min(early, _EARLY_MOST * math.sqrt(self.per_event)))
+        return between - slow, doubt
