@@ -11,6 +11,7 @@ from streamwatch.errors import InputError
 
 if TYPE_CHECKING:
     from streamwatch.analysis import Options, Report
+    from streamwatch.report.blocks import Source
     from streamwatch.settings.root import Settings
 
 _Format = Literal["table", "json", "markdown", "html"]
@@ -28,7 +29,8 @@ Only = Annotated[str | None, _option(metavar="NAME", help="With --experiment: on
 Since = Annotated[str | None, _option("--from", metavar="TIME", help="One window before --to by default.")]
 Until = Annotated[str | None, _option("--to", metavar="TIME", help="The last evaluation by default.")]
 Parts = Annotated[
-    str | None, _option(metavar="all|NAME,...", help="Further statistics; all in HTML and Markdown by default.")
+    str | None,
+    _option(metavar="all|NAME,...", help="Further statistics; all in HTML and Markdown by default."),
 ]
 Volume = Annotated[float | None, _option(metavar="N", help="Events or people that a rollout would reach.")]
 PerPoint = Annotated[float | None, _option(metavar="MONEY", help="Worth of a point of score, or an outcome.")]
@@ -159,7 +161,8 @@ def _priced(settings: Settings, money: dict[str, Any]) -> Settings:
 
     rules = {"value": money}
     experiments = {
-        name: {**rules, "metrics": dict.fromkeys(own.metrics, rules)} for name, own in settings.experiments.items()
+        name: {**rules, "metrics": dict.fromkeys(own.metrics, rules)}
+        for name, own in settings.experiments.items()
     }
     layers = {"defaults": rules, "experiments": experiments}
     given = {name: getattr(settings, name) for name in settings.model_fields_set}
@@ -196,13 +199,14 @@ def _check_output(output: Path, paths: list[str]) -> None:
 
 def _from_files(
     paths: list[str] | None, settings: Settings, options: Options, as_of: str | None, spark: bool
-) -> tuple[Report, str]:
+) -> tuple[Report, Source]:
     from streamwatch.cli.reading import analyze_files
+    from streamwatch.report.blocks import Source
 
     found = analyze_files(paths, settings, options, o.instant("--as-of", as_of), spark=spark)
     names = ["standard input" if path == "-" else Path(path).name for path in paths or ()]
     source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return found, source + ", summarised on Spark" * spark
+    return found, Source(source + ", summarised on Spark" * spark)
 
 
 def _from_store(
@@ -213,7 +217,7 @@ def _from_store(
     version: str | None,
     since: str | None,
     until: str | None,
-) -> tuple[Report, str]:
+) -> tuple[Report, Source]:
     from contextlib import closing
 
     from streamwatch.report.stored import matching, read_window
@@ -228,7 +232,7 @@ def _from_store(
         return read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
 
 
-def _write(found: Report, source: str, format: _Format, output: Path | None) -> None:
+def _write(found: Report, source: Source, format: _Format, output: Path | None) -> None:
     from streamwatch.cli.reading import warn_of_rejections
     from streamwatch.cli.text import console
     from streamwatch.report import formats, terminal

@@ -70,7 +70,16 @@ class Chapter:
     title: str
     verdict: Verdict
     headline: str
+    reason: str
     sections: Sequence[Section]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What was read, and what a reader has to know about it before any verdict."""
+
+    text: str
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from typing import Literal, TypeAlias
 
 from streamwatch.analysis.model import Report
 from streamwatch.report import markdown
+from streamwatch.report.blocks import Source
 from streamwatch.report.page import compose
 
 FileFormat: TypeAlias = Literal["json", "markdown", "html"]
 
 
-def render(report: Report, format: FileFormat, source: str) -> str:
-    """`source` says what was read."""
+def render(report: Report, format: FileFormat, source: Source) -> str:
     if format == "json":
         return report.model_dump_json() + "\n"
     if format == "markdown":

@@ -42,4 +42,6 @@ def render(page: Page) -> str:
     scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "plots.js")]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
     style = (STATIC / "style.css").read_text("utf-8")
-    return templates().get_template("report.html").render(page=page, scripts=scripts, hashes=hashes, style=style)
+    return (
+        templates().get_template("report.html").render(page=page, scripts=scripts, hashes=hashes, style=style)
+    )

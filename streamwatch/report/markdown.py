@@ -16,6 +16,7 @@ def render(page: Page) -> str:
         parts += [
             f"## {_text(chapter.title)}",
             f"**{VERDICTS[chapter.verdict][0]}: {_text(chapter.headline)}**",
+            _text(chapter.reason),
             *_sections(chapter.sections, "###"),
         ]
     return "\n\n".join([*parts, *_sections(page.closing, "##")]) + "\n"

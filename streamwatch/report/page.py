@@ -1,32 +1,42 @@
 """A report as a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import yaml
 
 from streamwatch.analysis.model import Analysis, Report
 from streamwatch.events.reasons import HARMLESS, HINTS
 from streamwatch.report import pair_sections, uplift_sections, verdict
-from streamwatch.report.blocks import Block, Chapter, Page, Section, Table, Text
+from streamwatch.report.advice import next_step
+from streamwatch.report.blocks import Block, Chapter, Page, Section, Source, Table, Text
 from streamwatch.report.sections import details, statistics_of
-from streamwatch.report.wording import STATISTICS, VERDICTS, count, point
+from streamwatch.report.wording import STATISTICS, VERDICTS, count, point, sentence
 from streamwatch.series import SeriesKey
 
 _SAMPLED = Text("Drawn from a uniform sample of the events.", "note")
 
 
-def compose(report: Report, source: str) -> Page:
-    """`source` says what was read."""
-    chapters = [chapter(analysis) for analysis in report.results]
-    opening = [*overview(report), *rejections(report)]
-    return Page("streamwatch report", source, opening, chapters, [*spanning(report), _audit(report)])
+def compose(report: Report, source: Source) -> Page:
+    opening = [*cautions(source), *overview(report)]
+    chapters = [chapter(analysis, report) for analysis in report.results]
+    if len(chapters) != 1:
+        opening += rejections(report)
+    return Page("streamwatch report", source.text, opening, chapters, [*spanning(report), *_audit(report)])
 
 
-def chapter(analysis: Analysis) -> Chapter:
+def chapter(analysis: Analysis, report: Report) -> Chapter:
+    """A report of one series opens with its verdict, and has the rejections beside the evidence."""
     result = analysis.result
-    lead = [verdict.evidence(analysis), verdict.value(analysis), verdict.next_step(analysis)]
+    rejected = rejections(report) if len(report.results) == 1 else ()
+    lead = [verdict.evidence(analysis), *rejected, verdict.value(analysis), next_step(analysis)]
     sections = [*filter(None, lead), *details(analysis)]
-    return Chapter(str(result.key), result.gate.verdict, verdict.headline(result), sections)
+    reason = f"Gate: {sentence(result.gate.reason)}"
+    return Chapter(str(result.key), result.gate.verdict, verdict.headline(result), reason, sections)
+
+
+def cautions(source: Source) -> Iterator[Section]:
+    if source.warnings:
+        yield Section("Read this first", [Text(warning, "warning") for warning in source.warnings])
 
 
 def overview(report: Report) -> Iterator[Section]:
@@ -53,13 +63,17 @@ def overview(report: Report) -> Iterator[Section]:
 def rejections(report: Report) -> Iterator[Section]:
     if not report.rejected:
         return
-    ranked = sorted(report.rejected.items(), key=lambda item: -item[1])
-    rows = [[reason, HINTS.get(reason, ""), f"{n:,}"] for reason, n in ranked]
     accepted = sum(analysis.result.n for analysis in report.results)
     text = f"{count(sum(report.rejected.values()), 'record')} set aside, {count(accepted, 'event')} counted."
     harmless = report.rejected.keys() <= HARMLESS
     lead = Text(text) if harmless else Text(f"{text} Dropping records can bias a result.", "warning")
-    yield Section("Rejected records", [lead, Table(["Reason", "Meaning", "Records"], rows, labels=2)])
+    yield Section("Rejected records", [lead, rejection_table(report.rejected)])
+
+
+def rejection_table(rejected: Mapping[str, int]) -> Table:
+    ranked = sorted(rejected.items(), key=lambda item: -item[1])
+    rows = [[reason, HINTS.get(reason, "").replace("`", ""), f"{n:,}"] for reason, n in ranked]
+    return Table(["Reason", "Meaning", "Records"], rows, labels=2)
 
 
 def spanning(report: Report) -> Iterator[Section]:
@@ -71,7 +85,7 @@ def spanning(report: Report) -> Iterator[Section]:
         yield Section(f"Uplift models of {compared.experiment} compared", blocks)
 
 
-def _audit(report: Report) -> Section:
+def _audit(report: Report) -> Iterator[Section]:
     blocks: list[Block] = [
         Text(
             "Intervals take events as independent, or units where events name one. Where neighbouring events "
@@ -79,12 +93,18 @@ def _audit(report: Report) -> Section:
         )
     ]
     for mapped in report.score_mappings:
-        ends = f" from {mapped.min:g} to {mapped.max:g}" if mapped.min is not None and mapped.max is not None else ""
+        ends = (
+            f" from {mapped.min:g} to {mapped.max:g}"
+            if mapped.min is not None and mapped.max is not None
+            else ""
+        )
         blocks.append(Text(f"{mapped.field} was first mapped to [0, 1] by {mapped.scale}{ends}."))
     identity = report.model_dump(mode="json", include={"run_id", "input_sha256", "code_version", "seed"})
+    blocks += [Text("The same input, settings and code give the same numbers."), _yaml(identity, flow=False)]
+    yield Section("How this was computed", blocks)
     given = report.model_dump(mode="json", include={"settings", "options"})
-    record = yaml.safe_dump(identity, sort_keys=False) + yaml.safe_dump(
-        given, sort_keys=False, default_flow_style=None, width=100
-    )
-    blocks += [Text("The same input, settings and code give the same numbers:"), Text(record.strip(), "code")]
-    return Section("How this was computed", blocks)
+    yield Section("Settings", [_yaml(given, flow=None)], folded=True)
+
+
+def _yaml(values: object, flow: bool | None) -> Text:
+    return Text(yaml.safe_dump(values, sort_keys=False, default_flow_style=flow, width=100).strip(), "code")

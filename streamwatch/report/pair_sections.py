@@ -82,7 +82,9 @@ def worst_pairs(analysis: Analysis) -> Iterator[Block]:
     labels = {
         "Id": [pair.id or "" for pair in pairs],
         "Time": [moment(pair.time) if pair.time else "" for pair in pairs],
-        "Segments": [", ".join(f"{name} = {value}" for name, value in pair.segments.items()) for pair in pairs],
+        "Segments": [
+            ", ".join(f"{name} = {value}" for name, value in pair.segments.items()) for pair in pairs
+        ],
     }
     labels = {name: cells for name, cells in labels.items() if any(cells)}
     rows = [
@@ -107,10 +109,18 @@ def bootstrap(analysis: Analysis) -> Iterator[Block]:
     result = analysis.result
     tails = {STATISTICS["ue"]: resampled.ue, STATISTICS["floor"]: resampled.floor}
     rows = [
-        [name, signed(one.median), f"{signed(one.low)} to {signed(one.high)}", number(one.standard_error), signed(one.p95)]
+        [
+            name,
+            signed(one.median),
+            f"{signed(one.low)} to {signed(one.high)}",
+            number(one.standard_error),
+            signed(one.p95),
+        ]
         for name, one in tails.items()
     ]
-    yield Table(["Over all resamples", "Median", "Percentile interval", "Standard error", "95th percentile"], rows)
+    yield Table(
+        ["Over all resamples", "Median", "Percentile interval", "Standard error", "95th percentile"], rows
+    )
     if result.t_test_p is not None:
         p = "under 1e-300" if result.t_test_p < 1e-300 else f"{result.t_test_p:.3g}"
         yield Text(f"A paired t-test of the mean lift gives a p-value of {p}.", "note")

@@ -36,7 +36,8 @@ def distribution(histogram: Distribution, figures: Figures, higher_is_better: bo
         "width": [0.92 * (high - low) for low, high in bins],
         "marker": {"color": colour("bars")},
         "hovertext": [
-            f"{signed(low)} to {signed(high)}: {n:,}" for (low, high), n in zip(bins, histogram.counts, strict=True)
+            f"{signed(low)} to {signed(high)}: {n:,}"
+            for (low, high), n in zip(bins, histogram.counts, strict=True)
         ],
         "hoverinfo": "text",
         "showlegend": False,
@@ -51,7 +52,11 @@ def distribution(histogram: Distribution, figures: Figures, higher_is_better: bo
     ]
     difference = "B minus A" if higher_is_better else "A minus B"
     return figure(
-        [bars, *marks], axis(f"{difference} (right of 0 favours B)"), axis("Pairs"), showlegend=True, hovermode="x"
+        [bars, *marks],
+        axis(f"{difference} (right of 0 favours B)"),
+        axis("Pairs"),
+        showlegend=True,
+        hovermode="x",
     )
 
 
@@ -104,7 +109,13 @@ def _describe(spot: EnvelopePoint) -> str:
 def segment_curves(curve: Envelope, segments: SegmentCurves) -> Figure:
     x = [spot.x for spot in curve.points]
     traces = [
-        line(plain(one.value), x, one.upper, *stroke, text=[f"{plain(one.value)}: {number(y)}" for y in one.upper])
+        line(
+            plain(one.value),
+            x,
+            one.upper,
+            *stroke,
+            text=[f"{plain(one.value)}: {number(y)}" for y in one.upper],
+        )
         for one, stroke in zip(segments.curves, cycle(_SEGMENT_STROKES), strict=False)
     ]
     spread = [
@@ -112,7 +123,9 @@ def segment_curves(curve: Envelope, segments: SegmentCurves) -> Figure:
         for mean, spread in zip(segments.mean, segments.spread, strict=True)
     ]
     average = guide("Their mean", x, segments.mean, "text", "dashdot", text=spread)
-    return figure([*traces, average], axis("A's score"), axis("Upper curve of B's score"), hovermode="x unified")
+    return figure(
+        [*traces, average], axis("A's score"), axis("Upper curve of B's score"), hovermode="x unified"
+    )
 
 
 def gain(curve: Gain) -> Figure:

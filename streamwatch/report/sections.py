@@ -8,7 +8,15 @@ from streamwatch.report import pair_sections as pairs
 from streamwatch.report import uplift_sections as uplift
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.verdict import OF_PAIRS, OF_UPLIFT, has_pairs, has_uplift
-from streamwatch.report.wording import STATISTICS, count, percent, point, sentence, with_interval
+from streamwatch.report.wording import (
+    STATISTICS,
+    count,
+    percent,
+    point,
+    segment_name,
+    sentence,
+    with_interval,
+)
 from streamwatch.results import Figures, Statistic
 
 _Writer: TypeAlias = Callable[[Analysis], Iterable[Block]]
@@ -25,9 +33,12 @@ def _segments(analysis: Analysis) -> Iterator[Block]:
     names = statistics_of([analysis.result])
     rows = [
         [
-            f"{segment.field} = {'(none)' if segment.value is None else segment.value}",
+            segment_name(segment.field, segment.value),
             percent(segment.share),
-            *((with_interval if name in ("mean", "qini") else point)(getattr(segment.figures, name)) for name in names),
+            *(
+                (with_interval if name in ("mean", "qini") else point)(getattr(segment.figures, name))
+                for name in names
+            ),
         ]
         for segment in segments
     ]

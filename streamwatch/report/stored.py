@@ -6,13 +6,16 @@ from typing import NamedTuple
 from streamwatch.analysis import Options, Report, analyze_summaries
 from streamwatch.errors import InputError
 from streamwatch.monitor.status import find_series
+from streamwatch.report.blocks import Source
 from streamwatch.report.wording import moment
-from streamwatch.results import Gate
+from streamwatch.results import Alert, Gate
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store
 from streamwatch.summary import merge
 from streamwatch.times import Millis, rfc3339, to_datetime
+
+_MOST_OPEN = 16  # More than there are kinds of alert
 
 
 class NothingStoredError(InputError):
@@ -21,7 +24,7 @@ class NothingStoredError(InputError):
 
 class Stored(NamedTuple):
     report: Report
-    source: str  # The time that it really covers: summaries are taken whole.
+    source: Source  # The time that it really covers: summaries are taken whole.
 
 
 def matching(
@@ -61,10 +64,23 @@ def read_window(
     if not found:
         if until is None and not any(ends.values()):
             raise NothingStoredError("no interval has been evaluated yet")
-        raise NothingStoredError("the store has no events in that range; it keeps `retention.windows` windows")
+        raise NothingStoredError(
+            "the store has no events in that range; it keeps `retention.windows` windows"
+        )
     summaries = {key: merge([one.summary for one in slices]) for key, slices in found.items()}
     intervals = {key: [(one.start, one.summary) for one in slices] for key, slices in found.items()}
     first = to_datetime(min(slices[0].start for slices in found.values()))
     last = to_datetime(max(slices[-1].end for slices in found.values()))
     report = analyze_summaries(summaries, settings, options, intervals, gates)
-    return Stored(report, f"Events from {moment(first)} to {moment(last)}")
+    warnings = [
+        f"{alert.alert} has been firing for {key} since {moment(alert.time)}. {alert.summary}"
+        for key in found
+        for alert in _open_alerts(store, key)
+    ]
+    return Stored(report, Source(f"Events from {moment(first)} to {moment(last)}", warnings))
+
+
+def _open_alerts(store: Store, key: SeriesKey) -> list[Alert]:
+    """A window that passed must not read as advice to roll out, if the series has decayed or stopped since."""
+    incidents = store.incidents(key, limit=_MOST_OPEN)
+    return [incident.firing for incident in incidents if incident.resolved is None]

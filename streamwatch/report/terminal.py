@@ -9,7 +9,7 @@ from rich.text import Text as Line
 
 from streamwatch.analysis.model import Report
 from streamwatch.report import page
-from streamwatch.report.blocks import Block, Section, Table, Text, Tiles
+from streamwatch.report.blocks import Block, Section, Source, Table, Text, Tiles
 from streamwatch.report.wording import VERDICTS, visible
 
 MOST_IN_FULL = 8  # With more series than this, each gets one line unless parts were asked for.
@@ -18,21 +18,27 @@ _FILE_WIDTH = 120
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "quiet": "yellow"}
 
 
-def render(report: Report, source: str) -> str:
+def render(report: Report, source: Source) -> str:
     text = io.StringIO()
     show(report, source, Console(file=text, width=_FILE_WIDTH, color_system=None))
     return text.getvalue()
 
 
-def show(report: Report, source: str, console: Console) -> None:
+def show(report: Report, source: Source, console: Console) -> None:
+    _show_sections(page.cautions(source), console)
     if len(report.results) <= MOST_IN_FULL or report.options.get("parts"):
-        for chapter in map(page.chapter, report.results):
+        for chapter in (page.chapter(analysis, report) for analysis in report.results):
             label, tone = VERDICTS[chapter.verdict]
-            console.print(Line.assemble((label, f"bold {_STYLES[tone]}"), "  ", (visible(chapter.title), "bold")))
-            console.print(Line(visible(chapter.headline)), end="\n\n")
+            console.print(
+                Line.assemble((label, f"bold {_STYLES[tone]}"), "  ", (visible(chapter.title), "bold"))
+            )
+            console.print(Line(visible(chapter.headline)))
+            console.print(Line(visible(chapter.reason), "dim"))
+            console.print()
             _show_sections(chapter.sections, console)
-    _show_sections([*page.spanning(report), *page.overview(report), *page.rejections(report)], console)
-    console.print(Line(f"{visible(source)}; run {report.run_id}", "dim"))
+    if len(report.results) != 1:
+        _show_sections([*page.spanning(report), *page.overview(report), *page.rejections(report)], console)
+    console.print(Line(f"{visible(source.text)}; run {report.run_id}", "dim"))
 
 
 def _show_sections(sections: Iterable[Section], console: Console) -> None:
@@ -52,7 +58,9 @@ def _parts(block: Block) -> Iterator[RenderableType]:
         case Table(columns, rows, labels):
             grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
             for index, column in enumerate(columns):
-                grid.add_column(Line(visible(column)), justify="left" if index < labels else "right", overflow="fold")
+                grid.add_column(
+                    Line(visible(column)), justify="left" if index < labels else "right", overflow="fold"
+                )
             for row in rows:
                 grid.add_row(*(Line(visible(cell)) for cell in row))
             yield grid

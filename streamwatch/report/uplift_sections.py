@@ -80,7 +80,10 @@ def normalisations(analysis: Analysis) -> Iterator[Block]:
         "auuc": ("Area / n² (the AUUC here)", ""),
         "against_perfect": ("Against the perfect curve", "scikit-uplift: uplift_auc_score"),
         "against_final_gain": ("Against the final gain", "causalml: auuc_score"),
-        "qini_against_perfect": ("Radcliffe's Qini against the perfect curve", "scikit-uplift: qini_auc_score"),
+        "qini_against_perfect": (
+            "Radcliffe's Qini against the perfect curve",
+            "scikit-uplift: qini_auc_score",
+        ),
     }
     rows = [[*labels, number(getattr(scaled, field), digits=4)] for field, labels in names.items()]
     yield Table(["Scale", "Known elsewhere as", "Value"], rows, labels=2)

@@ -1,4 +1,4 @@
-"""What a reader acts on: the verdict in a sentence, the evidence, the value and the next step."""
+"""The verdict in a sentence, the evidence for it, and what it is worth."""
 
 from collections.abc import Iterator
 
@@ -32,7 +32,7 @@ def has_uplift(figures: Figures) -> bool:
     return bool(figures.treated or figures.control)
 
 
-def _side(estimate: Estimate) -> int:
+def side_of(estimate: Estimate) -> int:
     """1 or -1 where the whole interval lies on that side of zero, else 0."""
     if estimate.low is not None and estimate.low > 0:
         return 1
@@ -42,9 +42,10 @@ def _side(estimate: Estimate) -> int:
 def headline(result: Result) -> str:
     judged = result.mean or result.qini
     if judged is None:
-        return sentence(f"Nothing can be judged, because {result.absent['qini' if has_uplift(result) else 'mean']}")
-    side = _side(judged)
-    bounds = f"{level(result.confidence)} interval: {interval(judged)}"
+        return sentence(
+            f"Nothing can be judged, because {result.absent['qini' if has_uplift(result) else 'mean']}"
+        )
+    side = side_of(judged)
     if result.ties and not (result.wins or result.losses):
         finding = "B scores exactly as A does in every pair"
     elif result.mean:
@@ -52,13 +53,13 @@ def headline(result: Result) -> str:
             1: "B is better than A on average",
             -1: "B is worse than A on average",
             0: "These data do not show that B is better or worse than A on average",
-        }[side] + f" (mean lift {point(judged)}; {bounds})"
+        }[side] + f" (mean lift {point(judged)})"
     else:
         finding = {
             1: "Targeting by the uplift score beats targeting at random",
             -1: "Targeting by the uplift score does worse than targeting at random",
             0: "These data do not show that the uplift score targets better or worse than chance",
-        }[side] + f" (Qini {point(judged)}; {bounds})"
+        }[side] + f" (Qini {point(judged)})"
     verdict = result.gate.verdict
     if verdict == {1: "pass", -1: "fail", 0: "inconclusive"}[side]:
         return f"{finding}."
@@ -86,10 +87,12 @@ def tiles(figures: Figures) -> list[Tiles]:
     elif has_pairs(figures):
         floor = figures.floor.value if figures.floor else 0
         worst = f"loses at most {point(figures.floor).lstrip('-')}" if floor < 0 else "gains at least this"
+        ue = figures.ue.value if figures.ue else 0
+        best = f"loses at least {point(figures.ue).lstrip('-')}" if ue < 0 else "gains at most this"
         groups.append(
             [
-                tile("ue", f"The best case: in {most} of pairs B gains at most this. Noise alone raises it."),
-                tile("floor", f"The worst case: in {most} of pairs B {worst}."),
+                tile("ue", f"The upside: in {most} of pairs B {best}. Noise alone raises it."),
+                tile("floor", f"The downside: in {most} of pairs B {worst}."),
                 tile("mean", "B's average gain over A. The gate rests on this."),
             ]
         )
@@ -97,7 +100,10 @@ def tiles(figures: Figures) -> list[Tiles]:
         effect = "Extra outcome per person from treating everyone."
         groups.append(
             [
-                tile("auuc", "Extra outcome per person in the data, averaged over all depths of targeting."),
+                tile(
+                    "auuc",
+                    "Extra outcome per person, averaged over every share of people that could be targeted.",
+                ),
                 tile("qini", "The part of the AUUC that random targeting would not earn."),
                 _tile("Average effect", figures.ate, figures, effect, figures.absent.get("auuc")),
             ]
@@ -110,7 +116,9 @@ def _tile(label: str, estimate: Estimate | None, figures: Figures, reading: str,
         return Tile(label, UNKNOWN, "", sentence(absent or "unknown"))
     if estimate.low is None and estimate.high is None:
         return Tile(label, point(estimate), "no interval", reading)
-    return Tile(label, point(estimate), f"{level(figures.confidence)} interval: {interval(estimate)}", reading)
+    return Tile(
+        label, point(estimate), f"{level(figures.confidence)} interval: {interval(estimate)}", reading
+    )
 
 
 def facts(figures: Figures) -> Iterator[Text]:
@@ -119,13 +127,15 @@ def facts(figures: Figures) -> Iterator[Text]:
         wins, ties, losses = (percent(n / pairs) for n in (figures.wins, figures.ties, figures.losses))
         noun, measure = ("unit", "rate") if figures.method == "beta-binomial" else ("pair", "score")
         text = f"Of {count(pairs, noun)}, B wins {wins}, ties {ties} and loses {losses}."
-        if figures.mean and _side(figures.mean) > 0 and figures.wins <= figures.losses:
+        if figures.mean and side_of(figures.mean) > 0 and figures.wins <= figures.losses:
             text += " So B's lead comes from the size of its wins, not from their number."
         means = f"{number(figures.mean_a, digits=4)} for A and {number(figures.mean_b, digits=4)} for B"
         yield Text(f"{text} The mean {measure} is {means}.")
     if has_uplift(figures):
         people = figures.treated + figures.control
-        yield Text(f"Of {people:,} people, {figures.treated:,} ({percent(figures.treated / people)}) were treated.")
+        yield Text(
+            f"Of {people:,} people, {figures.treated:,} ({percent(figures.treated / people)}) were treated."
+        )
     yield from (Text(note) for note in figures.notes)
 
 
@@ -147,12 +157,15 @@ def gaps(figures: Figures) -> Iterator[Text]:
         )
 
 
-def evidence(analysis: Analysis) -> Section:
-    result = analysis.result
-    blocks: list[Block] = [*gaps(result), *tiles(result), *facts(result)]
-    if not analysis.higher_is_better and has_pairs(result):
+def figures_explained(figures: Figures, higher_is_better: bool) -> list[Block]:
+    blocks: list[Block] = [*gaps(figures), *tiles(figures), *facts(figures)]
+    if not higher_is_better and has_pairs(figures):
         blocks.append(Text("Lower scores are better here, so a gain is a lower score for B."))
-    return Section("Evidence", [*blocks, Text(f"Gate: {sentence(result.gate.reason)}", "note")])
+    return blocks
+
+
+def evidence(analysis: Analysis) -> Section:
+    return Section("Evidence", figures_explained(analysis.result, analysis.higher_is_better))
 
 
 def value(analysis: Analysis) -> Section | None:
@@ -165,9 +178,16 @@ def value(analysis: Analysis) -> Section | None:
         if worth.auuc and worth.qini:
             text = f"{scale}, targeting by the score, averaged over all depths and before costs,"
             blocks.append(Text(f"{text} {_worth(worth.auuc, confidence)}"))
-            blocks.append(Text(f"The part that random targeting would not earn {_worth(worth.qini, confidence)}"))
-    elif "value" in analysis.absent and (analysis.result.mean or analysis.result.auuc) and not analysis.cutoff:
-        text = "Not estimated. Give a volume and a value per point (--volume, --per-point) to see it in money."
+            blocks.append(
+                Text(f"The part that random targeting would not earn {_worth(worth.qini, confidence)}")
+            )
+    elif (
+        "value" in analysis.absent and (analysis.result.mean or analysis.result.auuc) and not analysis.cutoff
+    ):
+        needs = "how many events a rollout would reach (--volume) and what a point of score is worth"
+        if not analysis.result.mean:
+            needs = "how many people could be treated (--volume) and what an outcome is worth"
+        text = f"Not estimated. To see it in money, say {needs} (--per-point)."
         blocks.append(Text(text, "note"))
     if analysis.cutoff:
         blocks += _cutoff(analysis.cutoff)
@@ -199,47 +219,3 @@ def _cutoff(cutoff: Cutoff) -> list[Block]:
         Table(["Cost per person", "Treat", "People", "Lowest score", "Profit"], rows),
         Text("Each cut-off is the best one in these data, so expect somewhat less profit from it.", "note"),
     ]
-
-
-def next_step(analysis: Analysis) -> Section:
-    return Section("Next step", [Text(" ".join(_advice(analysis)))])
-
-
-def _advice(analysis: Analysis) -> Iterator[str]:
-    result = analysis.result
-    judged, verdict = result.mean or result.qini, result.gate.verdict
-    if judged is None:
-        yield "Make no decision from this. Supply the missing data and run the report again."
-    elif verdict == "pass":
-        yield from _cautions(analysis)
-        yield "Roll B out, and keep watching it." if result.mean else "Target by the uplift score."
-        if result.floor and result.floor.value < 0 and result.method == "empirical":
-            loss = point(result.floor).lstrip("-")
-            yield (
-                f"If single bad cases matter, review the worst pairs first: "
-                f"at least {level(result.alpha)} of pairs lose {loss} or more."
-            )
-    elif verdict == "fail":
-        yield "Keep A." if result.mean else "Do not target by this score."
-        yield "Retrain or repair the candidate, then test it again on new data."
-    elif result.ties and not (result.wins or result.losses):
-        yield "Check that B is really deployed, and that its score is not a copy of A's."
-    elif _side(judged):
-        yield "Do not roll out yet. Settle what holds the gate back, which is named above."
-    else:
-        yield "Do not roll out yet: collect more data. Four times the events make the interval about half as wide."
-
-
-def _cautions(analysis: Analysis) -> Iterator[str]:
-    """What the average over all events hides."""
-    losing = [
-        f"{segment.field} = {'(none)' if segment.value is None else segment.value}"
-        for segment in analysis.segments or ()
-        if (judged := segment.figures.mean or segment.figures.qini) and _side(judged) < 0
-    ]
-    if losing:
-        yield f"The result looks negative for {', '.join(losing[:5])}; check that before you act."
-    if analysis.temporal and _side(analysis.temporal.points[-1].mean) < 0:
-        yield "B is worse than A in the latest time slice; find out why before you act."
-    if analysis.balance and analysis.balance.imbalanced:
-        yield "The treated share differs between deciles; check the randomisation before you act."

@@ -95,6 +95,10 @@ def listing(items: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def segment_name(field: str, value: str | None) -> str:
+    return f"{field} = {'(none)' if value is None else value}"
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
 

@@ -10,13 +10,12 @@ from streamwatch.results import Evaluation, Record
 from streamwatch.series import SeriesKey
 from streamwatch.store.letters import StoredLetter
 from streamwatch.store.outbox import Incident
-from streamwatch.times import Millis, to_millis
-from streamwatch.web.context import Caller, Here, Part, Series, named_series
+from streamwatch.web.context import TIME_HELP, Here, Part, Series, Visiting, millis, named_series
 
 router = APIRouter(prefix="/api/v1", tags=["results"])
 
-Since = Annotated[datetime | None, Query(alias="from", description="RFC 3339; UTC if it has no zone")]
-Until = Annotated[datetime | None, Query(alias="to", description="RFC 3339; UTC if it has no zone")]
+Since = Annotated[datetime | None, Query(alias="from", description=TIME_HELP)]
+Until = Annotated[datetime | None, Query(alias="to", description=TIME_HELP)]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 
@@ -40,10 +39,6 @@ class Reset(Record):
     reset: SeriesKey
 
 
-def _millis(time: datetime | None) -> Millis | None:
-    return to_millis(time) if time else None
-
-
 @router.get("/results")
 def results(
     site: Here, experiment: str | None = None, metric: str | None = None, version: str | None = None
@@ -64,31 +59,36 @@ async def history(
     site: Here, key: Series, since: Since = None, until: Until = None, limit: Limit = 1000
 ) -> History:
     """The last `limit` evaluations of a series in a range, oldest first."""
-    found = await site.reads.run(site.backend.store.history, key, _millis(since), _millis(until), limit)
+    found = await site.reads.run(site.backend.store.history, key, millis(since), millis(until), limit)
     return History(evaluations=found)
 
 
 @router.get("/incidents")
 async def incidents(
-    site: Here, experiment: str | None = None, metric: Part = None, version: Part = None, limit: Limit = 100
+    site: Here,
+    visit: Visiting,
+    experiment: str | None = None,
+    metric: Part = None,
+    version: Part = None,
+    limit: Limit = 100,
 ) -> Incidents:
     """Of one series or of all: the open ones, then the newest."""
-    key = named_series(site, experiment, metric, version) if experiment else None
+    key = named_series(visit, experiment, metric, version) if experiment else None
     return Incidents(incidents=await site.reads.run(site.backend.store.incidents, key, limit))
 
 
 @router.get("/dead-letters", tags=["protected"])
 async def dead_letters(
-    site: Here, caller: Caller, reason: str | None = None, limit: Limit = 100
+    site: Here, visit: Visiting, reason: str | None = None, limit: Limit = 100
 ) -> DeadLetters:
     """Rejected records, newest first."""
-    caller.require_rows()
+    visit.caller.require_rows()
     return DeadLetters(dead_letters=await site.reads.run(site.backend.store.dead_letters, reason, limit))
 
 
 @router.post("/baseline/reset", tags=["protected"])
-async def reset_baseline(site: Here, caller: Caller, key: Series) -> Reset:
+async def reset_baseline(site: Here, visit: Visiting, key: Series) -> Reset:
     """Forget a series' baseline and learn a new one."""
-    caller.require_change()
+    visit.caller.require_change()
     await site.reads.run(site.backend.reset_baseline, key)
     return Reset(reset=key)

@@ -1,18 +1,24 @@
 """The application: its routes, and what holds for all of them."""
 
+from http import HTTPStatus
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.report.stored import NothingStoredError
+from streamwatch.results import Record
 from streamwatch.settings.root import Settings
-from streamwatch.web import api, gate, probes
+from streamwatch.web import api, assets, gate, pages, probes, reports, session
 from streamwatch.web.backend import Backend
-from streamwatch.web.context import Site
+from streamwatch.web.context import Site, visit_of
+from streamwatch.web.rendering import page
 
 MAX_BODY_BYTES = 64 * 1024
 
@@ -28,6 +34,10 @@ _HEADERS = {
 }
 
 
+class Problem(Record):
+    detail: str
+
+
 def create_app(settings: Settings, backend: Backend) -> FastAPI:
     app = FastAPI(
         title="streamwatch",
@@ -35,20 +45,37 @@ def create_app(settings: Settings, backend: Backend) -> FastAPI:
         docs_url=None,  # Both of FastAPI's viewers load their scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,
+        responses={"4XX": {"model": Problem, "description": "The request is at fault; `detail` says how"}},
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site = Site(backend, bound_to=settings.address[0])
-    for module in (probes, gate, api):
+    for module in (probes, gate, api, reports, pages, session, assets):
         app.include_router(module.router)
-    app.add_exception_handler(StreamwatchError, _explain)
+    for kind in (StreamwatchError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.add_middleware(_with_headers)
     return app
 
 
-async def _explain(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)
+async def _explain(request: Request, error: Exception) -> Response:
+    """A browser gets a page, and a program `{"detail": ...}`."""
+    headers = None
+    if isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        status, detail = 400, "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())
+    else:
+        status = (
+            404 if isinstance(error, NothingStoredError) else 400 if isinstance(error, InputError) else 503
+        )
+        detail = str(error)
+    if "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": detail}, status, headers)
+    response = page(visit_of(request), "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
+    response.headers.update(headers or {})
+    return response
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Annotated, ParamSpec, TypeVar
 
@@ -9,8 +10,10 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, HTTPException, Query, Request
 
 from streamwatch.errors import UnavailableError
-from streamwatch.monitor.status import find_series
+from streamwatch.monitor.status import Snapshot, find_series
 from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.times import Millis, to_millis
 from streamwatch.web.access import Access, judge
 from streamwatch.web.backend import Backend
 
@@ -40,6 +43,7 @@ class Site:
     backend: Backend
     bound_to: str
     reads: Lane = field(default_factory=lambda: Lane(threads=2, queue=64))
+    analyses: Lane = field(default_factory=lambda: Lane(threads=1, queue=16))
 
 
 async def _site(request: Request) -> Site:
@@ -50,17 +54,41 @@ async def _site(request: Request) -> Site:
 Here = Annotated[Site, Depends(_site)]
 
 
-async def _caller(request: Request, site: Here) -> Access:
-    return judge(request, site.bound_to, site.backend.settings.http, site.backend.now())
+@dataclass(frozen=True)
+class Visit:
+    """One request's view of the daemon, which does not change under it."""
+
+    site: Site
+    caller: Access
+    settings: Settings
+    snapshot: Snapshot
+    now: Millis
+    path: str
 
 
-Caller = Annotated[Access, Depends(_caller)]
+def visit_of(request: Request) -> Visit:
+    site: Site = request.app.state.site
+    settings, now = site.backend.settings, site.backend.now()
+    caller = judge(request, site.bound_to, settings.http, now)
+    return Visit(site, caller, settings, site.backend.snapshot(), now, request.scope["path"])
+
+
+async def _visit(request: Request) -> Visit:
+    return visit_of(request)
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
 Part = Annotated[str | None, Query(description="May be left out where only one fits")]
+TIME_HELP = "RFC 3339, in UTC if it has no zone"
 
 
-def named_series(site: Here, experiment: str, metric: Part = None, version: Part = None) -> SeriesKey:
+def millis(time: datetime | None) -> Millis | None:
+    return to_millis(time) if time else None
+
+
+def named_series(visit: Visiting, experiment: str, metric: Part = None, version: Part = None) -> SeriesKey:
     try:
-        return find_series([view.key for view in site.backend.snapshot().series], experiment, metric, version)
+        return find_series([view.key for view in visit.snapshot.series], experiment, metric, version)
     except LookupError as error:
         raise HTTPException(404, error.args[0]) from None
 

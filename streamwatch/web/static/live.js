@@ -2,7 +2,7 @@
 // so that scroll, focus, typed text, open sections and zoom all stay.
 "use strict";
 
-const REFRESH_MS = Number(document.body.dataset.refresh);
+const REFRESH_MS = 3000;
 const PATIENCE_MS = 30000;
 
 const keyOf = (node) => node.nodeName + (node.dataset?.key ?? "");
@@ -17,15 +17,14 @@ function patch(node, fresh) {
     node.ariaLabel = fresh.ariaLabel;
     return;
   }
-  // These belong to the reader, or are refreshed from a source of their own.
-  if (node.matches("input, dialog") || (fresh.dataset.source && fresh.dataset.source === node.dataset.source)) return;
+  if (node.matches("input")) return; // It belongs to the reader.
   for (const { name } of [...node.attributes]) {
     if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (name !== "open" && node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
-  patchChildren(node, fresh);
+  if (!node.dataset.source) patchChildren(node, fresh);
 }
 
 function patchChildren(parent, fresh) {
@@ -53,40 +52,58 @@ const isSpace = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.tr
 const content = (parent) => [...parent.childNodes].filter((node) => !isSpace(node));
 
 async function load(url) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.headers.get("content-type")?.startsWith("text/html")) throw new Error(response.statusText);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!page.querySelector("main")) throw new Error(response.statusText);
-  return page;
+  try {
+    const response = await fetch(url, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    return page.querySelector("main") && page; // A proxy's error page has none.
+  } catch {
+    return null;
+  }
 }
 
 let latest = 0;
 
 async function refresh() {
   const turn = ++latest;
-  const page = await load(location.href).catch(() => null);
+  const page = await load(location.href);
   if (turn !== latest) return;
   document.getElementById("offline").hidden = page !== null;
   document.body.classList.toggle("offline", page === null);
   if (!page) return;
+  // An upgraded daemon, or a series that has appeared, needs other scripts.
+  if (scriptsOf(page) !== scriptsOf(document)) return location.reload();
   document.title = page.title;
   for (const part of ["header", "main"]) patch(document.querySelector(part), page.querySelector(part));
-  drawPlots();
+  refreshParts();
 }
 
-// Costly parts load by themselves, so that they never hold up the rest.
-async function refreshParts() {
-  for (const part of document.querySelectorAll("[data-source]")) {
-    const page = await load(part.dataset.source).catch(() => null);
-    if (page) patchChildren(part, page.querySelector("main"));
-  }
-  drawPlots();
+const scriptsOf = (page) => [...page.querySelectorAll("script[defer], script[async]")].map((one) => one.getAttribute("src")).join();
+
+// Costly parts load by themselves, and only when their version has changed.
+const loadedVersions = new WeakMap();
+const loading = new WeakSet();
+
+function refreshParts() {
+  document.querySelectorAll("[data-source]").forEach(async (part) => {
+    const { source, version } = part.dataset;
+    if (loading.has(part) || loadedVersions.get(part) === version) return;
+    loading.add(part);
+    const page = await load(source);
+    loading.delete(part);
+    if (!page) return;
+    const problem = page.getElementById("problem");
+    if (problem) {
+      problem.className = "notice warn";
+      page.querySelector("main").replaceChildren(problem);
+    } else loadedVersions.set(part, version);
+    patchChildren(part, page.querySelector("main"));
+    drawPlots();
+  });
 }
 
-async function keepFresh(update) {
-  const busy = document.hidden || !getSelection().isCollapsed || document.querySelector(".dragcover");
-  if (!busy) await update();
-  setTimeout(keepFresh, REFRESH_MS, update);
+async function keepFresh() {
+  if (!document.hidden && !document.querySelector(".dragcover")) await refresh();
+  setTimeout(keepFresh, REFRESH_MS);
 }
 
 async function send(method, url, headers) {
@@ -117,7 +134,7 @@ document.addEventListener("click", async ({ target }) => {
   if (url && (!question || confirm(question))) {
     const failure = await send(method, url);
     if (failure) alert(failure);
-    await Promise.all([refresh(), refreshParts()]);
+    refresh();
   }
 });
 
@@ -126,10 +143,12 @@ document.addEventListener("submit", async (event) => {
   const input = event.target.querySelector("#token");
   if (!input) return;
   const bytes = String.fromCharCode(...new TextEncoder().encode(input.value));
-  const failure = await send("POST", "session", { Authorization: `Bearer ${bytes}` });
+  const failure = await send("POST", event.target.action, { Authorization: `Bearer ${bytes}` });
   if (failure) event.target.querySelector("output").textContent = failure;
   else location.reload();
 });
 
-refreshParts().then(() => setTimeout(keepFresh, REFRESH_MS, refreshParts));
-setTimeout(keepFresh, REFRESH_MS, refresh);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.getElementById("plotly")?.addEventListener("load", drawPlots);
+refreshParts();
+setTimeout(keepFresh, REFRESH_MS);

@@ -1,0 +1,94 @@
+"""The tables on the health of the data: of one series, and of the daemon."""
+
+from collections.abc import Iterator, Sequence
+
+from streamwatch.monitor.status import Snapshot, Status
+from streamwatch.report.blocks import Block, Section, Table, Text
+from streamwatch.report.page import rejection_table
+from streamwatch.report.wording import count, moment, number, percent
+from streamwatch.settings.experiment import Rules
+from streamwatch.store.letters import StoredLetter
+from streamwatch.times import Millis, to_datetime
+
+_MOST_PARTITIONS = 50
+_BASELINES = {
+    "warming_up": "warming up, from {} so far",
+    "learning": "in use and still learning, from {} so far",
+    "pinned": "pinned, from {}",
+    "configured": "set in the configuration",
+}
+
+
+def of_series(status: Status, rules: Rules) -> Section:
+    blocks: list[Block] = [Table(["Check", "Finding"], list(_findings(status, rules)), labels=2)]
+    if status.rejected:
+        blocks.append(rejection_table(status.rejected))
+    return Section("Data health", blocks)
+
+
+def _findings(status: Status, rules: Rules) -> Iterator[tuple[str, str]]:
+    yield "Last evaluated", moment(status.time) if status.time else "not yet"
+    if rejected := sum(status.rejected.values()):
+        share = percent(rejected / (rejected + status.n))
+        yield (
+            "In the window",
+            f"{count(status.n, 'event')} counted; {count(rejected, 'record')} rejected ({share})",
+        )
+    elif status.n:
+        yield "In the window", f"{count(status.n, 'event')} counted; none rejected"
+    if status.match_rate is not None:
+        alone = f"{status.unmatched_a:,} had only A's score and {status.unmatched_b:,} only B's"
+        yield "Paired", f"{percent(status.match_rate)} of ids; {alone}"
+    if status.pending:
+        yield "Waiting for a join", count(status.pending, "row")
+    if people := status.treated + status.control:
+        planned = "" if rules.treated_share is None else f"; planned {percent(rules.treated_share)}"
+        yield "Treated", percent(status.treated / people) + planned
+    if status.observed_range:
+        declared = "; declared {:g} to {:g}".format(*rules.bounds) if rules.bounds else ""
+        yield "Scores seen", " to ".join(map(number, status.observed_range)) + declared
+    if baseline := status.baseline:
+        yield "Baseline", _BASELINES[baseline.state].format(count(baseline.intervals, "interval"))
+
+
+def of_daemon(snapshot: Snapshot) -> Iterator[Section]:
+    progress = snapshot.progress
+    stream = [
+        ["Series", f"{len(snapshot.series):,}"],
+        ["Topics read completely up to (wall time)", _when(snapshot.complete_at)],
+        ["Intervals closed up to (event time)", _when(snapshot.watermark)],
+        *([f"Messages waiting for {name}", f"{n:,}"] for name, n in snapshot.undelivered.items()),
+    ]
+    yield Section("The stream", [Table(["Measure", "Value"], stream)])
+    totals = [
+        ["Events accepted", f"{progress.accepted:,}"],
+        ["Records rejected", f"{sum(progress.rejected.values()):,}"],
+        ["Records skipped by a filter", f"{progress.skipped:,}"],
+        ["Late events", f"{progress.late:,}"],
+        ["Evaluations", f"{progress.evaluations:,}"],
+        ["Last saved", _when(progress.saved_at)],
+    ]
+    blocks: list[Block] = [Table(["Measure", "Value"], totals)]
+    if progress.rejected:
+        blocks.append(rejection_table(progress.rejected))
+    yield Section("This process, since it started", blocks)
+    if progress.lag:
+        ranked = sorted(progress.lag.items(), key=lambda item: (-item[1], item[0]))
+        rows = [[topic, str(partition), f"{n:,}"] for (topic, partition), n in ranked[:_MOST_PARTITIONS]]
+        blocks = [Table(["Topic", "Partition", "Records behind"], rows)]
+        if len(ranked) > len(rows):
+            blocks.append(Text(f"The {len(rows)} furthest behind, of {len(ranked):,}.", "note"))
+        yield Section("Its partitions", blocks)
+
+
+def of_letters(letters: Sequence[StoredLetter]) -> Section:
+    rows = [
+        [moment(one.time), one.reason, f"{one.topic}[{one.partition}] at {one.offset}", one.record[:300]]
+        for one in letters
+    ]
+    table = Table(["Time", "Reason", "Position", "Start of the record"], rows, labels=4)
+    return Section("Latest rejected records", [table if rows else Text("None is kept.")])
+
+
+def _when(time: Millis | None) -> str:
+    return "not yet" if time is None else moment(to_datetime(time))

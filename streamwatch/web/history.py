@@ -1,0 +1,82 @@
+"""A series' evaluations as plots, each with its baseline, its margin and its incidents."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from streamwatch.report.blocks import Plot
+from streamwatch.report.drawing import STROKES, axis, banded, colour, figure, guide, instant, time_axis
+from streamwatch.report.wording import STATISTICS, number, signed
+from streamwatch.results import Baseline, Evaluation, Reference, Statistic
+from streamwatch.store.outbox import Incident
+from streamwatch.times import Millis
+
+
+def history_plots(
+    evaluations: Sequence[Evaluation], incidents: Sequence[Incident], every: Millis, baseline: Baseline | None
+) -> Iterator[Plot]:
+    """One for each statistic that the series has had."""
+    times, points = _with_gaps(evaluations, timedelta(milliseconds=every))
+    for name, label in STATISTICS.items():
+        estimates = [getattr(point, name, None) for point in points]
+        if not any(estimates):
+            continue
+        references = [point.baseline.references.get(name) if point else None for point in points]
+        traces = [*banded(label, times, estimates, STROKES[name][0], "solid"), *_limits(times, references)]
+        shapes = list(_shading(name, incidents, evaluations[0].time, evaluations[-1].time))
+        plot = figure(traces, time_axis(), axis(), shapes=shapes, hovermode="x unified", showlegend=False)
+        plot["layout"]["margin"]["t"] = 8
+        now = baseline.references.get(name) if baseline else None
+        yield Plot(
+            label,
+            plot,
+            f"Baseline {signed(now.value)}, margin {number(now.margin)}" if now else "No baseline",
+        )
+
+
+def _with_gaps(
+    evaluations: Sequence[Evaluation], every: timedelta
+) -> tuple[list[str], list[Evaluation | None]]:
+    """No line is drawn across a silence."""
+    times: list[datetime] = []
+    points: list[Evaluation | None] = []
+    for evaluation in evaluations:
+        if times and evaluation.time - times[-1] > every:
+            times.append(times[-1] + every)
+            points.append(None)
+        times.append(evaluation.time)
+        points.append(evaluation)
+    return list(map(instant, times)), points
+
+
+def _limits(times: list[str], references: list[Reference | None]) -> Iterator[dict[str, Any]]:
+    if not any(references):
+        return
+    levels = {
+        ("Baseline", "muted", "dash"): [one.value if one else None for one in references],
+        ("Baseline less margin", "bad", "dot"): [
+            one.value - one.margin if one else None for one in references
+        ],
+    }
+    for (name, hue, dash), values in levels.items():
+        texts = {value: f"{name}: {signed(value)}" for value in set(values)}
+        yield guide(name, times, values, hue, dash, text=[texts[value] for value in values])
+
+
+def _shading(
+    name: Statistic, incidents: Sequence[Incident], first: datetime, last: datetime
+) -> Iterator[dict[str, Any]]:
+    for incident in incidents:
+        start, end = incident.firing.time, incident.resolved.time if incident.resolved else last
+        if incident.firing.statistic == name and start <= last and end >= first:
+            yield {
+                "type": "rect",
+                "yref": "paper",
+                "x0": instant(max(start, first)),
+                "x1": instant(min(end, last)),
+                "y0": 0,
+                "y1": 1,
+                "layer": "below",
+                "fillcolor": colour("incident"),
+                "line": {"color": colour("incident-edge"), "width": 1},
+            }

@@ -1,0 +1,108 @@
+"""The list of all series: searched, ordered and cut into pages, so that its cost hardly grows with them."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from streamwatch.monitor.status import TREND_LENGTH, SeriesView, Snapshot, Status
+from streamwatch.results import Reference, Statistic
+from streamwatch.times import Millis
+from streamwatch.web.states import LOOKS, state_of
+
+Order: TypeAlias = Literal["attention", "name", "n", "ue", "floor", "mean", "auuc"]
+
+PAGE_ROWS = 50
+SHOWN: tuple[Statistic, ...] = ("ue", "floor", "mean", "auuc")
+
+_WIDTH, _HEIGHT = 70, 22  # Of a sparkline, as in its template
+_URGENCY = {state: rank for rank, state in enumerate(LOOKS)}
+_CALM = _URGENCY["collecting"]
+
+
+class Sparkline(NamedTuple):
+    path: str
+    limit: float | None  # The height of the baseline less its margin
+
+
+@dataclass(frozen=True)
+class Row:
+    view: SeriesView
+    status: Status
+    state: str
+
+    def sparkline(self, name: Statistic) -> Sparkline | None:
+        baseline = self.status.baseline
+        return sparkline(self.view.standing.trend.get(name, []), baseline and baseline.references.get(name))
+
+    def has_fallen(self, name: Statistic) -> bool:
+        """An alert on Qini is an `AUUCDecay` too."""
+        watched = (name, "qini") if name == "auuc" else (name,)
+        return any(alert.statistic in watched for alert in self.view.standing.firing)
+
+
+class Listing(NamedTuple):
+    rows: Sequence[Row]  # Of this page
+    counts: dict[str, int]  # By state, among those that the search finds
+    found: int
+    first: int  # The place of the first row, from 1
+    page: int
+    pages: int
+
+
+def listing(
+    snapshot: Snapshot, now: Millis, search: str, state: str | None, order: Order, page: int
+) -> Listing:
+    words = search.casefold().split()
+    rows = [
+        Row(view, status, state_of(view, status))
+        for view, status in zip(snapshot.series, snapshot.results(now), strict=True)
+        if not words or _fits(view, status, words)
+    ]
+    counts = Counter(row.state for row in rows)
+    rows = [row for row in rows if state in (None, row.state)]
+    rows.sort(key=lambda row: _rank(row, order))  # Ties stay in the order of their names.
+    pages = max(1, math.ceil(len(rows) / PAGE_ROWS))
+    page = min(page, pages)
+    start = (page - 1) * PAGE_ROWS
+    by_state = {name: counts[name] for name in LOOKS if counts[name] or name == state}
+    return Listing(rows[start : start + PAGE_ROWS], by_state, len(rows), start + 1, page, pages)
+
+
+def _fits(view: SeriesView, status: Status, words: list[str]) -> bool:
+    text = " ".join([str(view.key), view.key.metric, *status.alerts]).casefold()
+    return all(word in text or word == status.gate.verdict for word in words)
+
+
+def _rank(row: Row, order: Order) -> tuple[float, ...]:
+    if order == "attention":  # A series that is steadily worse has no alert, and still needs a look.
+        urgency = _URGENCY[row.state]
+        return min(urgency, _CALM), row.status.gate.verdict != "fail", urgency
+    if order == "name":
+        return ()
+    if order == "n":
+        return (-row.status.n,)
+    estimate = getattr(row.status, order)
+    return (estimate.value if estimate else math.inf,)
+
+
+def sparkline(values: Sequence[float | None], reference: Reference | None) -> Sparkline | None:
+    """The scale takes in the margin, so that mere noise looks as small as it is. The newest is at the right."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    if reference:
+        known += [reference.value - reference.margin, reference.value + reference.margin]
+    low, extent = min(known), max(known) - min(known)
+
+    def height(value: float) -> float:
+        return round(_HEIGHT * (1 - (value - low) / extent if 0 < extent < math.inf else 0.5), 1)
+
+    steps, pen_down = [], False
+    for place, value in enumerate(values, TREND_LENGTH - len(values)):
+        if value is not None:
+            spot = f"{_WIDTH * place / (TREND_LENGTH - 1):g} {height(value):g}"
+            steps.append(f"L{spot}" if pen_down else f"M{spot}h0")  # h0 shows a lone value as a dot.
+        pen_down = value is not None
+    return Sparkline("".join(steps), height(reference.value - reference.margin) if reference else None)

@@ -1,0 +1,128 @@
+"""The dashboard. A page is whole HTML, which `live.js` fetches again to keep it current."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse
+
+from streamwatch.analysis import ALL_PARTS, Options
+from streamwatch.report import sections, verdict
+from streamwatch.report.blocks import Section, Text
+from streamwatch.report.stored import NothingStoredError
+from streamwatch.report.wording import sentence
+from streamwatch.times import to_millis
+from streamwatch.web import health, overview, states
+from streamwatch.web.context import Series, Visiting
+from streamwatch.web.history import history_plots
+from streamwatch.web.rendering import page
+from streamwatch.web.reports import window
+
+LENGTHS = (72, 288, 2016)  # Of a history, in intervals: 6 hours, a day and a week by default
+_INCIDENTS = 100
+_LETTERS = 25
+_OPTIONS = Options(parts=tuple(part for part in ALL_PARTS if part not in ("temporal", "time_slices")))
+
+Length = Annotated[int, Query(ge=1, le=max(LENGTHS))]
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+def all_series(
+    visit: Visiting,
+    q: str = "",
+    state: str | None = None,
+    order: overview.Order = "attention",
+    number: Annotated[int, Query(alias="page", ge=1)] = 1,
+) -> HTMLResponse:
+    state = state if state in states.LOOKS else None
+    return page(
+        visit,
+        "overview.html",
+        listing=overview.listing(visit.snapshot, visit.now, q, state, order, number),
+        chosen={"q": q or None, "state": state, "order": None if order == "attention" else order},
+        shown=overview.SHOWN,
+        snapshot=visit.snapshot,
+        now=visit.now,
+    )
+
+
+@router.get("/series")
+def one_series(visit: Visiting, key: Series, last: Length = LENGTHS[1]) -> HTMLResponse:
+    """From the snapshot alone, so it answers while the store is away. The two routes below fill it in."""
+    view, status = visit.snapshot.view(key), visit.snapshot.result(key, visit.now)
+    assert view and status
+    return page(
+        visit,
+        "series.html",
+        key=key,
+        status=status,
+        state=states.state_of(view, status),
+        firing=view.standing.firing,
+        explanation=list(states.explanation(view, status, visit.settings)),
+        evidence=verdict.figures_explained(status, visit.settings.rules(key).higher_is_better),
+        health=health.of_series(status, visit.settings.rules(key)),
+        lengths=LENGTHS,
+        last=last,
+    )
+
+
+@router.get("/series-history")
+async def series_history(visit: Visiting, key: Series, last: Length = LENGTHS[1]) -> HTMLResponse:
+    def write() -> HTMLResponse:
+        store, every = visit.site.backend.store, visit.settings.evaluate_every
+        status = visit.snapshot.result(key, visit.now)
+        assert status
+        since = to_millis(status.time) - (last - 1) * every if status.time else None
+        evaluations, incidents = store.history(key, since, limit=last), store.incidents(key, _INCIDENTS)
+        return page(
+            visit,
+            "history.html",
+            key=key,
+            plots=list(history_plots(evaluations, incidents, every, status.baseline)),
+            incidents=incidents,
+            lengths=LENGTHS,
+            last=last,
+        )
+
+    return await visit.site.reads.run(write)
+
+
+@router.get("/series-analysis")
+async def series_analysis(visit: Visiting, key: Series) -> HTMLResponse:
+    def write() -> HTMLResponse:
+        try:
+            stored = window(visit, [key], _OPTIONS)
+        except NothingStoredError as error:
+            found, source = [Section("No curves", [Text(sentence(str(error)))])], ""
+        else:
+            analysis, source = stored.report.only, stored.source.text
+            worth = verdict.value(analysis) if analysis.value or analysis.cutoff else None
+            found = [*filter(None, [worth]), *sections.details(analysis)]
+        return page(visit, "analysis.html", sections=found, source=source)
+
+    return await visit.site.analyses.run(write)
+
+
+@router.get("/incidents")
+async def all_incidents(visit: Visiting) -> HTMLResponse:
+    def write() -> HTMLResponse:
+        incidents = visit.site.backend.store.incidents(None, _INCIDENTS)
+        return page(visit, "incidents.html", incidents=incidents, is_cut=len(incidents) == _INCIDENTS)
+
+    return await visit.site.reads.run(write)
+
+
+@router.get("/daemon")
+def daemon(visit: Visiting) -> HTMLResponse:
+    progress = visit.snapshot.progress
+    return page(
+        visit, "daemon.html", sections=list(health.of_daemon(visit.snapshot)), version=progress.saved_at
+    )
+
+
+@router.get("/daemon-letters")
+async def daemon_letters(visit: Visiting) -> HTMLResponse:
+    visit.caller.require_rows()
+    letters = await visit.site.reads.run(visit.site.backend.store.dead_letters, None, _LETTERS)
+    return page(visit, "letters.html", section=health.of_letters(letters))

@@ -1,0 +1,108 @@
+"""Curves and reports of a live or past window. They are computed on demand, one at a time."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field, WithJsonSchema
+
+from streamwatch.analysis import ALL_PARTS, Analysis, Options
+from streamwatch.analysis.model import Part
+from streamwatch.report import formats
+from streamwatch.report.stored import Stored, matching, read_window
+from streamwatch.series import SeriesKey
+from streamwatch.settings.base import Duration
+from streamwatch.times import Millis, to_millis
+from streamwatch.web.context import TIME_HELP, Visit, Visiting, millis, named_series
+from streamwatch.web.privacy import without_rows
+
+_FILES: dict[formats.FileFormat, tuple[str, str]] = {
+    "json": ("application/json", "json"),
+    "markdown": ("text/markdown", "md"),
+    "html": ("text/html", "html"),
+}
+_MOST_SERIES = 50  # Of one report
+_TUNING = Options.model_fields.keys() - {"parts"}
+
+router = APIRouter(prefix="/api/v1", tags=["reports"])
+
+
+class Asked(Options):
+    experiment: str
+    metric: str | None = None
+    version: str | None = None
+    since: datetime | None = Field(
+        None, alias="from", description=f"{TIME_HELP}; a window before `to` if unset"
+    )
+    until: datetime | None = Field(None, alias="to", description=f"{TIME_HELP}; the last evaluation if unset")
+    parts: tuple[Part, ...] = Field(ALL_PARTS, description="What to compute besides the result; repeat it.")
+    slice_every: Annotated[Duration, WithJsonSchema({"type": "string"})] | None = Field(
+        None, gt=0, description="Length of a time slice, such as `30m`."
+    )
+
+
+class AskedReport(Asked):
+    format: Literal["json", "markdown", "html"] = "json"
+
+
+@router.get("/analysis")
+async def analysis(visit: Visiting, asked: Annotated[Asked, Query()]) -> Analysis:
+    """The curves and further statistics of one series. Raw rows and tuning are for trusted callers."""
+    key = named_series(visit, asked.experiment, asked.metric, asked.version)
+    stored = await visit.site.analyses.run(_answer, visit, [key], asked)
+    return stored.report.only
+
+
+@router.get(
+    "/report",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind, _ in _FILES.values()}}},
+)
+async def report(visit: Visiting, asked: Annotated[AskedReport, Query()]) -> Response:
+    """What `streamwatch report --experiment` writes: of every series of an experiment, or those that match."""
+    known = [view.key for view in visit.snapshot.series]
+    try:
+        keys = matching(known, asked.experiment, asked.metric, asked.version)
+    except LookupError as error:
+        raise HTTPException(404, error.args[0]) from None
+    if len(keys) > _MOST_SERIES:
+        raise HTTPException(
+            400, f"{len(keys)} series match, over {_MOST_SERIES}. Name a metric or a version."
+        )
+
+    def write() -> str:
+        stored = _answer(visit, keys, asked)
+        return formats.render(stored.report, asked.format, stored.source)
+
+    kind, suffix = _FILES[asked.format]
+    name = re.sub(r"[^\w-]+", "-", f"streamwatch-{asked.experiment}", flags=re.ASCII)[:80].strip("-")
+    headers = {
+        "Content-Disposition": f'inline; filename="{name}.{suffix}"',
+        "Content-Security-Policy": "frame-ancestors 'none'",  # The page has a policy of its own for the rest.
+    }
+    return Response(await visit.site.analyses.run(write), headers=headers, media_type=kind)
+
+
+def _answer(visit: Visit, keys: Sequence[SeriesKey], asked: Asked) -> Stored:
+    options = Options.model_validate(asked.model_dump(include=set(Options.model_fields)))
+    if options.model_dump(include=_TUNING, exclude_defaults=True):
+        visit.caller.require_rows()  # A narrow enough curve would trace single rows.
+    return window(visit, keys, options, millis(asked.since), millis(asked.until))
+
+
+def window(
+    visit: Visit,
+    keys: Sequence[SeriesKey],
+    options: Options,
+    since: Millis | None = None,
+    until: Millis | None = None,
+) -> Stored:
+    """As much as this caller may see. Every route that analyses the store comes through here."""
+    last = {key: view.standing.evaluation for key in keys if (view := visit.snapshot.view(key))}
+    ends = {key: to_millis(evaluation.time) if evaluation else None for key, evaluation in last.items()}
+    stored = read_window(visit.site.backend.store, ends, visit.settings, options, since, until)
+    if visit.caller.trusted:
+        return stored
+    return stored._replace(report=without_rows(stored.report, "they are raw rows, which need the token"))
