@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         sensitivity,
         temporal_envelope,
     )
-    from streamwatch.stats.for_uplift import Ranking, causal_effect, compare_models
+    from streamwatch.stats.for_uplift import Ranking, auuc_value, causal_effect, compare_models
     from streamwatch.stats.value import business_value
 else:
 
@@ -33,6 +33,7 @@ else:
 __all__ = [
     "Ranking",
     "UndefinedError",
+    "auuc_value",
     "beta_binomial",
     "bootstrap",
     "business_value",

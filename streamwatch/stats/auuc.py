@@ -4,16 +4,18 @@ Variances are by the delta method: each statistic is a smooth function of sums p
 it by w * (slope * y - level) + shift, with coefficients that depend on the event's score and arm.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamwatch.stats.variance import INDEPENDENT, Design, Measured, bucket_freedom, design
 from streamwatch.summary import Uplift
-from streamwatch.summary.histogram import Floats, Integers
+from streamwatch.summary.histogram import Flags, Floats, Integers, relative
 from streamwatch.summary.uplift import UNSCORED, ArmSums, UnitSums
 
 _STEPS = 4096  # a variance gains nothing from a finer curve
+
+_PerArm: TypeAlias = Floats | tuple[Floats, Floats | Integers]  # control first
 
 
 class GainCurve(NamedTuple):
@@ -80,6 +82,23 @@ def areas(uplift: Uplift) -> Areas | None:
         )
 
 
+def bare_auuc(score: Floats, treated: Flags, outcome: Floats) -> float:
+    """The AUUC of unweighted rows with both arms. It builds no summary, so it is quicker, and has no interval."""
+    order, ends = _ranked(score)
+    treated, outcome = treated.take(order), outcome.take(order)
+    # Each addition of a running sum waits for the last, so as one complex number two cost no more than one.
+    both = np.empty(len(score), np.complex128)
+    np.subtract(outcome, np.multiply(outcome, treated, out=both.imag), out=both.real)
+    both.cumsum(out=both)
+    count = treated.astype(np.int64)
+    count.cumsum(out=count)
+    steps = slice(None) if ends.all() else ends
+    targeted, count = np.arange(1.0, len(score) + 1)[steps], count[steps]
+    with np.errstate(all="ignore"):
+        gain = _gain(targeted, (targeted - count, count), (both.real[steps], both.imag[steps]))
+        return _area(np.diff(targeted, prepend=0.0), gain) / len(score) ** 2
+
+
 def average_effect(uplift: Uplift) -> Measured | None:
     """Mean treated outcome less mean control outcome, of all events; None while an arm is missing."""
     if not uplift.treated or not uplift.control:
@@ -93,19 +112,44 @@ def average_effect(uplift: Uplift) -> Measured | None:
         return _measured(uplift, _effect(sums), sums, influence, units)
 
 
+def _ranked(score: Floats) -> tuple[Integers, Flags]:
+    """The rows by descending score, and which of those places end a run of equal scores.
+
+    Sorting is thrice as quick as `argsort`, so each row's number takes the place of its score's last bits.
+    """
+    last_bits = (1 << len(score).bit_length()) - 1
+    keys = relative(0.0 - score)
+    keys &= ~last_bits
+    keys |= np.arange(len(score))
+    keys.sort()
+    order = keys & last_bits
+    keys -= order
+    ends = np.append(keys[1:] != keys[:-1], True)
+    unsure = np.flatnonzero(~(ends & np.roll(ends, 1)))  # They differ in those bits only, if at all.
+    order[unsure] = order[unsure][np.argsort(-score[order[unsure]])]
+    exact = score[order[unsure]]
+    ends[unsure[:-1]] = exact[1:] != exact[:-1]
+    return order, ends
+
+
 def _effect(sums: ArmSums) -> float:
     control, treated = sums.wy.sum(axis=1) / sums.w.sum(axis=1)
     return float(treated - control)
 
 
 def _gains(sums: ArmSums) -> tuple[Floats, Floats]:
-    weights, means = sums.w.cumsum(axis=1), sums.wy.cumsum(axis=1)
+    weights = sums.w.cumsum(axis=1)
     targeted = weights[0] + weights[1] if sums.w is sums.n else (sums.n[0] + sums.n[1]).cumsum()
-    means /= weights
-    gain = means[1] - means[0]
+    return targeted, _gain(targeted, weights, sums.wy.cumsum(axis=1))
+
+
+def _gain(targeted: Floats, weights: _PerArm, outcomes: _PerArm) -> Floats:
+    """G(k), from running sums."""
+    gain: Floats = outcomes[1] / weights[1]
+    gain -= outcomes[0] / weights[0]
     gain *= targeted
-    gain[: max(arm.searchsorted(0.0, "right") for arm in weights)] = 0.0
-    return targeted, gain
+    gain[: max(arm.searchsorted(0, "right") for arm in weights)] = 0.0
+    return gain
 
 
 def _area(sizes: Floats, gain: Floats) -> float:

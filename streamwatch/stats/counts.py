@@ -57,7 +57,8 @@ def fit_prior(clicks: _Floats, impressions: _Floats) -> tuple[float, float]:
     signs = np.array([-1.0, -1.0, 1.0]) / np.count_nonzero(impressions)
 
     def shapes(point: _Floats) -> _Floats:
-        return np.array([expit(point[0]), expit(-point[0]), 1.0]) * float(np.exp(point[1]))
+        shares: _Floats = np.array([expit(point[0]), expit(-point[0]), 1.0])
+        return shares * float(np.exp(point[1]))
 
     def loss(point: _Floats) -> tuple[float, _Floats]:
         at = shapes(point)

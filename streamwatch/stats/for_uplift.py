@@ -8,6 +8,7 @@ from streamwatch.events.batch import Events
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.value import ValueSettings
+from streamwatch.stats.auuc import bare_auuc
 from streamwatch.stats.causal import doubly_robust
 from streamwatch.stats.columns import Column, checked, is_frame, names_of, validated
 from streamwatch.stats.comparison import compare
@@ -24,6 +25,7 @@ from streamwatch.stats.records.uplift import (
     Normalisations,
     Truncated,
 )
+from streamwatch.stats.undefined import UndefinedError
 from streamwatch.summary import summarize
 
 
@@ -79,6 +81,14 @@ class Ranking:
         costs = getattr(cost, "tolist", lambda: cost)()
         money = validated(ValueSettings, {"cost": costs, "budget": budget})
         return cutoffs(self._uplift, revenue, money.cost, money.budget)
+
+
+def auuc_value(uplift_score: Column, treatment: Column = None, outcome: Column = None) -> float:
+    """The AUUC alone, for loops such as a search of hyperparameters. `Ranking` has intervals and weights."""
+    rows = checked({"uplift_score": uplift_score, "treatment": treatment, "outcome": outcome})
+    if rows["treatment"].all() or not rows["treatment"].any():
+        raise UndefinedError("the AUUC needs both treated and control rows")
+    return bare_auuc(*(column.to_numpy() for column in rows))
 
 
 def compare_models(

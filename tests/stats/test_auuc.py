@@ -3,6 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from streamwatch import stats
 from streamwatch.stats.auuc import areas, average_effect, gain_curve, why_no_curve
 from streamwatch.summary import of_uplift
 
@@ -61,6 +62,17 @@ def test_values_follow_the_definition(n, weighted):
     assert [each.value for each in measures(*columns)] == pytest.approx(
         by_definition(score, treated, outcome, weight)
     )
+
+
+@pytest.mark.parametrize("n", [12, 400])
+@pytest.mark.parametrize("jitter", [0, 1e-14, 1e-3])
+def test_the_value_alone_follows_the_definition_however_close_the_scores(n, jitter):
+    score, treated, outcome, _ = simulated(n, weighted=False)
+    score = (score - 0.5).round(1) + jitter * (np.arange(n) % 7)
+    wanted = by_definition(score, treated, outcome, np.ones(n))[0]
+    assert stats.auuc_value(score, treated, outcome) == pytest.approx(wanted, rel=1e-12)
+    with pytest.raises(stats.UndefinedError, match="both treated and control"):
+        stats.auuc_value(score, np.ones(n), outcome)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
