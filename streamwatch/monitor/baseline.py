@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamwatch.monitor.cusum import Look
 from streamwatch.monitor.readings import TAILS, Reading, level_of
@@ -20,6 +20,9 @@ _WIDEST, _NARROWEST = 0.08, 0.005
 _OF_LIFT = 0.25
 _OF_TAIL = 0.15  # what the widest margin does to the tail of a normal distribution, as a share of alpha
 _ROUNDING = 1e-9  # of the scores' size
+# An interval is not learnt if it is above the baseline by this many standard deviations of one event, and then
+# by this many of one interval.
+_SURGE, _SURGE_ERRORS = 0.25, 4.0
 _IN_TAIL = 10  # events that a tail needs to warm up
 
 
@@ -63,9 +66,11 @@ class Norm(Struct, frozen=True, array_like=True):
 
     def complete(self, alpha: float) -> bool:
         """A baseline of less than a day would take a daily cycle for decay."""
-        return self.span >= DAY and all(self.progress(name, alpha) == 1 for name in self.spreads)
+        return self.span >= DAY and self._warm(alpha)
 
     def plus(self, reading: Reading, alpha: float) -> "Norm":
+        if self._surges(reading) and self._warm(alpha):
+            return structs.replace(self, span=self.span + reading.span)
         spreads = {
             name: self.spreads.get(name, Spread()).plus(reading.n, value, variance)
             for name, (value, variance, _) in reading.measured.items()
@@ -104,6 +109,21 @@ class Norm(Struct, frozen=True, array_like=True):
             margin = min(max(_OF_LIFT * abs(value), _NARROWEST * deviation), _WIDEST * deviation)
         margin = max(margin, doubt if known is None else 0.0, self._rounding())
         return Line(value, margin, value, value - margin, spread.per_event, between)
+
+    def _warm(self, alpha: float) -> bool:
+        return all(self.progress(name, alpha) == 1 for name in self.spreads)
+
+    def _surges(self, reading: Reading) -> bool:
+        """An outage of A looks like a huge gain. Learning it would widen the margins for good."""
+        for name, (value, variance, _) in reading.measured.items():
+            if spread := self.spreads.get(name):
+                excess = value - spread.mean - _SURGE * math.sqrt(spread.per_event)
+                if excess > 0:
+                    between, _ = spread.beyond_sampling(self.span)
+                    error = math.sqrt(max(variance or 0.0, spread.per_event / reading.n) + between)
+                    if excess > _SURGE_ERRORS * error:
+                        return True
+        return False
 
     def _deviation(self, name: Statistic) -> float:
         """The standard deviation of one event. A few wild values are not allowed to set it."""
