@@ -6,7 +6,6 @@ from typing import NamedTuple
 from streamwatch.monitor.baseline import Norm
 from streamwatch.monitor.wording import NAMES, Notice, capital, number, with_interval
 from streamwatch.results import Estimate, Figures, Reference, Statistic
-from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, format_duration, rfc3339
 
 
@@ -25,24 +24,21 @@ class View(NamedTuple):
     length: Millis
 
 
-def fall_notice(key: SeriesKey, fall: Fall, view: View, higher_is_better: bool) -> Notice:
+def fall_notice(fall: Fall, view: View, higher_is_better: bool) -> Notice:
     name, figures = fall.statistic, view.figures
     reference, current = fall.references[name], _of(figures, name)
-    subject = capital(NAMES[name])
     now = f" to {number(current.value)}" if current else ""
     against = f"against {fall.against} {number(reference.value)}"
+    margin = f" with a margin of {number(reference.margin)}" if reference.margin else ""
     facts = [
-        f"Over the last {format_duration(view.length)} ({figures.n:,} events) it is "
-        f"{with_interval(current) if current else 'unknown'}, {against}"
-        + (f" with a margin of {number(reference.margin)}." if reference.margin else "."),
+        f"{_lately(name, view)}, {against}{margin}.",
         f"The fall probably began at {rfc3339(fall.onset)}.",
         _cause(fall, figures) if name in ("auuc", "qini") else _arms(fall, figures, higher_is_better),
         "B has become steadier, not worse: its floor rose and its mean lift held."
         if name == "ue" and steadier(fall.references, figures)
         else "",
-        f"The version is {key.version}." if key.version else "",
     ]
-    summary = f"{subject} fell{now}, {against}."
+    summary = f"{capital(NAMES[name])} fell{now}, {against}."
     return Notice(summary, " ".join(filter(None, facts)), name, reference, current, figures.n)
 
 
@@ -50,10 +46,7 @@ def recovery_notice(name: Statistic, reference: Reference | None, view: View) ->
     current = _of(view.figures, name)
     description = ""
     if current and reference:
-        description = (
-            f"Over the last {format_duration(view.length)} ({view.figures.n:,} events) it is "
-            f"{with_interval(current)}, against {number(reference.value)}."
-        )
+        description = f"{_lately(name, view)}; it was held against {number(reference.value)}."
     return Notice(
         f"{capital(NAMES[name])} has recovered.", description, name, reference, current, view.figures.n
     )
@@ -70,6 +63,12 @@ def steadier(references: Mapping[Statistic, Reference], figures: Figures) -> boo
 def _of(figures: Figures, name: Statistic) -> Estimate | None:
     estimate: Estimate | None = getattr(figures, name)
     return estimate
+
+
+def _lately(name: Statistic, view: View) -> str:
+    figures, current = view.figures, _of(view.figures, name)
+    value = with_interval(current, figures.confidence) if current else "unknown"
+    return f"Over the last {format_duration(view.length)} ({figures.n:,} events) {NAMES[name]} is {value}"
 
 
 def _arms(fall: Fall, figures: Figures, higher_is_better: bool) -> str:

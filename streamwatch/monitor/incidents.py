@@ -27,7 +27,7 @@ class Incidents(Struct, array_like=True):
     def fire(self, key: SeriesKey, name: AlertName, time: Millis, onset: Millis, notice: Notice) -> Alert:
         self.open[name] = Alert(
             **key._asdict(),
-            **notice._asdict(),
+            **notice.about(key),
             alert=name,
             state="firing",
             id=_identity(key, name, time),
@@ -45,7 +45,7 @@ class Incidents(Struct, array_like=True):
         if not any(map(is_decay, self.open)):
             self.current = None
         when = max(to_datetime(time), alert.started)
-        return alert.model_copy(update={**notice._asdict(), "state": "resolved", "time": when})
+        return alert.model_copy(update={**notice.about(alert.key), "state": "resolved", "time": when})
 
     def trigger(self, key: SeriesKey, time: Millis, cooldown: Millis) -> Trigger | None:
         """The open incident's trigger, if it has had none and the last one is long enough ago."""

@@ -218,7 +218,7 @@ class Monitor:
         for alert, (name, onset) in fallen.items():
             if alert not in incidents.open:
                 fall = decay.fall(alert, name, onset, rules)
-                notice = fall_notice(self.key, fall, view(name, onset), rules.higher_is_better)
+                notice = fall_notice(fall, view(name, onset), rules.higher_is_better)
                 messages.append(incidents.fire(self.key, alert, end, onset, notice))
         for alert in self._falls():  # after those that fire, so that an incident which goes on stays one
             if alert not in fallen:

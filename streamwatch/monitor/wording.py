@@ -1,8 +1,9 @@
 """Words and numbers for the reasons and alerts that people read."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamwatch.results import Estimate, Reference, Statistic
+from streamwatch.series import SeriesKey
 
 NAMES: dict[Statistic, str] = {
     "ue": "the UE",
@@ -23,15 +24,25 @@ class Notice(NamedTuple):
     current: Estimate | None = None
     n: int | None = None
 
+    def about(self, key: SeriesKey) -> dict[str, Any]:
+        """The description names the series, since a pager may show nothing else."""
+        return {**self._asdict(), "description": f"{naming(key)} {self.description}".rstrip()}
+
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.3g}"
 
 
-def with_interval(estimate: Estimate) -> str:
+def with_interval(estimate: Estimate, confidence: float) -> str:
     if estimate.low is None or estimate.high is None:
         return number(estimate.value)
-    return f"{number(estimate.value)} ({number(estimate.low)} to {number(estimate.high)})"
+    ends = f"{number(estimate.low)} to {number(estimate.high)}"
+    return f"{number(estimate.value)} ({confidence * 100:g}% interval: {ends})"
+
+
+def naming(key: SeriesKey) -> str:
+    version = f", version {key.version}" if key.version else ""
+    return f"Experiment {key.experiment}, metric {key.metric}{version}."
 
 
 def capital(text: str) -> str:
