@@ -1,9 +1,9 @@
 """How a series is watched: decay detection, data health and the gate."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from streamwatch.settings.base import Duration, Section, Share
 from streamwatch.times import HOUR
@@ -42,6 +42,12 @@ class DecaySettings(Section):
         if any(margin < 0 for margin in margins.given.values()):
             raise ValueError("expected margins of 0 or more")
         return margins
+
+    @model_validator(mode="after")
+    def _watches_something(self) -> Self:
+        if self.rule == "threshold" and not self.thresholds.given:
+            raise ValueError("`rule: threshold` needs at least one of `thresholds` beside it")
+        return self
 
 
 class HealthSettings(Section):
