@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+
+from streamwatch.monitor import one_look
+from streamwatch.monitor.ledger import Ledger
+from streamwatch.settings.experiment import Rules
+from streamwatch.stats.figures import figures
+from streamwatch.summary import Summary, of_pairs, of_uplift
+from streamwatch.summary.moments import Moments
+from tests.monitor.driver import Driver, counts, pairs, tallied, uplift
+
+MOSTLY_WORSE = of_pairs(np.full(100, 0.6), [0.1] * 90 + [0.7] * 10)
+
+
+def test_a_high_ue_passes_nothing():
+    series = Driver()
+    series.feed(MOSTLY_WORSE)
+    last = series.last
+    assert (last.ue.value, last.floor.value, last.mean.value) == pytest.approx((0.1, -0.5, -0.44))
+    assert series.gate.verdict == one_look(last, Rules()).verdict == "fail"
+
+
+# With a lift of 0.02 and an s.d. of 0.05, the UE is 0.102 and the floor -0.062.
+@pytest.mark.parametrize(
+    ("lift", "gate", "verdict", "reason"),
+    [
+        (0.02, {}, "pass", "which clears 0"),
+        (0.0, {}, "inconclusive", "not shown"),
+        (-0.02, {}, "fail", "which is under 0"),
+        (0.02, {"min_lift": 0.03}, "fail", "under 0.03"),
+        (-0.02, {"min_lift": -0.03}, "pass", "clears -0.03"),
+        (0.02, {"min_floor": -0.08, "min_ue": 0.09}, "pass", "floor"),
+        (0.02, {"min_floor": -0.04}, "fail", "floor"),
+        (0.02, {"min_floor": -0.062}, "inconclusive", "floor"),
+        (0.02, {"min_ue": 0.13}, "fail", "UE"),
+        (0.02, {"min_ue": 0.102}, "inconclusive", "UE"),
+    ],
+)
+def test_verdicts_in_sequence_and_at_one_look(lift, gate, verdict, reason):
+    series = Driver(gate=gate)
+    series.run(10, lift=lift)
+    for found in (series.gate, one_look(series.last, Rules(gate=gate))):
+        assert found.verdict == verdict and reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("interval", "reason"),
+    [
+        (Summary(), "no events"),
+        (of_pairs(np.zeros(10), np.linspace(1, 1.1, 10)), "too few"),
+        (of_pairs(np.zeros(500), np.linspace(1, 1.1, 500), np.zeros(500, int)), "events"),
+        (of_uplift(np.arange(500), np.ones(500), np.ones(500)), "no control events"),
+        (tallied(np.random.default_rng(0), not_finite=200), "rejected"),
+        (tallied(np.random.default_rng(0), matched=500, unmatched_b=200), "paired"),
+        (uplift(np.random.default_rng(0), treated=0.7), "planned"),
+    ],
+    ids=["empty", "thin", "one unit", "one arm", "rejects", "unmatched", "split"],
+)
+def test_unknown_thin_or_unhealthy_data_decides_nothing(interval, reason):
+    rules = {"treated_share": 0.5} if reason == "planned" else {}
+    series = Driver(**rules)
+    series.feed(interval)
+    for found in (series.gate, one_look(figures(interval, Rules()), Rules(**rules))):
+        assert found.verdict == "inconclusive" and reason in found.reason
+
+
+def test_evidence_adds_up_beyond_the_window():
+    series = Driver()
+    series.run(200, lift=0.003, n=50)
+    assert series.gate.verdict == "pass" and "10,000 events" in series.gate.reason
+
+
+def test_a_pass_does_not_outlive_its_data():
+    series = Driver(health={"stale_after": "1d"})
+    series.run(5)
+    series.feed(*[Summary()] * 12)
+    assert series.gate.verdict == "inconclusive"
+
+
+def test_decay_fails_though_b_is_still_better():
+    series = Driver()
+    series.run(20, lift=0.05)
+    series.run(2, lift=0.02)
+    assert series.gate.verdict == "fail" and "MeanDecay is firing" in series.gate.reason
+
+
+def test_a_lower_ue_alone_is_inconclusive():
+    series = Driver()
+    series.run(20)
+    series.run(5, sd=0.03)
+    assert series.firing == {"UEDecay"} and series.gate.verdict == "inconclusive"
+
+
+def test_trouble_with_the_whole_stream_is_the_reason():
+    series = Driver()
+    series.run(5, problems=["The topics are behind."])
+    assert series.gate.verdict == "inconclusive" and "The topics are behind." in series.gate.reason
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(0.4, "pass"), (0.0, "inconclusive"), (-0.4, "fail")])
+def test_uplift_is_judged_on_qini(gain, verdict):
+    series = Driver()
+    series.run(5, uplift, gain=gain, effect=0.2)
+    assert series.gate.verdict == verdict and series.gate.reason.startswith("Qini")
+
+
+def test_counts_are_judged_on_their_rates():
+    series = Driver()
+    series.run(3, counts)
+    assert series.gate.verdict == "pass"
+    series.reload(gate={"min_floor": -1})
+    series.run(1, counts)
+    assert series.gate.verdict == "inconclusive" and "impressions" in series.gate.reason
+
+
+def test_turning_the_direction_turns_the_verdict():
+    series = Driver()
+    series.run(5)
+    series.reload(higher_is_better=False)
+    series.run(1)
+    assert series.gate.verdict == "fail" and "3,000 events" in series.gate.reason
+
+
+def test_a_requirement_that_the_last_window_misses_does_not_pass():
+    series = Driver(gate={"min_floor": -0.1}, decay={"margins": {"floor": 1}})
+    series.run(200)
+    series.feed(*(pairs(series.rng, sd=0.085) for _ in range(12)))
+    assert series.gate.verdict == "inconclusive" and "not in the last window" in series.gate.reason
+
+
+def test_the_bounds_are_where_the_mixture_of_likelihood_ratios_reaches_its_limit():
+    d = np.random.default_rng(0).normal(0.3, 2, 100_000)
+    ledger = Ledger.after(None, Moments.of(d), None)
+    low = ledger.bounds(0.95, span=0).low
+    error = d.std(ddof=1) / np.sqrt(len(d))
+    z = (d.mean() - low) / error
+    shifts = np.random.default_rng(1).normal(0, 2, 1_000_000)  # the mixture, in standard errors at this look
+    assert np.exp(shifts * z - shifts**2 / 2).mean() == pytest.approx(20, rel=0.02)  # Monte Carlo error

@@ -1,0 +1,63 @@
+import pytest
+
+from tests.monitor.driver import Driver, changes, uplift
+
+
+@pytest.fixture
+def old():
+    series = Driver()
+    series.run(30)
+    return series
+
+
+def test_a_worse_version_is_a_regression_and_no_decay(old):
+    new = old.successor("v8")
+    assert new.run(2, lift=0.0) == ["VersionRegression firing"]
+    assert "version v7's 0.0" in new.alert("VersionRegression").summary
+    assert new.run(300, lift=0.005) == []
+    assert new.last.baseline.state == "pinned"
+    assert new.gate.verdict == "inconclusive" and "VersionRegression" in new.gate.reason
+    assert new.run(40) == ["VersionRegression resolved"]
+
+
+@pytest.mark.parametrize(("lift", "sd"), [(0.02, 0.05), (0.04, 0.05), (0.02, 0.02)])
+def test_an_equal_better_or_steadier_version_passes(old, lift, sd):
+    new = old.successor("v8")
+    assert new.run(30, lift=lift, sd=sd) == []
+    assert new.gate.verdict == "pass"
+
+
+def test_a_bad_version_does_not_become_the_yardstick(old):
+    bad = old.successor("v8")
+    bad.run(20, lift=0.0)
+    as_bad = bad.successor("v9")
+    assert as_bad.run(3, lift=0.0) == ["VersionRegression firing"]
+    assert "version v7's" in as_bad.alert("VersionRegression").summary
+
+
+def test_a_later_fall_is_decay_alone(old):
+    new = old.successor("v8")
+    new.run(20)
+    new.run(5, lift=-0.01)
+    assert new.firing == {"UEDecay", "FloorDecay", "MeanDecay"}
+
+
+def test_a_reset_accepts_the_new_version(old):
+    new = old.successor("v8")
+    new.run(3, lift=0.0)
+    assert changes(new.monitor.reset_baseline(new.end)) == ["VersionRegression resolved"]
+    assert new.run(20, lift=0.0) == []
+
+
+def test_a_replaced_version_may_fall_silent_until_it_is_rolled_back_to(old):
+    old.successor("v8")
+    old.end *= 10
+    assert old.monitor.idle(old.end) == []
+    assert old.run(1) == []
+    assert changes(old.monitor.idle(old.end * 2)) == ["StaleInput firing"]
+
+
+def test_a_worse_ranking_is_a_regression():
+    old = Driver()
+    old.run(15, uplift)
+    assert old.successor("v8").run(3, uplift, gain=0) == ["VersionRegression firing"]
