@@ -47,8 +47,7 @@ def adopt_baseline(
     with _deciding(store, settings, now) as (db, decisions):
         series.register(db, {key.id: key}, now)
         watch = Watch(db, _entry(db, key), settings, decisions)
-        watch.send(watch.monitor.reset_baseline(watch.entry.closed_until or now))
-        watch.monitor.adopt_baseline(intervals)
+        watch.send(watch.monitor.adopt_baseline(intervals, watch.entry.closed_until or now))
         watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
         watch.save()
 

@@ -1,7 +1,6 @@
 """Which statistics of a series have fallen: below its own baseline, or below the version before it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import get_args
 
 from msgspec import Struct
 
@@ -74,7 +73,7 @@ class Decay(Struct, array_like=True):
         known, margins = rules.decay.baseline.given, rules.decay.margins.given
         references: dict[Statistic, Reference] = {
             name: Reference(value=known[name], margin=margins.get(name, 0.0))
-            for name in get_args(Statistic)
+            for name in ALERTS
             if name in known
         }
         references |= _references(self.own, rules)
@@ -104,21 +103,9 @@ class Decay(Struct, array_like=True):
         self.former = {kind: Detector(kind, detector.norm) for kind, detector in source.items()}
         self.former_version = previous.former_version if regressed else version
 
-    def take_over(self, previous: "Decay", rules: Rules) -> None:
-        """Keep its alarms, now against these baselines, and its baselines of other kinds of event."""
-        for kind, detector in previous.own.items():
-            norm = self.own[kind].norm if kind in self.own else detector.norm
-            self.own[kind] = Detector(kind, norm, alarms=detector.alarms)
-        self.streaks, self.former = previous.streaks, previous.former
-        self.former_version = previous.former_version
-        self.reconsider(rules)
-
     def without_differences(self) -> "Decay":
         """What is left when the better direction changes, which does not concern uplift."""
-        own, former = (
-            {kind: detector for kind, detector in detectors.items() if kind == "uplift"}
-            for detectors in (self.own, self.former)
-        )
+        own, former = _of_uplift(self.own), _of_uplift(self.former)
         streaks = {name: streak for name, streak in self.streaks.items() if name in WATCHED["uplift"]}
         return Decay(own, streaks, former, self.former_version, self.adopted and bool(own))
 
@@ -159,6 +146,10 @@ class Decay(Struct, array_like=True):
 
 def _firing(detectors: Iterable[Detector]) -> dict[Statistic, Alarm]:
     return {name: alarm for detector in detectors for name, alarm in detector.alarms.items() if alarm.firing}
+
+
+def _of_uplift(detectors: Mapping[Kind, Detector]) -> dict[Kind, Detector]:
+    return {kind: detector for kind, detector in detectors.items() if kind == "uplift"}
 
 
 def _references(detectors: Mapping[Kind, Detector], rules: Rules) -> dict[Statistic, Reference]:

@@ -77,10 +77,7 @@ def _arms(fall: Fall, figures: Figures, higher_is_better: bool) -> str:
     if not norm.scores or figures.mean_a is None or figures.mean_b is None or mean is None:
         return ""
     a, b, d = norm.scores
-    went = (
-        f"A's mean score went from {number(a.mean)} to {number(figures.mean_a)}, "
-        f"and B's from {number(b.mean)} to {number(figures.mean_b)}"
-    )
+    went = f"A's mean score went {_move(a.mean, figures.mean_a)}, and B's {_move(b.mean, figures.mean_b)}"
     sign = 1 if higher_is_better else -1
     a_gained, b_lost = sign * (figures.mean_a - a.mean), sign * (b.mean - figures.mean_b)
     if fall.statistic != "mean" and (mean.high is None or mean.high >= d.mean):
@@ -90,6 +87,11 @@ def _arms(fall: Fall, figures: Figures, higher_is_better: bool) -> str:
     if a_gained > 2 * b_lost:
         return f"{went}: mostly, A got better."
     return f"{went}: mostly, B got worse." if b_lost > 2 * a_gained else f"{went}: A got better and B worse."
+
+
+def _move(before: float, after: float) -> str:
+    """With the difference, which the rounding of scores can hide."""
+    return f"from {number(before)} to {number(after)} ({'+' * (after > before)}{number(after - before)})"
 
 
 def _cause(fall: Fall, figures: Figures) -> str:

@@ -57,9 +57,8 @@ class Gatekeeper(Struct, array_like=True):
         if seen := reading.differences:
             span = score_span(seen, (0.0, 1.0) if reading.kind == "counts" else rules.bounds)
             self.spans["mean"] = max(self.spans.get("mean", 0.0), span)
-            self._enter(
-                "mean", seen.d, seen.units and (seen.units.totals, seen.units.histogram.sums.sum(axis=1))
-            )
+            units = seen.units
+            self._enter("mean", seen.d, (units.totals, units.histogram.sums.sum(axis=1)) if units else None)
             wanted = {_entry(tail, least): least for tail, least in _requirements(rules)}
             self.ledgers = {
                 name: ledger for name, ledger in self.ledgers.items() if name in wanted or name in NAMES
@@ -87,7 +86,7 @@ class Gatekeeper(Struct, array_like=True):
         if getattr(window, name) is None:
             return [_unknown(name, window)]
         ledger = self.ledgers.get(name)
-        bounds = ledger and ledger.bounds(rules.confidence, self.spans[name])
+        bounds = ledger.bounds(rules.confidence, self.spans[name]) if ledger else None
         if ledger is None or bounds is None:
             return [_thin(ledger.moments.n if ledger else window.n)]
         basis = f"{rules.confidence * 100:g}% bounds over all {ledger.moments.n:,} events of this version"

@@ -133,8 +133,8 @@ class Monitor:
             ended.append("SampleRatioMismatch")
         return self._end(now, "The baseline was reset. Nothing shows that the series recovered.", ended)
 
-    def adopt_baseline(self, intervals: Iterable[Summary]) -> None:
-        """Pin the baseline of these intervals, given in order. Open alerts go on until they recover to it."""
+    def adopt_baseline(self, intervals: Iterable[Summary], now: Millis) -> list[Message]:
+        """Reset the baseline, and pin that of these intervals, given in order."""
         decay, reader, rules = Decay(adopted=True), Reader(), self._rules
         for interval in intervals:
             for reading in reader.read(interval, 0, self._every, rules.higher_is_better):
@@ -145,10 +145,11 @@ class Monitor:
                 f"a baseline for {self.key} needs at least {WARM_UP_INTERVALS} intervals with events, "
                 f"and {WARM_UP_EVENTS} events in all"
             )
-        decay.take_over(self._decay_now(), rules)
+        messages = self.reset_baseline(now)
         if self._turned():
             self._state.gate.turn()
         self._state.decay, self._state.terms = decay, self._terms
+        return messages
 
     def _turned(self) -> bool:
         return self._state.terms.higher_is_better != self._terms.higher_is_better
