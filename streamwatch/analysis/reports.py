@@ -40,7 +40,7 @@ def analyze_events(
     """Every series of an input, exactly. `rejected` and `input_sha256` are recorded in the report."""
     series = _by_series(events)
     analyses = [analyze_rows(key, rows, settings, options) for key, rows in series.items()]
-    return report_of(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
+    return _report(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
 
 
 def analyze_summaries(
@@ -64,10 +64,10 @@ def analyze_summaries(
         digest.update(json.dumps([key, [(time, each.n) for time, each in intervals]]).encode())
         digest.update(encode(summary)[0])
     across = spanning_summaries(summaries, settings, options)
-    return report_of(analyses, across, settings, options, rejected or tallied, digest.hexdigest())
+    return _report(analyses, across, settings, options, rejected or tallied, digest.hexdigest())
 
 
-def report_of(
+def _report(
     analyses: Sequence[Analysis],
     across: Spanning,
     settings: Settings,

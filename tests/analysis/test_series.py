@@ -60,6 +60,26 @@ def test_segments_and_worst_pairs_are_those_of_the_rows(rows):
     assert [pair.difference for pair in found.worst_pairs] == lifts["d"].sort().head(10).to_list()
 
 
+def test_a_time_slice_is_ranked_on_its_own(rows):
+    slices = streamwatch.analyze(rows, parts="time_slices", slice_every="5d").only.time_slices
+    alone = [streamwatch.stats.Ranking(half).figures() for half in (rows.head(3000), rows.tail(3000))]
+    assert [each.auuc.value for each in slices] == pytest.approx([each.auuc.value for each in alone])
+    assert [each.qini.value for each in slices] == pytest.approx([each.qini.value for each in alone])
+
+
+def test_exposures_whose_outcomes_may_yet_come_give_no_auuc():
+    start = 1_700_000_000
+    exposures = pl.DataFrame(
+        {"id": range(10), "timestamp": start, "uplift_score": 0.5, "treatment": [0, 1] * 5}
+    )
+    outcomes = pl.DataFrame({"id": [0, 1], "timestamp": start + 3600, "outcome": 1})
+    events = pl.concat([exposures, outcomes], how="diagonal")
+    report = streamwatch.analyze(events, attribution="24h")
+    assert (report.rejected, report.only.result.auuc) == ({"outcome_pending": 10}, None)
+    assert "outcome_pending: 10" in report.only.result.absent["auuc"]
+    assert streamwatch.analyze(events, attribution="1h").only.result.n == 10
+
+
 def test_count_events_get_the_parts_that_suit_them():
     clicks = np.random.default_rng(0).binomial(20, np.linspace(0, 0.3, 300), (2, 300))
     shown = np.full(300, 20)
