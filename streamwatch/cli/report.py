@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -10,10 +10,13 @@ from streamwatch.cli import options as o
 from streamwatch.errors import InputError
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from streamwatch.analysis import Options, Report
     from streamwatch.report.blocks import Source
     from streamwatch.settings.root import Settings
 
+_Model = TypeVar("_Model", bound="BaseModel")
 _Format = Literal["table", "json", "markdown", "html"]
 _BY_SUFFIX: dict[str, _Format] = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
@@ -158,7 +161,9 @@ def _priced(settings: Settings, money: dict[str, Any]) -> Settings:
     """The settings, with these values for every experiment and metric."""
     from streamwatch.settings.load import load
     from streamwatch.settings.root import overlay
+    from streamwatch.settings.value import ValueSettings
 
+    _validated(ValueSettings, money)
     rules = {"value": money}
     experiments = {
         name: {**rules, "metrics": dict.fromkeys(own.metrics, rules)}
@@ -170,16 +175,21 @@ def _priced(settings: Settings, money: dict[str, Any]) -> Settings:
 
 
 def _options(parts: str, tuning: dict[str, Any], flags: set[str]) -> Options:
-    from pydantic import ValidationError
-
     from streamwatch.analysis import ALL_PARTS, Options
 
     names = {name.strip().replace("-", "_") for name in parts.split(",") if name.strip()}
     if unknown := names - {"all", *ALL_PARTS}:
         raise InputError(f"--parts {min(unknown)}: expected all, or some of {', '.join(ALL_PARTS)}")
     names |= {part for part, tuned_by in _IMPLIED.items() if flags.intersection(tuned_by)}
+    return _validated(Options, {**tuning, "parts": "all" if "all" in names else names})
+
+
+def _validated(model: type[_Model], flags: dict[str, Any]) -> _Model:
+    """A fault is named by its flag."""
+    from pydantic import ValidationError
+
     try:
-        return Options.model_validate({**tuning, "parts": "all" if "all" in names else names})
+        return model.model_validate(flags)
     except ValidationError as error:
         first = error.errors()[0]
         flag = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
@@ -237,11 +247,12 @@ def _write(found: Report, source: Source, format: _Format, output: Path | None) 
     from streamwatch.cli.text import console
     from streamwatch.report import formats, terminal
 
-    if format == "table" and output is None:
+    if format == "table" and output is None and sys.stdout.isatty():
         terminal.show(found, source, console())
         return
     text = terminal.render(found, source) if format == "table" else formats.render(found, format, source)
-    warn_of_rejections(found.rejected)
+    if format != "table" or output:
+        warn_of_rejections(found.rejected)
     if output is None:
         sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
         return

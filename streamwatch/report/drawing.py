@@ -37,7 +37,8 @@ def instant(time: datetime) -> str:
 
 def axis(title: str = "", **more: Any) -> dict[str, Any]:
     return {
-        "title": {"text": title, "standoff": 8},
+        "title": {"text": title, "standoff": 8} if title else {},
+        "ticklabelstandoff": 4,
         "gridcolor": colour("grid"),
         "zerolinecolor": colour("line"),
         "automargin": True,
@@ -56,7 +57,7 @@ def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layo
             "font": {"size": 12, "color": colour("muted")},
             "paper_bgcolor": colour("card"),
             "plot_bgcolor": colour("card"),
-            "margin": {"l": 48, "r": 8, "t": 28, "b": 28},
+            "margin": {"l": 52, "r": 16, "t": 28, "b": 42},
             "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
             "hoverlabel": {
                 "bgcolor": colour("card"),
@@ -128,4 +129,5 @@ def over_time(statistic: Statistic, name: str, x: Sequence[Any], records: Sequen
 
 
 def time_axis() -> dict[str, Any]:
-    return axis(type="date", hoverformat="%Y-%m-%d %H:%M UTC")
+    """Its labels fit the fixed margin. With an automatic one, Plotly can redraw without end."""
+    return axis(type="date", hoverformat="%Y-%m-%d %H:%M UTC", automargin=False, tickangle=0)

@@ -27,8 +27,9 @@ def compose(report: Report, source: Source) -> Page:
 def chapter(analysis: Analysis, report: Report) -> Chapter:
     """A report of one series opens with its verdict, and has the rejections beside the evidence."""
     result = analysis.result
-    rejected = rejections(report) if len(report.results) == 1 else ()
-    lead = [verdict.evidence(analysis), *rejected, verdict.value(analysis), next_step(analysis)]
+    rejected = list(rejections(report)) if len(report.results) == 1 else []
+    evidence = verdict.evidence(analysis, with_rejections=not rejected)
+    lead = [evidence, *rejected, verdict.value(analysis), next_step(analysis)]
     sections = [*filter(None, lead), *details(analysis)]
     reason = f"Gate: {sentence(result.gate.reason)}"
     return Chapter(str(result.key), result.gate.verdict, verdict.headline(result), reason, sections)

@@ -1,6 +1,6 @@
 """The sections about paired scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from streamwatch.analysis.model import Analysis, JointEnvelope
 from streamwatch.report import plots
@@ -9,12 +9,14 @@ from streamwatch.report.wording import (
     STATISTICS,
     count,
     level,
+    listing,
     moment,
     number,
     percent,
     signed,
     with_interval,
 )
+from streamwatch.stats.records.pairs import Reading
 
 
 def distribution(analysis: Analysis) -> Iterator[Block]:
@@ -43,12 +45,22 @@ def envelope(analysis: Analysis) -> Iterator[Block]:
     if 0 < (shown := len(curve.scatter.score_a)) < curve.n:
         caption += f" The dots are a sample of {count(shown, 'pair')}."
     yield Plot("envelope", plots.envelope(curve), caption)
-    yield from (Text(reading.text) for reading in curve.readings)
+    yield from map(Text, _merged(curve.readings))
     if not curve.readings:
         yield Text("The curves of B's score against A's show no dip, lead or lag beyond chance.")
     for segments in curve.by_segment:
         caption = f"The upper curve for each value of {segments.field}."
         yield Plot(f"envelope by {segments.field}", plots.segment_curves(curve, segments), caption)
+
+
+def _merged(readings: Iterable[Reading]) -> Iterator[str]:
+    """Stretches of which the same is said share a sentence."""
+    places: dict[str, list[str]] = {}
+    for reading in readings:
+        place, _, claim = reading.text.partition(", ")
+        places.setdefault(claim, []).append(place)
+    for claim, (first, *others) in places.items():
+        yield f"{listing([first, *(place.removeprefix('Where A scores ') for place in others)])}, {claim}"
 
 
 def temporal(analysis: Analysis) -> Iterator[Block]:

@@ -22,6 +22,8 @@ from streamwatch.results import Figures, Statistic
 _Writer: TypeAlias = Callable[[Analysis], Iterable[Block]]
 _Outline: TypeAlias = dict[str, dict[SeriesPart, _Writer]]
 
+_JUDGED = ("mean", "qini")
+
 
 def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
     """The columns that a table of these needs."""
@@ -29,14 +31,16 @@ def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
 
 
 def _segments(analysis: Analysis) -> Iterator[Block]:
-    segments = analysis.segments or []
-    names = statistics_of([analysis.result])
+    present = {segment.field for segment in analysis.segments or () if segment.value is not None}
+    if not (segments := [segment for segment in analysis.segments or () if segment.field in present]):
+        return
+    names = sorted(statistics_of([analysis.result]), key=lambda name: name not in _JUDGED)
     rows = [
         [
             segment_name(segment.field, segment.value),
             percent(segment.share),
             *(
-                (with_interval if name in ("mean", "qini") else point)(getattr(segment.figures, name))
+                (with_interval if name in _JUDGED else point)(getattr(segment.figures, name))
                 for name in names
             ),
         ]
@@ -72,7 +76,7 @@ def details(analysis: Analysis) -> Iterator[Section]:
         for title, writers in outline.items():
             parts = [part for part in writers if getattr(analysis, part) is not None]
             blocks = [block for part in parts for block in writers[part](analysis)]
-            if rows := max((analysis.sampled.get(part, 0) for part in parts), default=0):
+            if blocks and (rows := max(analysis.sampled.get(part, 0) for part in parts)):
                 blocks.append(Text(f"Drawn from a uniform sample of {count(rows, 'event')}.", "note"))
             if blocks:
                 yield Section(title, blocks, folded=outline is _FOLDED)

@@ -21,7 +21,7 @@ _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "quiet": "yellow"}
 def render(report: Report, source: Source) -> str:
     text = io.StringIO()
     show(report, source, Console(file=text, width=_FILE_WIDTH, color_system=None))
-    return text.getvalue()
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
 
 
 def show(report: Report, source: Source, console: Console) -> None:

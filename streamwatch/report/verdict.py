@@ -32,11 +32,11 @@ def has_uplift(figures: Figures) -> bool:
     return bool(figures.treated or figures.control)
 
 
-def side_of(estimate: Estimate) -> int:
-    """1 or -1 where the whole interval lies on that side of zero, else 0."""
-    if estimate.low is not None and estimate.low > 0:
+def side_of(estimate: Estimate, line: float = 0) -> int:
+    """1 or -1 where the whole interval lies on that side of the line, else 0."""
+    if estimate.low is not None and estimate.low > line:
         return 1
-    return -1 if estimate.high is not None and estimate.high < 0 else 0
+    return -1 if estimate.high is not None and estimate.high < line else 0
 
 
 def headline(result: Result) -> str:
@@ -45,22 +45,22 @@ def headline(result: Result) -> str:
         return sentence(
             f"Nothing can be judged, because {result.absent['qini' if has_uplift(result) else 'mean']}"
         )
-    side = side_of(judged)
+    side, verdict = side_of(judged), result.gate.verdict
+    seems = "looks" if verdict == "inconclusive" else "is"  # The data may be too few, or unhealthy.
     if result.ties and not (result.wins or result.losses):
         finding = "B scores exactly as A does in every pair"
     elif result.mean:
         finding = {
-            1: "B is better than A on average",
-            -1: "B is worse than A on average",
+            1: f"B {seems} better than A on average",
+            -1: f"B {seems} worse than A on average",
             0: "These data do not show that B is better or worse than A on average",
         }[side] + f" (mean lift {point(judged)})"
     else:
         finding = {
-            1: "Targeting by the uplift score beats targeting at random",
-            -1: "Targeting by the uplift score does worse than targeting at random",
+            1: f"Targeting by the uplift score {seems} better than targeting at random",
+            -1: f"Targeting by the uplift score {seems} worse than targeting at random",
             0: "These data do not show that the uplift score targets better or worse than chance",
         }[side] + f" (Qini {point(judged)})"
-    verdict = result.gate.verdict
     if verdict == {1: "pass", -1: "fail", 0: "inconclusive"}[side]:
         return f"{finding}."
     outcome = {"pass": "passes", "fail": "fails", "inconclusive": "is undecided"}[verdict]
@@ -76,12 +76,12 @@ def tiles(figures: Figures) -> list[Tiles]:
     most = level(1 - figures.alpha)
     groups = []
     if figures.method == "beta-binomial":
-        chance = f"Describes only: with {most} probability, a unit's rate gains"
+        chance = f"Describes only: with {most} probability, a unit's smoothed rate gains"
         groups.append(
             [
                 tile("ue", f"{chance} at most this. It moves with traffic."),
                 tile("floor", f"{chance} at least this."),
-                tile("mean", "B's gain over A in the observed rate. The gate rests on this."),
+                tile("mean", "B's gain over A in the observed rate: the figure to decide by."),
             ]
         )
     elif has_pairs(figures):
@@ -93,7 +93,7 @@ def tiles(figures: Figures) -> list[Tiles]:
             [
                 tile("ue", f"The upside: in {most} of pairs B {best}. Noise alone raises it."),
                 tile("floor", f"The downside: in {most} of pairs B {worst}."),
-                tile("mean", "B's average gain over A. The gate rests on this."),
+                tile("mean", "B's average gain over A: the figure to decide by."),
             ]
         )
     if has_uplift(figures):
@@ -104,7 +104,10 @@ def tiles(figures: Figures) -> list[Tiles]:
                     "auuc",
                     "Extra outcome per person, averaged over every share of people that could be targeted.",
                 ),
-                tile("qini", "The part of the AUUC that random targeting would not earn."),
+                tile(
+                    "qini",
+                    "The part of the AUUC that random targeting would not earn: the worth of the score.",
+                ),
                 _tile("Average effect", figures.ate, figures, effect, figures.absent.get("auuc")),
             ]
         )
@@ -164,8 +167,23 @@ def figures_explained(figures: Figures, higher_is_better: bool) -> list[Block]:
     return blocks
 
 
-def evidence(analysis: Analysis) -> Section:
-    return Section("Evidence", figures_explained(analysis.result, analysis.higher_is_better))
+def evidence(analysis: Analysis, *, with_rejections: bool) -> Section:
+    result = analysis.result if with_rejections else analysis.result.model_copy(update={"rejected": {}})
+    return Section("Evidence", [*figures_explained(result, analysis.higher_is_better), *_drift(analysis)])
+
+
+def _drift(analysis: Analysis) -> Iterator[Text]:
+    """By chance, one slice's interval in twenty misses the overall mean; hardly ever do a quarter."""
+    overall = analysis.result.mean
+    means = [spot.mean for spot in analysis.temporal.points] if analysis.temporal else []
+    missing = sum(side_of(mean, overall.value) != 0 for mean in means) if overall else 0
+    if missing >= 3 and missing > 5 * (1 - analysis.result.confidence) * len(means):
+        values = [mean.value for mean in means]
+        yield Text(
+            f"The mean lift moves over time, between {signed(min(values))} and {signed(max(values))}. The "
+            "intervals above do not allow for that, so any one period can lie well outside them.",
+            "warning",
+        )
 
 
 def value(analysis: Analysis) -> Section | None:
@@ -215,7 +233,10 @@ def _cutoff(cutoff: Cutoff) -> list[Block]:
         for choice in cutoff.choices
     ]
     return [
-        Text(f"The most profitable cut-off, at a revenue of {cutoff.revenue:,.15g} per outcome{budget}:"),
+        Text(
+            "The most profitable cut-off among the people in these data, "
+            f"at a revenue of {cutoff.revenue:,.15g} per outcome{budget}:"
+        ),
         Table(["Cost per person", "Treat", "People", "Lowest score", "Profit"], rows),
         Text("Each cut-off is the best one in these data, so expect somewhat less profit from it.", "note"),
     ]

@@ -110,7 +110,9 @@ def moment(time: datetime) -> str:
 def span(duration: float) -> str:
     """Milliseconds, roughly."""
     units: list[tuple[Millis, str]] = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")]
-    unit, name = next(((unit, name) for unit, name in units if duration >= 2 * unit), (SECOND, "second"))
+    unit, name = next(
+        ((unit, name) for unit, name in units if duration >= 2 * unit or duration == unit), (SECOND, "second")
+    )
     return count(max(0, round(duration / unit)), name)
 
 

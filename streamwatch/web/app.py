@@ -1,7 +1,9 @@
 """The application: its routes, and what holds for all of them."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -65,7 +67,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
-        status, detail = 400, "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())
+        status, detail = 400, "; ".join(map(_fault, error.errors()))
     else:
         status = (
             404 if isinstance(error, NothingStoredError) else 400 if isinstance(error, InputError) else 503
@@ -76,6 +78,11 @@ async def _explain(request: Request, error: Exception) -> Response:
     response = page(visit_of(request), "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
     response.headers.update(headers or {})
     return response
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    """Its place starts with `query` or `body`."""
+    return ": ".join([*map(str, error["loc"][1:2]), error["msg"].removeprefix("Value error, ")])
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:

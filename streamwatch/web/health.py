@@ -1,16 +1,17 @@
 """The tables on the health of the data: of one series, and of the daemon."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.page import rejection_table
-from streamwatch.report.wording import count, moment, number, percent
+from streamwatch.report.wording import count, moment, number, percent, visible
 from streamwatch.settings.experiment import Rules
 from streamwatch.store.letters import StoredLetter
 from streamwatch.times import Millis, to_datetime
 
-_MOST_PARTITIONS = 50
+_MOST_PARTITIONS = 20
+_RECORD_LENGTH = 400
 _BASELINES = {
     "warming_up": "warming up, from {} so far",
     "learning": "in use and still learning, from {} so far",
@@ -59,7 +60,7 @@ def of_daemon(snapshot: Snapshot) -> Iterator[Section]:
         ["Intervals closed up to (event time)", _when(snapshot.watermark)],
         *([f"Messages waiting for {name}", f"{n:,}"] for name, n in snapshot.undelivered.items()),
     ]
-    yield Section("The stream", [Table(["Measure", "Value"], stream)])
+    yield Section("The stream", [Table(["Measure", "Value"], stream), *_partitions(progress.lag)])
     totals = [
         ["Events accepted", f"{progress.accepted:,}"],
         ["Records rejected", f"{sum(progress.rejected.values()):,}"],
@@ -72,22 +73,23 @@ def of_daemon(snapshot: Snapshot) -> Iterator[Section]:
     if progress.rejected:
         blocks.append(rejection_table(progress.rejected))
     yield Section("This process, since it started", blocks)
-    if progress.lag:
-        ranked = sorted(progress.lag.items(), key=lambda item: (-item[1], item[0]))
-        rows = [[topic, str(partition), f"{n:,}"] for (topic, partition), n in ranked[:_MOST_PARTITIONS]]
-        blocks = [Table(["Topic", "Partition", "Records behind"], rows)]
-        if len(ranked) > len(rows):
-            blocks.append(Text(f"The {len(rows)} furthest behind, of {len(ranked):,}.", "note"))
-        yield Section("Its partitions", blocks)
+
+
+def _partitions(lag: Mapping[tuple[str, int], int]) -> Iterator[Block]:
+    ranked = sorted(lag.items(), key=lambda item: (-item[1], item[0]))
+    if rows := [[topic, str(partition), f"{n:,}"] for (topic, partition), n in ranked[:_MOST_PARTITIONS]]:
+        yield Table(["Topic read by this process", "Partition", "Records behind"], rows)
+    if len(ranked) > len(rows):
+        yield Text(f"The {len(rows)} furthest behind, of {len(ranked):,}.", "note")
 
 
 def of_letters(letters: Sequence[StoredLetter]) -> Section:
-    rows = [
-        [moment(one.time), one.reason, f"{one.topic}[{one.partition}] at {one.offset}", one.record[:300]]
-        for one in letters
-    ]
-    table = Table(["Time", "Reason", "Position", "Start of the record"], rows, labels=4)
-    return Section("Latest rejected records", [table if rows else Text("None is kept.")])
+    blocks: list[Block] = []
+    for one in letters:
+        place = f"{one.topic}, partition {one.partition}, offset {one.offset}"
+        start = visible(one.record[:_RECORD_LENGTH].strip()) + "…" * (len(one.record) > _RECORD_LENGTH)
+        blocks += [Text(f"{one.reason} at {moment(one.time)} ({place})", "note"), Text(start, "code")]
+    return Section("Latest rejected records", blocks or [Text("None so far.", "note")])
 
 
 def _when(time: Millis | None) -> str:

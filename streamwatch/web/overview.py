@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from streamwatch.monitor.status import TREND_LENGTH, SeriesView, Snapshot, Status
-from streamwatch.results import Reference, Statistic
+from streamwatch.monitor.status import SeriesView, Snapshot, Status
+from streamwatch.results import Estimate, Reference, Statistic
 from streamwatch.times import Millis
 from streamwatch.web.states import LOOKS, state_of
 
@@ -17,6 +17,7 @@ PAGE_ROWS = 50
 SHOWN: tuple[Statistic, ...] = ("ue", "floor", "mean", "auuc")
 
 _WIDTH, _HEIGHT = 70, 22  # Of a sparkline, as in its template
+_FEWEST_PLACES = 12
 _URGENCY = {state: rank for rank, state in enumerate(LOOKS)}
 _CALM = _URGENCY["collecting"]
 
@@ -33,8 +34,10 @@ class Row:
     state: str
 
     def sparkline(self, name: Statistic) -> Sparkline | None:
-        baseline = self.status.baseline
-        return sparkline(self.view.standing.trend.get(name, []), baseline and baseline.references.get(name))
+        baseline, trend = self.status.baseline, self.view.standing.trend.get(name, [])
+        return sparkline(
+            trend, getattr(self.status, name), baseline.references.get(name) if baseline else None
+        )
 
     def has_fallen(self, name: Statistic) -> bool:
         """An alert on Qini is an `AUUCDecay` too."""
@@ -87,11 +90,14 @@ def _rank(row: Row, order: Order) -> tuple[float, ...]:
     return (estimate.value if estimate else math.inf,)
 
 
-def sparkline(values: Sequence[float | None], reference: Reference | None) -> Sparkline | None:
-    """The scale takes in the margin, so that mere noise looks as small as it is. The newest is at the right."""
+def sparkline(
+    values: Sequence[float | None], latest: Estimate, reference: Reference | None
+) -> Sparkline | None:
+    """The scale takes in the interval and the margin, so that mere noise looks as small as it is."""
     known = [value for value in values if value is not None]
     if not known:
         return None
+    known += [2 * side - latest.value for side in (latest.low, latest.high) if side is not None]
     if reference:
         known += [reference.value - reference.margin, reference.value + reference.margin]
     low, extent = min(known), max(known) - min(known)
@@ -100,9 +106,10 @@ def sparkline(values: Sequence[float | None], reference: Reference | None) -> Sp
         return round(_HEIGHT * (1 - (value - low) / extent if 0 < extent < math.inf else 0.5), 1)
 
     steps, pen_down = [], False
-    for place, value in enumerate(values, TREND_LENGTH - len(values)):
+    places = max(len(values), _FEWEST_PLACES)
+    for place, value in enumerate(values, places - len(values)):
         if value is not None:
-            spot = f"{_WIDTH * place / (TREND_LENGTH - 1):g} {height(value):g}"
+            spot = f"{round(_WIDTH * place / (places - 1), 1):g} {height(value):g}"
             steps.append(f"L{spot}" if pen_down else f"M{spot}h0")  # h0 shows a lone value as a dot.
         pen_down = value is not None
     return Sparkline("".join(steps), height(reference.value - reference.margin) if reference else None)

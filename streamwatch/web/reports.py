@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field, WithJsonSchema
 
-from streamwatch.analysis import ALL_PARTS, Analysis, Options
+from streamwatch.analysis import Analysis, Options
 from streamwatch.analysis.model import Part
 from streamwatch.report import formats
 from streamwatch.report.stored import Stored, matching, read_window
@@ -37,7 +37,9 @@ class Asked(Options):
         None, alias="from", description=f"{TIME_HELP}; a window before `to` if unset"
     )
     until: datetime | None = Field(None, alias="to", description=f"{TIME_HELP}; the last evaluation if unset")
-    parts: tuple[Part, ...] = Field(ALL_PARTS, description="What to compute besides the result; repeat it.")
+    parts: tuple[Literal[Part, "all"], ...] = Field(  # type: ignore[assignment]
+        ("all",), description="What to compute besides the result; may be repeated."
+    )
     slice_every: Annotated[Duration, WithJsonSchema({"type": "string"})] | None = Field(
         None, gt=0, description="Length of a time slice, such as `30m`."
     )
@@ -86,8 +88,9 @@ async def report(visit: Visiting, asked: Annotated[AskedReport, Query()]) -> Res
 
 
 def _answer(visit: Visit, keys: Sequence[SeriesKey], asked: Asked) -> Stored:
-    options = Options.model_validate(asked.model_dump(include=set(Options.model_fields)))
-    if options.model_dump(include=_TUNING, exclude_defaults=True):
+    tuning = asked.model_dump(include=_TUNING, exclude_defaults=True)
+    options = Options.model_validate({**tuning, "parts": "all" if "all" in asked.parts else asked.parts})
+    if tuning:
         visit.caller.require_rows()  # A narrow enough curve would trace single rows.
     return window(visit, keys, options, millis(asked.since), millis(asked.until))
 

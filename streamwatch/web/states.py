@@ -43,7 +43,7 @@ def state_of(view: SeriesView, status: Status) -> str:
 
 def in_brief(state: str, status: Status, now: Millis) -> str:
     """What the overview says under a series' state."""
-    if status.alerts:
+    if status.alerts and state != "stale":
         return ", ".join(status.alerts)
     if state in ("stale", "superseded") and status.time:
         return f"no data for {span(now - to_millis(status.time))}"
@@ -51,7 +51,9 @@ def in_brief(state: str, status: Status, now: Millis) -> str:
         return f"{percent(round(status.baseline.progress, 2))} of the baseline"
     if state == "collecting":
         return f"{count(status.pending, 'row')} pending" if status.pending else "first interval open"
-    return "no usable events" if state == "unhealthy" else ""
+    if state == "unhealthy":
+        return "no usable events"
+    return "steady, but fails the gate" if status.gate.verdict == "fail" else ""
 
 
 def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterator[Notice]:

@@ -14,6 +14,7 @@ EVERY = 5 * MINUTE
 START = parse_instant("2026-03-01T00:00:00Z")
 STEPS = 32
 ROWS = 300  # Per series and interval
+TOKEN = "a-token-for-tests-only"
 ROW_ID = "private-row"  # In the id of every scripted event
 RARE_SEGMENT = "private-device"
 HOSTILE = [

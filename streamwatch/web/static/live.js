@@ -125,8 +125,14 @@ document.addEventListener("input", ({ target }) => {
   refresh();
 });
 
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("button");
+document.addEventListener("click", async (event) => {
+  const link = event.target.closest("a[data-in-place]");
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    history.replaceState(null, "", link.href);
+    refresh();
+  }
+  const button = event.target.closest("button");
   if (!button) return;
   const { dialog, method, url, question } = button.dataset;
   if (dialog) document.getElementById(dialog).showModal();
