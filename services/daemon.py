@@ -1,11 +1,16 @@
 """streamwatch itself, as a child process."""
 
+import contextlib
+import os
+import subprocess
 import sys
+import time
 
 import httpx
 import yaml
 
 from services.process import Server, free_port
+from streamwatch.store import Store, partitions
 
 PROGRAM = [sys.executable, "-m", "streamwatch"]
 
@@ -47,6 +52,8 @@ class Daemon(Served):
 
     def __init__(self, folder, **config):
         super().__init__(folder)
+        self.program = PROGRAM
+        self.popen_options = {"process_group": 0}
         self.file = self.folder / "config.yaml"
         self.config = {"listen": self.listen, "store": f"sqlite:///{self.folder / 'state.db'}"}
         self.configure(**config)
@@ -56,7 +63,29 @@ class Daemon(Served):
         self.file.write_text(yaml.safe_dump(self.config))
 
     def command(self):
-        return [*PROGRAM, "run", "-c", self.file]
+        return [*self.program, "run", "-c", self.file]
+
+    def signal(self, number):
+        """To the daemon and its child, as a failure of their machine would reach both."""
+        os.killpg(self.process.pid, number)
+
+    def cli(self, *words):
+        """Run a command with the daemon's configuration."""
+        return subprocess.run([*PROGRAM, *words, "-c", self.file], capture_output=True, text=True)
+
+    def store(self):
+        return contextlib.closing(Store(self.config["store"]))
+
+    def wait_until_saved(self, records, timeout=90):
+        """Until the store's offsets add up to `records`, and /metrics shows what is due by then."""
+
+        def saved():
+            with self.store() as store, store.transaction() as db:
+                return sum(mark.position for mark in partitions.marks(db))
+
+        self.wait_for(lambda: saved() >= records, timeout)
+        now = time.time()
+        self.wait_for(lambda: (self.metric("streamwatch_caught_up_timestamp_seconds") or 0) > now, timeout)
 
 
 class Demo(Served):

@@ -13,6 +13,7 @@ DAY = 24 * HOUR
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[wdhms])\s*")
+_LONGEST = 36_525 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -20,7 +21,10 @@ def parse_duration(text: str) -> Millis:
     """Read a duration such as `500ms`, `5m` or `1h30m`."""
     if not re.fullmatch(f"(?:{_PART.pattern})+", text.strip()):
         raise ValueError("expected a duration with a unit, such as 500ms, 30s, 5m, 1h or 7d")
-    return round(sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
+    duration = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    if duration > _LONGEST:
+        raise ValueError("expected a duration of at most 100 years")
+    return round(duration)
 
 
 def format_duration(duration: Millis) -> str:

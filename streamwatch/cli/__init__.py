@@ -1,6 +1,5 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
-import logging
 import signal
 import sys
 
@@ -8,6 +7,7 @@ import typer
 
 from streamwatch.cli import audit, baseline, check, dead_letters, demo, gate, replay, report, run, simulate
 from streamwatch.errors import StreamwatchError
+from streamwatch.logs import configure_logging
 
 app = typer.Typer(
     help="Watches live A/B experiments, and alerts when B's advantage over A decays.",
@@ -33,12 +33,7 @@ app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("streamwatch").setLevel(logging.INFO)
-    # The clients log each retry; streamwatch says once what it is waiting for.
-    logging.getLogger("kafka").setLevel(logging.WARNING)
-    logging.getLogger("kafka").addHandler(logging.NullHandler())
-    logging.getLogger("kafka").propagate = False
+    configure_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that temporary files are removed
     try:
         app()

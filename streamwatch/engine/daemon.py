@@ -43,10 +43,9 @@ class Daemon:
         """Returns after SIGTERM or SIGINT, with all that was read saved."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda received, _: self._signals.add(received))
-        # Records are short-lived objects by the million, and none is in a cycle.
-        gc.freeze()
-        gc.set_threshold(200_000)
+        gc.freeze()  # Or each full collection goes through all that the libraries have loaded
         with self._service:
+            log.info("Kafka client: %s", self._stream.client)
             log.info("Serving %s, with the store %s", self._service.url, self._service.store.name)
             while self._is_running() and not self._attempt("start", self._worker.start):
                 continue

@@ -8,7 +8,7 @@ from streamwatch.engine.watch import Decisions
 from streamwatch.results import Alert
 from streamwatch.settings.root import Settings
 from streamwatch.store import audit, outbox, partitions
-from streamwatch.times import Millis, rfc3339
+from streamwatch.times import Millis, parse_instant, rfc3339
 
 log = logging.getLogger("streamwatch.alerts")
 
@@ -18,7 +18,7 @@ def commit_decisions(
 ) -> None:
     """An urgent message is not held until the daemon has caught up."""
     sent = [{"kind": one.type, **one.model_dump(mode="json", exclude={"type"})} for one in decisions.messages]
-    if entries := decisions.changes + sent:
+    if entries := sorted(decisions.changes + sent, key=lambda entry: parse_instant(entry["time"])):
         offsets = {f"{mark.topic}[{mark.number}]": mark.position for mark in partitions.marks(db)}
         context = {"recorded": rfc3339(now), "offsets": offsets, "config": settings.digest}
         audit.append(db, [entry | context for entry in entries])

@@ -30,7 +30,9 @@ def last_records(stream: Stream, extents: dict[Partition, Extent], count: int) -
     while time.monotonic() < deadline and any(
         stream.positions[name] < one.end for name, one in extents.items()
     ):
-        yield from stream.poll(0.25)
+        for table in stream.poll(0.25):
+            table.raw(0)  # While the stream still has the records
+            yield table
 
 
 @dataclass(frozen=True)

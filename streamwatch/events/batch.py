@@ -19,6 +19,7 @@ from dataclasses import dataclass, field, fields
 import polars as pl
 
 from streamwatch.series import SeriesKey
+from streamwatch.sources.table import stacked
 
 SEGMENT = "segment."
 
@@ -60,9 +61,9 @@ KINDS = tuple(kind.name for kind in fields(Events) if kind.name != "names")
 
 
 def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Frames on top of each other, with nulls where one lacks a column."""
+    """As `stacked`, for frames of which any or all may be empty."""
     filled = [frame for frame in frames if frame.height]
-    return pl.concat(filled, how="diagonal_relaxed") if filled else pl.DataFrame()
+    return stacked(filled) if filled else pl.DataFrame()
 
 
 def event_count(events: Events) -> int:

@@ -14,7 +14,7 @@ def hash_text(text: pl.Expr) -> pl.Expr:
 
 
 def lanes(origin: str, partitions: npt.ArrayLike) -> npt.NDArray[np.uint32]:
-    """A number for each partition of a topic. A file is partition 0 of its name."""
+    """A number for each partition of a topic. A file is one partition."""
     return np.asarray(partitions).astype(np.uint32) + np.uint32(zlib.crc32(origin.encode(errors="replace")))
 
 

@@ -151,7 +151,7 @@ def _with_positions(table: Table) -> pl.DataFrame:
         RECORD_TIME: pl.lit(None, pl.Int64),
     }
     frame = frame.with_columns(**{name: value for name, value in absent.items() if name not in frame.columns})
-    lane = pl.Series(_LANE, lanes(table.origin, frame[PARTITION]))
+    lane = pl.Series(_LANE, lanes(table.identity or table.origin, frame[PARTITION]))
     return frame.with_columns(lane).with_row_index(_ROW)
 
 

@@ -13,6 +13,11 @@ HINTS = {
     "wrong_type": "A field holds a list or an object. Give the path of a value in it, or map it to null.",
     "needs_schema_registry": "The record looks like Avro, Protobuf or JSON Schema from a schema registry. "
     "Install the `registry` extra and set `source.kafka.registry`.",
+    "unknown_schema": "The schema registry does not know the record's schema. Check `source.kafka.registry`.",
+    "undecodable": "The record does not fit the schema that it names.",
+    "ragged_row": "The row has more or fewer fields than the header.",
+    "unclosed_quote": "The row opens a quote that is not closed.",
+    "total_row": "The row is a total under the table, and no event.",
     "missing_experiment": "No `experiment`. Map a field to it, or give it as a constant.",
     "invalid_name": "An experiment, metric or version is over 256 bytes long or holds a NUL.",
     "no_scores": "None of an event's value fields is there or all are null. Map them, or skip such records "
@@ -42,8 +47,8 @@ HINTS = {
     DUPLICATE: "The same id came before, for the same series, kind and arm.",
 }
 
-# Normal traffic on many topics, and no sign of ill health.
-HARMLESS = frozenset({DUPLICATE, "tombstone"})
+# Normal traffic in many topics and files, and no sign of ill health.
+HARMLESS = frozenset({DUPLICATE, "tombstone", "total_row"})
 
 
 def explain(rejected: Mapping[str, int]) -> list[str]:

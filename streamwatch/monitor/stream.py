@@ -33,7 +33,10 @@ def judge(
     settings: Settings,
     now: Millis,
 ) -> list[Alert]:
-    """The alerts that start or end. `complete_at` is when each partition was last read to its end."""
+    """The alerts that start or end. `complete_at` is when each partition was last read to its end.
+
+    Partition -1 stands for all of a topic that Kafka has not yet described.
+    """
     was_firing = {alert.alert: alert for alert in firing}
     found = {
         name: (summary, description)
@@ -82,7 +85,9 @@ def _troubles(
     }
     if behind:
         since = min(behind.values()) // SECOND * SECOND
-        named = ", ".join(f"{topic}[{number}]" for topic, number in sorted(behind)[:10])
+        named = ", ".join(
+            topic if number < 0 else f"{topic}[{number}]" for topic, number in sorted(behind)[:10]
+        )
         yield (
             "ConsumerLag",
             f"The topics have not been read to their end for over {format_duration(settings.limits.lag)}.",

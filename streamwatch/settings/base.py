@@ -1,8 +1,8 @@
 """What all sections of the configuration share."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, PlainSerializer, model_validator
 
 from streamwatch.times import Millis, format_duration, parse_duration
 
@@ -17,6 +17,17 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         hide_input_in_errors=True,
     )
+
+
+class Certified(Section):
+    cert_file: FilePath | None = Field(None, description="The certificate that streamwatch presents, in PEM.")
+    key_file: FilePath | None = Field(None, description="Its private key.")
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+        return self
 
 
 def _duration(value: object) -> Millis:

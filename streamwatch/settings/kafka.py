@@ -5,21 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, model_validator
 
-from streamwatch.settings.base import Duration, OneOrMore, Section
+from streamwatch.settings.base import Certified, Duration, OneOrMore, Section
 from streamwatch.times import SECOND
 
 
-class TlsSettings(Section):
-    ca_file: FilePath | None = Field(None, description="Authorities to trust; the system's if unset.")
-    cert_file: FilePath | None = Field(None, description="Client certificate, for mutual TLS.")
-    key_file: FilePath | None = Field(None, description="Its private key.")
+class TlsSettings(Certified):
     key_password: SecretStr | None = Field(None, description="Password of that key.")
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if (self.cert_file is None) != (self.key_file is None):
-            raise ValueError("cert_file and key_file go together")
-        return self
+    ca_file: FilePath | None = Field(None, description="Authorities to trust; the system's if unset.")
 
 
 class SaslSettings(Section):

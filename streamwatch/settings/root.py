@@ -4,10 +4,10 @@ import hashlib
 from functools import cached_property
 from typing import Any, Self, get_args
 
-from pydantic import Field, FilePath, HttpUrl, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic import Field, HttpUrl, PositiveInt, SecretStr, field_validator, model_validator
 
 from streamwatch.series import SeriesKey
-from streamwatch.settings.base import Duration, Section
+from streamwatch.settings.base import Certified, Duration, Section
 from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.settings.mapping import Mapping, NumberField, TextField
@@ -22,19 +22,11 @@ class SourceSettings(Section):
     kafka: KafkaSettings
 
 
-class HttpSettings(Section):
+class HttpSettings(Certified):
     token: SecretStr | None = Field(
         None, min_length=16, description="Needed, off loopback, for raw rows and for changes."
     )
-    cert_file: FilePath | None = Field(None, description="Serve HTTPS with this certificate.")
-    key_file: FilePath | None = Field(None, description="Its private key.")
     public_url: HttpUrl | None = Field(None, description="Base of the links in alerts; `listen` if unset.")
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if (self.cert_file is None) != (self.key_file is None):
-            raise ValueError("cert_file and key_file go together")
-        return self
 
 
 class DuplicateSettings(Section):

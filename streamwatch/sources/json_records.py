@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from streamwatch.sources.table import ERROR, Wanted
+from streamwatch.sources.table import ERROR, Wanted, stacked
 
 Path = tuple[str, ...]
 
@@ -65,8 +65,8 @@ class JsonRecords:
 
     def frame(self, values: Sequence[bytes | None]) -> pl.DataFrame:
         """One row per record. The `ERROR` column names those that could not be read."""
-        chunks = (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
-        return _stacked([self._decode(chunk) for chunk in chunks])
+        chunks = (values[start : start + _CHUNK] for start in range(0, len(values) or 1, _CHUNK))
+        return stacked([self._decode(chunk) for chunk in chunks])
 
     def frame_of(self, objects: Sequence[Mapping[str, Any] | str]) -> pl.DataFrame:
         """As `frame`, for records that are decoded already. A string is the reason why one was not."""
@@ -114,7 +114,7 @@ class JsonRecords:
             columns[name] = (
                 pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
             )
-        reasons = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        reasons = pl.Series([None], dtype=pl.String).new_from_index(0, len(rows))
         if errors:
             reasons = reasons.scatter(sorted(errors), [errors[row] for row in sorted(errors)])
         return pl.DataFrame({**columns, ERROR: reasons})
@@ -184,7 +184,3 @@ def _text(value: Any) -> str | None:
     if isinstance(value, bool):
         return "true" if value else "false"
     return None if value is None or isinstance(value, dict | list) else str(value)
-
-
-def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame(schema={ERROR: pl.String})

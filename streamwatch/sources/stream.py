@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
+from streamwatch.errors import StreamwatchError
 from streamwatch.sources.table import Table
 
 Partition: TypeAlias = tuple[str, int]
@@ -14,7 +15,7 @@ class Extent(NamedTuple):
     end: int  # The offset of the next record to be written
 
 
-class ReassignedError(Exception):
+class ReassignedError(StreamwatchError):
     """The assignment changed, or a position is no longer valid. Nothing more is read until `seek`."""
 
 

@@ -1,6 +1,6 @@
 """What every source hands on: raw fields in columns, each row with its position."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -21,8 +21,17 @@ class Table:
 
     `frame` has a column for each wanted path that occurs, of whatever type the source found: text,
     numbers, booleans or datetimes. `raw` gives the record in a row as it came, for the dead-letter table.
+    Rows without an id are told apart by position and `identity`, which is `origin` if unset.
     """
 
     origin: str
     frame: pl.DataFrame
     raw: Callable[[int], bytes]
+    identity: str | None = None
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Frames on top of each other, with nulls where one lacks a column."""
+    # A relaxed stack plans a query, which costs as much as decoding a thousand records.
+    is_uniform = len({(*frame.columns, *frame.dtypes) for frame in frames}) == 1
+    return pl.concat(frames, how="vertical" if is_uniform else "diagonal_relaxed")

@@ -55,12 +55,17 @@ def claim(db: Connection, owner: str, wanted: Collection[tuple[str, int]]) -> li
     return claimed
 
 
+def owns(db: Connection, owner: str, wanted: set[tuple[str, int]]) -> bool:
+    """If so, nobody can claim them before this transaction ends."""
+    owned = sql.select(*_ORDER).where(partitions.c.owner == owner).order_by(*_ORDER).with_for_update()
+    return wanted <= {tuple(row) for row in db.execute(owned)}
+
+
 def advance(db: Connection, owner: str, reached: Collection[Mark]) -> None:
-    """Raises `FencedError` unless `owner` still owns them all. Their rows stay locked until the commit."""
+    """Raises `FencedError` unless `owner` still owns them all."""
     if not reached:
         return
-    owned = sql.select(*_ORDER).where(partitions.c.owner == owner).order_by(*_ORDER).with_for_update()
-    if not {mark.partition for mark in reached} <= {tuple(row) for row in db.execute(owned)}:
+    if not owns(db, owner, {mark.partition for mark in reached}):
         raise FencedError
     row = partitions.c.topic == sql.bindparam("at_topic"), partitions.c.number == sql.bindparam("at_number")
     changes = [asdict(mark) for mark in reached]

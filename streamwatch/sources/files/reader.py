@@ -88,11 +88,12 @@ class Files:
             read = partial(csv_tables.tables, header=header, max_bytes=max_bytes)
             numbers = [path for path, kind in wanted.items() if kind == "number"]
             steps.append(Numbers(source.name, numbers, mapping.decimal, header.separator == ",", reread))
+        identity = hashlib.sha256(head).hexdigest()  # So that a file's name changes no result
         for table in read(source):
             frame = table.frame
             for step in steps:
                 frame = step.convert(frame)
-            yield replace(table, frame=frame)
+            yield replace(table, frame=frame, identity=identity)
 
     def _hashing(self) -> Future[str]:
         """Hashing runs beside reading, in a thread that does not hold up an exit."""

@@ -11,7 +11,7 @@ from streamwatch.sources.stream import Partition
 
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
-MAX_RECORDS = 20_000  # Per poll
+MAX_RECORDS = 4096  # Per poll; their objects then stay in the processor's cache.
 
 
 @dataclass(frozen=True)

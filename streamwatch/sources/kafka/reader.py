@@ -31,10 +31,11 @@ class TopicReader:
             frame = self._registry.frame(self._values, records.topic, records.values, records.headers)
         else:
             frame = self._values.frame(records.values)
+        times, unknown = pl.Series(RECORD_TIME, records.times), np.flatnonzero(records.times < 0)
         columns = [
             pl.Series(PARTITION, records.partitions),
             pl.Series(OFFSET, records.offsets),
-            pl.Series(RECORD_TIME, records.times).scatter(np.flatnonzero(records.times < 0), None),
+            times.scatter(unknown, None) if len(unknown) else times,
         ]
         if _KEY in self._wanted:
             columns.append(_text(_KEY, records.keys()))

@@ -1,0 +1,83 @@
+"""An object in a process of its own, which gives it a core of its own. It ends when its parent does."""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, Protocol
+
+from streamwatch.errors import StreamwatchError
+from streamwatch.logs import configure_logging
+
+_PARENTS_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+# By default glibc returns large blocks to the kernel at once, and a tenth of the time goes on getting them back.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
+
+class Hosted(Protocol):
+    def work_ahead(self) -> bool:
+        """Called while no call waits, for as long as it returns true."""
+
+    def close(self) -> None: ...
+
+
+class Child:
+    def __init__(self, build: Callable[[], Hosted]) -> None:
+        self._pipe, theirs = Pipe()
+        # A terminal or an init system signals the whole group. The child inherits the mask, and stays to the end.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PARENTS_SIGNALS)
+        try:
+            with theirs:
+                command = sys.executable, "-P", "-m", __name__
+                self._process = subprocess.Popen(command, stdin=theirs.fileno(), env=_MALLOC | os.environ)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._pipe.send(build)
+
+    def call(self, method: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            self._pipe.send((method, arguments))
+            result, error = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            code = self._process.wait()
+            raise StreamwatchError(
+                f"the process that reads Kafka ended with status {code}"
+                + (", perhaps for lack of memory" if code == -signal.SIGKILL else "")
+                + ". Nothing is lost; start again."
+            ) from None
+        if error:
+            raise error
+        return result
+
+    def close(self) -> None:
+        self._pipe.close()
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:  # It is waiting for a broker that is away.
+            self._process.kill()
+            self._process.wait()
+
+
+def _serve(pipe: Connection, hosted: Hosted) -> None:
+    while True:
+        while not pipe.poll() and hosted.work_ahead():
+            continue
+        method, arguments = pipe.recv()
+        try:
+            pipe.send((method(hosted, *arguments), None))
+        except StreamwatchError as error:
+            pipe.send((None, error))
+
+
+if __name__ == "__main__":
+    configure_logging()
+    parent = Connection(sys.stdin.fileno())
+    with suppress(EOFError, ConnectionError), closing(parent.recv()()) as built:
+        # Records are short-lived objects by the million, and none is in a cycle.
+        gc.freeze()
+        gc.set_threshold(200_000)
+        _serve(parent, built)
