@@ -3,13 +3,13 @@
 python benchmarks/pages.py [SERIES...]
 """
 
-import statistics
 import sys
 import tempfile
 import time
 from datetime import timedelta
 
 import httpx
+import numpy as np
 
 from streamwatch.engine.service import Service
 from streamwatch.series import SeriesKey
@@ -76,7 +76,7 @@ def measure(count: int) -> dict[str, float]:
                 client.get(path).raise_for_status()
                 return 1000 * (time.perf_counter() - began)
 
-            return {path: statistics.median(once(path) for _ in range(RUNS)) for path in PATHS}
+            return {path: np.median([once(path) for _ in range(RUNS)]) for path in PATHS}
 
 
 if __name__ == "__main__":

@@ -123,7 +123,7 @@ def report(
     )
     if experiment is None and _given(metric=metric, version=version, since=since, until=until):
         raise InputError("--metric, --version, --from and --to go with --experiment; for files, use --where")
-    if experiment is not None and (paths or reading or as_of or spark):
+    if experiment is not None and (paths or reading or lower_is_better or as_of or spark):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
     money = _given(volume=volume, per_point=per_point, cost=cost, budget=budget)
     settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, **reading)

@@ -45,7 +45,7 @@ def _after_passing(analysis: Analysis) -> Iterator[str]:
         loss = point(result.floor).lstrip("-")
         yield (
             "If single bad cases matter, review the worst pairs first: "
-            f"at least {level(result.alpha)} of pairs lose {loss} or more."
+            f"at least {level(result.alpha)} of pairs lose about {loss} or more."
         )
     if not result.mean and result.ate and side_of(result.ate) < 0:
         yield "On average the treatment does harm, so do not treat everyone."

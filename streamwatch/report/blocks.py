@@ -19,12 +19,13 @@ class Text:
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns hold text, the others numbers."""
+    """The first `labels` columns hold text, the others numbers. With `of_chapters`, each row leads to one."""
 
     kind: ClassVar = "table"
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
+    of_chapters: bool = False
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,8 @@ def banded(
 
 
 def over_time(statistic: Statistic, name: str, x: Sequence[Any], records: Sequence[Any]) -> list[Trace]:
-    return banded(name, x, [getattr(record, statistic) for record in records], *STROKES[statistic])
+    estimates = [getattr(record, statistic) for record in records]
+    return banded(name, x, estimates, *STROKES[statistic], hoverinfo="x+text")
 
 
 def time_axis() -> dict[str, Any]:

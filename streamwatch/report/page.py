@@ -21,7 +21,12 @@ def compose(report: Report, source: Source) -> Page:
     chapters = [chapter(analysis, report) for analysis in report.results]
     if len(chapters) != 1:
         opening += rejections(report)
-    return Page("streamwatch report", source.text, opening, chapters, [*spanning(report), *_audit(report)])
+    arms = ". A is the incumbent, B the candidate." * any(
+        verdict.has_pairs(one.result) for one in report.results
+    )
+    return Page(
+        "streamwatch report", source.text + arms, opening, chapters, [*spanning(report), *_audit(report)]
+    )
 
 
 def chapter(analysis: Analysis, report: Report) -> Chapter:
@@ -58,7 +63,7 @@ def overview(report: Report) -> Iterator[Section]:
         for result in results
     ]
     columns = ["Series", "Verdict", "Events", *["Rejected"] * rejected, *(STATISTICS[name] for name in names)]
-    yield Section(f"All {len(results):,} series", [Table(columns, rows, labels=2)])
+    yield Section(f"All {len(results):,} series", [Table(columns, rows, labels=2, of_chapters=True)])
 
 
 def rejections(report: Report) -> Iterator[Section]:

@@ -40,14 +40,14 @@ def envelope(analysis: Analysis) -> Iterator[Block]:
     caption = (
         f"Among pairs with a similar A score, {level(curve.quantile)} of B's scores are at or under the upper "
         f"curve and {level(curve.quantile)} at or over the lower one. Bands are "
-        f"{level(analysis.result.confidence)} intervals at each point. Noise alone puts the upper curve above y = x."
+        f"{level(analysis.result.confidence)} intervals at each point. Noise alone can put the upper curve above y = x."
     )
     if 0 < (shown := len(curve.scatter.score_a)) < curve.n:
         caption += f" The dots are a sample of {count(shown, 'pair')}."
     yield Plot("envelope", plots.envelope(curve), caption)
     yield from map(Text, _merged(curve.readings))
     if not curve.readings:
-        yield Text("The curves of B's score against A's show no dip, lead or lag beyond chance.")
+        yield Text("No single stretch of A's scores shows a dip, lead or lag beyond chance.")
     for segments in curve.by_segment:
         caption = f"The upper curve for each value of {segments.field}."
         yield Plot(f"envelope by {segments.field}", plots.segment_curves(curve, segments), caption)

@@ -8,7 +8,7 @@ from streamwatch.errors import InputError
 from streamwatch.monitor.status import find_series
 from streamwatch.report.blocks import Source
 from streamwatch.report.wording import moment
-from streamwatch.results import Alert, Gate
+from streamwatch.results import Alert, Evaluation
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store
@@ -51,7 +51,7 @@ def read_window(
     """
     if since is not None and until is not None and since >= until:
         raise InputError(f"the range is empty: {rfc3339(since)} is not before {rfc3339(until)}")
-    found, gates = {}, dict[SeriesKey, Gate]()
+    found, evaluated = {}, dict[SeriesKey, Evaluation]()
     for key, evaluated_until in ends.items():
         end = evaluated_until if until is None else until
         if end is None:
@@ -60,7 +60,7 @@ def read_window(
         if slices := store.slices(key, start, end):
             found[key] = slices
         if start == end - settings.window and (evaluations := store.history(key, end, end, 1)):
-            gates[key] = evaluations[0].gate
+            evaluated[key] = evaluations[0]
     if not found:
         if until is None and not any(ends.values()):
             raise NothingStoredError("no interval has been evaluated yet")
@@ -71,16 +71,20 @@ def read_window(
     intervals = {key: [(one.start, one.summary) for one in slices] for key, slices in found.items()}
     first = to_datetime(min(slices[0].start for slices in found.values()))
     last = to_datetime(max(slices[-1].end for slices in found.values()))
+    gates = {key: evaluation.gate for key, evaluation in evaluated.items()}
     report = analyze_summaries(summaries, settings, options, intervals, gates)
     warnings = [
         f"{alert.alert} has been firing for {key} since {moment(alert.time)}. {alert.summary}"
         for key in found
         for alert in _open_alerts(store, key)
+        if key not in evaluated
+        or alert.time > evaluated[key].time
+        or alert.alert not in evaluated[key].alerts
     ]
     return Stored(report, Source(f"Events from {moment(first)} to {moment(last)}", warnings))
 
 
 def _open_alerts(store: Store, key: SeriesKey) -> list[Alert]:
-    """A window that passed must not read as advice to roll out, if the series has decayed or stopped since."""
+    """A window that passed is no advice to roll out, if the series has decayed or stopped since."""
     incidents = store.incidents(key, limit=_MOST_OPEN)
     return [incident.firing for incident in incidents if incident.resolved is None]

@@ -71,7 +71,8 @@ def tiles(figures: Figures) -> list[Tiles]:
     """The UE never appears without the floor and the mean: alone, it rises when B merely gets noisier."""
 
     def tile(name: Statistic, reading: str) -> Tile:
-        return _tile(STATISTICS[name], getattr(figures, name), figures, reading, figures.absent.get(name))
+        label = STATISTICS[name] + " (UE)" * (name == "ue")  # The gate and the alerts use the short name.
+        return _tile(label, getattr(figures, name), figures, reading, figures.absent.get(name))
 
     most = level(1 - figures.alpha)
     groups = []
@@ -102,7 +103,7 @@ def tiles(figures: Figures) -> list[Tiles]:
             [
                 tile(
                     "auuc",
-                    "Extra outcome per person, averaged over every share of people that could be targeted.",
+                    "Extra outcome per head of the population, averaged over every share of it that could be targeted.",
                 ),
                 tile(
                     "qini",

@@ -22,7 +22,10 @@ def history_plots(
         if not any(estimates):
             continue
         references = [point.baseline.references.get(name) if point else None for point in points]
-        traces = [*banded(label, times, estimates, STROKES[name][0], "solid"), *_limits(times, references)]
+        traces = [
+            *banded(label, times, estimates, STROKES[name][0], "solid", hoverinfo="x+text"),
+            *_limits(times, references),
+        ]
         shapes = list(_shading(name, incidents, evaluations[0].time, evaluations[-1].time))
         plot = figure(traces, time_axis(), axis(), shapes=shapes, hovermode="x unified", showlegend=False)
         plot["layout"]["margin"]["t"] = 8
@@ -59,8 +62,10 @@ def _limits(times: list[str], references: list[Reference | None]) -> Iterator[di
         ],
     }
     for (name, hue, dash), values in levels.items():
-        texts = {value: f"{name}: {signed(value)}" for value in set(values)}
-        yield guide(name, times, values, hue, dash, text=[texts[value] for value in values])
+        # A pinned baseline is one straight line, of which the ends will do.
+        last = len(values) - 1
+        kept = [at for at in range(last + 1) if at in (0, last) or len(set(values[at - 1 : at + 2])) > 1]
+        yield guide(name, [times[at] for at in kept], [values[at] for at in kept], hue, dash)
 
 
 def _shading(

@@ -103,11 +103,11 @@ def test_the_sentences_on_public_pairs_hold_in_their_rows(public_data, name):
     d, text = b - a, said(frame)
     rounding = 0.005  # Of a figure shown with three digits
 
-    (ue,) = figures_in(text, "Upper envelope # 95%")
+    (ue,) = figures_in(text, r"Upper envelope \(UE\) # 95%")
     assert np.mean(d <= ue * (1 + rounding)) >= 0.95
     (loss,) = figures_in(text, "in 95% of pairs B loses at most #")
     assert np.mean(d >= -loss * (1 + rounding)) >= 0.95
-    (loss,) = figures_in(text, "at least 5% of pairs lose # or more")
+    (loss,) = figures_in(text, "at least 5% of pairs lose about # or more")
     assert np.mean(d <= -loss * (1 - rounding)) >= 0.05
     shares = [len(d), *(100 * np.mean(side) for side in (d > 0, d == 0, d < 0))]
     assert figures_in(text, "Of # pairs, B wins #%, ties #% and loses #%") == pytest.approx(shares, abs=0.051)
@@ -161,3 +161,32 @@ def test_users_text_changes_no_markup_in_any_format(name):
         assert page.tags == plain.tags
         assert page.text.count(visible(name)) >= 12  # The title, the source, a segment and the worst pairs
     assert f"✓ Pass  {visible(name)}\n" in printed
+
+
+def test_several_series_get_an_overview_with_links_and_what_spans_them():
+    frame = pl.concat([pairs(lift, id=range(400), metric=name) for name, lift in (("a", 0.02), ("b", -0.02))])
+    report = analyze(frame, parts="all")
+    page = formats.render(report, "html", Source("input"))
+    assert '<a href="#series-2">x/b</a>' in page
+    assert (
+        page.index('id="series-2"') < page.index("B is worse than A") < page.index("All metrics of x at once")
+    )
+
+
+def test_uplift_models_on_the_same_rows_are_compared_and_a_cut_off_is_given():
+    random = np.random.default_rng(0)
+    score, treated = random.random(8000), random.integers(0, 2, 8000)
+    outcome = (random.random(8000) < 0.1 + 0.6 * score * treated) * 1
+    rows = pl.DataFrame({"experiment": "x", "id": range(8000), "treatment": treated, "outcome": outcome})
+    models = {"good": score, "backwards": -score}
+    frame = pl.concat(
+        rows.with_columns(version=pl.lit(name), uplift_score=scores, propensity=0.5)
+        for name, scores in models.items()
+    )
+    text = said(frame, value={"per_point": 10, "cost": 3})
+    assert "✓ Pass x@good Targeting by the uplift score is better than targeting at random" in text
+    assert "✕ Fail x@backwards Targeting by the uplift score is worse than targeting at random" in text
+    assert "Uplift models of x compared On the same 8,000 rows" in text
+    assert "The average effect of the treatment" in text
+    (share,) = figures_in(text.partition("x@good")[2], "Profit ─+ 3 top #%")
+    assert 35 < share < 65  # Treating pays from a score of 0.5.

@@ -13,10 +13,11 @@ from streamwatch.monitor.status import SeriesView
 from streamwatch.notify.payload import link
 from streamwatch.results import Estimate, Reference
 from streamwatch.series import SeriesKey
+from streamwatch.sources.simulated import Traffic
 from streamwatch.store import Store
 from streamwatch.web.history import history_plots
 from streamwatch.web.overview import PAGE_ROWS, listing, sparkline
-from tests.web.fleet import EVERY, HOSTILE, serving
+from tests.web.fleet import EVERY, HOSTILE, advance, serving
 
 BROWSER = {"Accept": "text/html"}
 RANKER = SeriesKey("search-ranker", "ndcg", "v7")
@@ -142,3 +143,28 @@ def test_a_browser_gets_an_error_as_a_page_whose_styles_load(http):
     assert style.headers["content-type"].startswith("text/css")
     assert "immutable" in style.headers["cache-control"]
     assert http.get("/static/app.py").status_code == 404
+
+
+def test_an_empty_overview_names_the_topics_or_the_rejections(tmp_path):
+    class Nameless:
+        def events(self, since, until):
+            return Traffic(1).events(since, until).drop("experiment")
+
+    source = {"kafka": {"topics": ["paired-events"]}}
+    with serving(tmp_path, Nameless(), source=source) as service:
+        client = httpx.Client(base_url=service.url, trust_env=False)
+        assert "No event has been read from paired-events" in words(client.get("/"))
+        advance(service, 2)
+        page = words(client.get("/"))
+        assert "Records have arrived, but none could be used" in page
+        assert "Simulated" not in page
+        assert "missing_experiment" in words(client.get("/daemon"))
+        client.close()
+
+
+def test_every_link_is_relative_so_that_a_proxy_may_add_a_prefix(http):
+    for path in ("", "series", "series-history", "incidents", "daemon"):
+        page = http.get(f"/{path}?experiment=search-ranker").text
+        addresses = re.findall(r'(?:href|src|action|data-url|data-source)="([^"]*)"', page)
+        assert addresses
+        assert not [address for address in addresses if address.startswith(("/", "http", "../"))]
