@@ -18,6 +18,10 @@ class _HttpServer(Server):
         self.config_path.write_text(yaml.safe_dump(config))
         self._client = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
 
+    def __exit__(self, *_):
+        self._client.close()
+        super().__exit__()
+
     def ready(self):
         try:
             return self._client.get("/-/ready").is_success

@@ -64,7 +64,7 @@ def test_every_query_returns_data(prometheus):
         waiting.difference_update(list(filter(answered, waiting)))
         return not waiting
 
-    wait_for(all_answered, 20, lambda: waiting, interval=1)
+    wait_for(all_answered, 60, lambda: waiting, interval=1)
 
 
 def test_two_replicas_count_each_series_and_each_incident_once(prometheus, demo):

@@ -6,6 +6,7 @@ import shutil
 import threading
 from datetime import datetime
 
+import httpx
 import numpy as np
 import pytest
 
@@ -99,7 +100,7 @@ def test_alertmanager_shows_one_alert_through_a_long_incident_and_a_restart(tmp_
             daemon.wait_for(lambda: len(pages()) > 1)
             assert [page["status"] for page in pages()] == ["firing", "resolved"]
             assert alertmanager.alerts("MeanDecay") == []
-            assert daemon.get(first["generatorURL"]).is_success
+            assert httpx.get(first["generatorURL"], trust_env=False, timeout=30).is_success
 
     said = [body["text"] for body in slack.accepted()]
     assert f"MeanDecay firing: {html.escape(AWKWARD_NAME, quote=False)}" in said

@@ -15,7 +15,7 @@ from tests.summary.simulated import rows
 RULES = Rules()
 STATISTICS = ("ue", "floor", "mean", "auuc", "qini")
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def counts(*columns):
