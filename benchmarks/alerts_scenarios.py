@@ -238,6 +238,7 @@ UNSEEN_DECAY = {
 }
 
 CYCLES = {
+    "mild": Scenario("±0.1 s.d.", cycling(0.1), days=2),
     "busy": Scenario("±0.1 s.d., 2,000 per interval", cycling(0.1, 2000), days=2, size=2000),
     "level": Scenario("±0.1 s.d. around a lift of 0", cycling(0.1, mean=0), days=2),
     "strong": Scenario("±0.3 s.d.", cycling(0.3), days=2),

@@ -23,6 +23,9 @@ _ROUNDING = 1e-9  # of the scores' size
 # An interval is not learnt if it is above the baseline by this many standard deviations of one event, and then
 # by this many of one interval.
 _SURGE, _SURGE_ERRORS = 0.25, 4.0
+# The most that a mild baseline swings: in standard deviations of one event, and as a share of the lift.
+_MILD, _MILD_OF_LIFT = 0.25, 0.5
+_MILD_TAIL = 0.12  # what such a swing does to the share in the tail of a normal distribution
 _IN_TAIL = 10  # events that a tail needs to warm up
 
 
@@ -67,6 +70,16 @@ class Norm(Struct, frozen=True, array_like=True):
     def complete(self, alpha: float) -> bool:
         """A baseline of less than a day would take a daily cycle for decay."""
         return self.span >= DAY and self._warm(alpha)
+
+    @property
+    def mild(self) -> bool:
+        """Whether margins that cover its swings would still show a fall that matters."""
+        for name, spread in self.spreads.items():
+            deviation = math.sqrt(spread.per_event)
+            most = min(_MILD * deviation, _MILD_OF_LIFT * abs(spread.mean))
+            if spread.swing > (_MILD_TAIL * deviation if name in TAILS else most):
+                return False
+        return True
 
     def plus(self, reading: Reading, alpha: float) -> "Norm":
         if self._surges(reading) and self._warm(alpha):

@@ -18,15 +18,17 @@ def evidence_limit(rules: Rules) -> float:
 
 
 class Detector(Struct, array_like=True, dict=True):
-    """Intervals are learnt into a draft, which counts once no alarm is suspicious and goes if one fires.
+    """Intervals are learnt into a draft, which counts once no alarm is suspicious.
 
-    Leaving out each low interval instead would bias the baseline upwards.
+    Leaving out each low interval instead would bias the baseline upwards. A draft with an incident in it counts
+    only if that was mild and has ended: it may be the trough of a daily cycle, which would else fire every day.
     """
 
     kind: Kind
     norm: Norm = Norm()
     draft: Norm | None = None
     alarms: dict[Statistic, Alarm] = {}
+    dipped: bool = False  # the draft has an incident in it
 
     def __post_init__(self) -> None:
         self._lines: dict[Statistic, Line] | None = None
@@ -57,10 +59,12 @@ class Detector(Struct, array_like=True, dict=True):
             alarm.update(line.look(name, reading), reading.start, limit)
 
     def learn(self, reading: Reading, rules: Rules, *, decayed: bool) -> None:
-        if decayed and self.norm.spreads:
+        decayed = decayed and bool(self.norm.spreads)
+        if self.dipped and self.draft and not decayed and not self.draft.mild:
             self.draft = None
-            return
+        self.dipped = decayed
         if not (latest := self.draft or self.norm).complete(rules.alpha):
             self.draft = latest.plus(reading, rules.alpha)
-        if self.draft and (not self.norm.spreads or all(alarm.calm for alarm in self.alarms.values())):
+        calm = not decayed and all(alarm.calm for alarm in self.alarms.values())
+        if self.draft and (calm or not self.norm.spreads):
             self.norm, self.draft, self._lines = self.draft, None, None

@@ -54,6 +54,19 @@ class Spread(Struct, frozen=True, array_like=True):
         """n times the sampling variance of n events."""
         return self.noise / self.n
 
+    @property
+    def swing(self) -> float:
+        """How far the true value of an interval strays from the mean, at two standard deviations."""
+        return _DOUBT * math.sqrt(self._between) if self.intervals > 1 else 0.0
+
+    @property
+    def _weight(self) -> float:
+        return self.n - self.n_squared / self.n
+
+    @property
+    def _between(self) -> float:
+        return max(self.squares - (self.intervals - 1) * self.per_event, 0.0) / self._weight
+
     def progress(self, events: float = WARM_UP_EVENTS) -> float:
         return min(self.intervals / WARM_UP_INTERVALS, self.n / events, 1.0)
 
@@ -67,8 +80,7 @@ class Spread(Struct, frozen=True, array_like=True):
         gaps = self.intervals - 1
         if not gaps:
             return 0.0, _DOUBT * math.sqrt(self.per_event / self.n)
-        weight = self.n - self.n_squared / self.n
-        between = max(self.squares - gaps * self.per_event, 0.0) / weight
+        weight, between = self._weight, self._between
         slow = min(max(self.products - _CHANCE * self.squares / math.sqrt(gaps), 0.0) / weight, between)
         error = self.per_event / self.n + between * self.n_squared / self.n**2
         doubt = _DOUBT * math.sqrt(slow + error)

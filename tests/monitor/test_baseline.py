@@ -116,6 +116,25 @@ def test_a_busy_series_that_starts_before_its_daily_peak_stays_quiet():
     assert series.feed(*(pairs(series.rng, lift, n=20_000) for lift in lifts)) == []
 
 
+def test_a_mild_dip_in_the_first_day_is_learnt_once_it_has_ended():
+    series = Driver()
+    series.run(60, lift=0.025)
+    assert "MeanDecay firing" in series.run(120, lift=0.016)
+    assert series.last.baseline.intervals < 70
+    assert "MeanDecay resolved" in series.run(168, lift=0.025)
+    assert series.run(120, lift=0.016) == []
+
+
+@pytest.mark.parametrize("fall", [{"lift": -0.01}, {"sd": 0.08}])
+def test_a_deep_one_is_not(fall):
+    series = Driver()
+    series.run(60)
+    series.run(60, **fall)
+    series.run(168)
+    assert not series.firing and series.last.baseline.intervals < 240
+    assert "FloorDecay firing" in series.run(3, **fall)
+
+
 def test_too_little_history_is_refused_and_changes_nothing():
     series = Driver()
     series.run(20)
