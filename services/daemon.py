@@ -23,7 +23,7 @@ class Served(Server):
         self._client = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
 
     def get(self, path, **params):
-        return self._client.get(path, params=params)
+        return self._client.get(path, params=params or None)
 
     def ready(self):
         try:
@@ -35,11 +35,11 @@ class Served(Server):
         """The latest result of each experiment, by name."""
         return {result["experiment"]: result for result in self.get("/api/v1/results").json()["results"]}
 
-    def metric(self, name, **labels):
-        """The sum of the samples that have these labels, or None if there are none."""
+    def metric(self, name, text=None, **labels):
+        """The sum of the samples that have these labels, or None if there are none. `text` is a scrape."""
         lines = [
             line
-            for line in self.get("/metrics").text.splitlines()
+            for line in (text or self.get("/metrics").text).splitlines()
             if line.startswith((f"{name} ", f"{name}{{"))
         ]
         wanted = [f'{label}="{value}"' for label, value in labels.items()]

@@ -105,6 +105,7 @@ class Kafka(Server, Topics):
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
             "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
             "controller.quorum.bootstrap.servers": controller,
             "log.dirs": self.folder / "data",
             "log.retention.ms": -1,  # Records with old timestamps stay.

@@ -1,5 +1,6 @@
 import json
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,11 @@ def postgres():
 @pytest.fixture(params=["kafka-python", "librdkafka"])
 def client(request):
     return request.param
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_address(request, tmp_path):
+    """A function that gives the address of a new, empty store."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").database
+    return lambda: f"sqlite:///{tmp_path / uuid.uuid4().hex}.db"

@@ -1,4 +1,4 @@
-"""Writes Grafana's dashboards and alert rules, and the tables of docs/metrics.md.
+"""Writes Grafana's dashboards and alert rules, and the tables of metrics, settings and reasons in docs/.
 
 python -m config.generate
 """
@@ -10,14 +10,16 @@ import yaml
 
 from config.generate.alerts import alert_rules
 from config.generate.dashboards import dashboards
-from config.generate.reference import with_tables
+from config.generate.reference import with_reasons, with_tables
+from config.generate.settings import with_settings
 
 ROOT = Path(__file__).parents[2]
 
 
 def generated():
     """The text that each file should have."""
-    grafana, page = ROOT / "config/grafana", ROOT / "docs/metrics.md"
+    grafana, docs = ROOT / "config/grafana", ROOT / "docs"
+    pages = {"metrics.md": with_tables, "configuration.md": with_settings, "events.md": with_reasons}
     rules = yaml.safe_dump(alert_rules(ROOT / "config/prometheus/rules"), sort_keys=False, width=110)
     return {
         **{
@@ -26,5 +28,5 @@ def generated():
         },
         grafana
         / "provisioning/alerting/streamwatch.yaml": f"# Written by `python -m config.generate`.\n{rules}",
-        page: with_tables(page.read_text()),
+        **{docs / name: fill((docs / name).read_text()) for name, fill in pages.items()},
     }

@@ -15,7 +15,7 @@ from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.experiment import Rules
-from streamwatch.settings.root import Settings, overlay
+from streamwatch.settings.root import CONNECTIONS, Settings, overlay
 from streamwatch.settings.value import ValueSettings
 from streamwatch.sources.table import Table
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side, validated
@@ -75,7 +75,7 @@ def _settings(
         mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
     return validated(
         Settings,
-        base.model_dump(exclude_unset=True, exclude={"source", "notify", "store", "http"})
+        base.model_dump(exclude_unset=True, exclude=CONNECTIONS)
         | {
             "defaults": overlay(base.defaults.model_dump(exclude_unset=True), given),
             "segments": list(dict.fromkeys([*base.segments, *segments])),

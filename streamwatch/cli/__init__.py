@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
 import signal
 import sys
 
@@ -28,12 +29,14 @@ for command in (
     baseline.forget,
     dead_letters.dead_letters,
 ):
-    app.command()(command)
+    first_sentence = (command.__doc__ or "").partition(".")[0]
+    app.command(short_help=f"{first_sentence}.")(command)
 app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:
     configure_logging()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin at start-up, and get no work here.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that temporary files are removed
     try:
         app()

@@ -87,7 +87,7 @@ def settings_from(
     filters: dict[str, list[str]] = {}
     for path, value in _assignments("--where", where):
         filters.setdefault(path, []).append(value)
-    mapping = _given(
+    mapping = given(
         fields=dict(_assignments("--field", fields)),
         constants=dict(_assignments("--set", constants)),
         where=filters,
@@ -101,13 +101,13 @@ def settings_from(
         **_two("--arms", arms, "arm_a", "arm_b"),
         **_two("--treatments", treatments, "control", "treated"),
     )
-    rules = _given(
+    rules = given(
         bounds=list(_two("--bounds", bounds, "low", "high").values()),
         alpha=alpha,
         attribution=attribution,
         higher_is_better=False if lower_is_better else None,
     )
-    overrides = _given(segments=segments, **top_level)
+    overrides = given(segments=segments, **top_level)
     settings = load(config, overrides)
     if rules:
         overrides["defaults"] = rules
@@ -121,7 +121,7 @@ def settings_from(
     return load(config, overrides) if rules or mapping else settings
 
 
-def _given(**values: object) -> dict[str, Any]:
+def given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, [], {})}
 
 

@@ -107,7 +107,7 @@ def report(
     segment_curves: SegmentCurves = False,
 ) -> None:
     """Judge B against A, from files or from a window in the daemon's store."""
-    reading = _given(
+    reading = o.given(
         fields=fields,
         constants=constants,
         where=where,
@@ -121,15 +121,15 @@ def report(
         decimal=decimal,
         attribution=attribution,
     )
-    if experiment is None and _given(metric=metric, version=version, since=since, until=until):
+    if experiment is None and o.given(metric=metric, version=version, since=since, until=until):
         raise InputError("--metric, --version, --from and --to go with --experiment; for files, use --where")
     if experiment is not None and (paths or reading or lower_is_better or as_of or spark):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
-    money = _given(volume=volume, per_point=per_point, cost=cost, budget=budget)
+    money = o.given(volume=volume, per_point=per_point, cost=cost, budget=budget)
     settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, **reading)
     if money:
         settings = _priced(settings, money)
-    tuning = _given(
+    tuning = o.given(
         seed=seed,
         bootstrap_values=bootstrap_values,
         top_share=top_share,
@@ -151,10 +151,6 @@ def report(
     else:
         found = _from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)
-
-
-def _given(**values: object) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _priced(settings: Settings, money: dict[str, Any]) -> Settings:

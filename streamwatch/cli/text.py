@@ -28,7 +28,8 @@ def headlines(figures: Figures) -> list[str]:
 
 def message_line(message: Message) -> str:
     what = f"{message.alert} {message.state}" if isinstance(message, Alert) else "Retraining trigger"
-    return printable(f"{rfc3339(to_millis(message.time))}  {what}: {message.summary}")
+    series = f" for {message.key}" if message.experiment else ""
+    return printable(f"{rfc3339(to_millis(message.time))}  {what}{series}: {message.summary}")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

@@ -110,7 +110,7 @@ class Pass:
         has_inherited = False
         for entry in sorted(earlier, key=lambda entry: (entry.first_end, entry.key), reverse=True):
             old = watches.get(entry.id) or watches.setdefault(entry.id, self._watch(entry.id))
-            old.supersede()
+            old.monitor.supersede()
             if old.monitor.has_baseline and not has_inherited:
                 new.monitor.inherit(old.monitor)
                 has_inherited = True

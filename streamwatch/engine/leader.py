@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 1.0
 _RELEASE_SLACK = 3 * SECOND  # Having read all that was there this long before a message counts as live.
-_UPKEEP_SECONDS = 5.0
+_UPKEEP_EVERY = 5 * SECOND
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Leader:
     def __init__(self, store: Store, started: Millis) -> None:
         self._store = store
         self._started = started
-        self._upkeep_at = 0.0
+        self._kept_up_at = 0
 
     def take_turn(self, settings: Settings, expected: Collection[Partition], now: Millis) -> Turn:
         """One transaction of about a second. `expected` is all partitions of the topics, whoever reads them."""
@@ -99,8 +99,8 @@ class Leader:
         complete_at: Millis | None,
         decisions: Decisions,
     ) -> None:
-        if time.monotonic() >= self._upkeep_at:
-            self._upkeep_at = time.monotonic() + _UPKEEP_SECONDS
+        if abs(now - self._kept_up_at) >= _UPKEEP_EVERY:
+            self._kept_up_at = now
             upkeep.trim(db, settings, now)
             if complete_at is not None:
                 upkeep.forget_idle(db, settings, complete_at, decisions)

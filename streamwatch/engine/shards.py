@@ -6,7 +6,7 @@ half and its outcome all share that id, so each shard is de-duplicated, joined a
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -14,13 +14,9 @@ import polars as pl
 
 from streamwatch.errors import InputError
 from streamwatch.events import wanted
-from streamwatch.events.batch import KINDS, Events, event_count, stack
-from streamwatch.events.collect import _by_maturity, require_usable
-from streamwatch.events.duplicates import distinct
-from streamwatch.events.join import attribute, pair_halves, tally
+from streamwatch.events.batch import KINDS, Events, event_count
+from streamwatch.events.collect import require_usable, settle
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
-from streamwatch.events.reasons import DUPLICATE
-from streamwatch.events.validate import VALUES
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files
@@ -103,12 +99,12 @@ class Job:
             Events(census.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.rows.items()})
             for packet in sorted(packets)
         )
-        aside = Census()
-        events = self._joined(read, census, aside.rejected)
+        vouched = self.as_of is not None or census.outcomes > 0
+        settled = settle(read, self.settings, self.as_of or census.latest, vouched)
         every = self.settings.evaluate_every if self.by_interval else None
-        for series, start, summary in fold(events, every, self.settings.reservoir):
+        for series, start, summary in fold(settled.events, every, self.settings.reservoir):
             yield (series, start), encode(summary)
-        yield aside
+        yield Census(rejected=Counter(settled.rejected))
 
     def _packets(self, events: Events, place: tuple[int, int]) -> Iterator[tuple[int, Packet]]:
         packets: dict[int, Packet] = defaultdict(lambda: Packet(place, {}))
@@ -120,26 +116,6 @@ class Job:
                 for (shard,), part in dealt.partition_by("shard", as_dict=True, include_key=False).items():
                     packets[shard].rows[kind] = part.write_ipc_stream(None).getvalue()
         yield from packets.items()
-
-    def _joined(self, read: Events, census: Census, rejected: Counter[str]) -> Events:
-        settings, nothing = self.settings, pl.DataFrame()
-        frames = {
-            kind: distinct(getattr(read, kind), kind, settings.duplicates.within).drop("lane", strict=False)
-            for kind in VALUES
-        }
-        events = Events(read.names, tallies=read.tallies, **frames)
-        rejected[DUPLICATE] = event_count(read) - event_count(events)
-        joined = [replace(events, halves=nothing, exposures=nothing, outcomes=nothing)]
-        if events.halves.height:
-            joined.append(pair_halves(events.halves, events.names, settings)[0])
-        if events.exposures.height:
-            vouched = self.as_of is not None or census.outcomes > 0
-            matured, young = _by_maturity(events, settings, self.as_of or census.latest, vouched)
-            rejected["outcome_pending"] = young.height
-            pending = tally(young, pl.lit("outcome_pending"), settings.evaluate_every)
-            uplift = attribute(matured, [events.outcomes], events.names, settings)
-            joined.append(Events(uplift=uplift, tallies=stack([pending])))
-        return Events.concat(joined)
 
 
 def combine(parts: Iterable[Encoded]) -> Encoded:

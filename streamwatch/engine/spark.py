@@ -17,14 +17,12 @@ import polars as pl
 from streamwatch.engine.shards import Census, Job, combine
 from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.series import SeriesKey
-from streamwatch.settings.root import Settings
+from streamwatch.settings.root import CONNECTIONS, Settings
 from streamwatch.sources.files import inputs
 from streamwatch.summary import Summary, decode, merge
 from streamwatch.times import Millis
 
 SHARD_ROWS = 1_000_000
-# Settings that executors do not get, so that no password travels to them or lands in Spark's files.
-_PRIVATE = ("source", "store", "http", "notify")
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def summarize_parquet(
     """
     files = inputs.find(paths)
     rows = sum(map(_rows, files))
-    needed = settings.model_copy(update={name: getattr(Settings(), name) for name in _PRIVATE})
+    needed = settings.model_copy(update={name: getattr(Settings(), name) for name in CONNECTIONS})
     with _context(master) as spark:
         from py4j.protocol import Py4JJavaError
 

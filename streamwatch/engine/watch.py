@@ -76,10 +76,6 @@ class Watch:
         else:
             parts.compact(self._db, stored, stored[0].start, stored[0].span, closed=True)
 
-    def supersede(self) -> None:
-        self.monitor.supersede()
-        self._standing = self._standing.model_copy(update={"superseded": True})
-
     def send(self, messages: list[Message]) -> None:
         self._decisions.messages += messages
 
@@ -90,6 +86,7 @@ class Watch:
 
     def save(self) -> None:
         monitor = self.monitor
-        standing = self._standing.model_copy(update={"baseline": monitor.baseline, "firing": monitor.firing})
+        now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
+        standing = self._standing.model_copy(update=now)
         self.entry = self.entry._replace(idle_at=monitor.idle_at, revision=self.entry.revision + 1)
         series.save(self._db, self.entry, standing, monitor.encode())

@@ -36,30 +36,34 @@ def collect(tables: Iterable[Table], settings: Settings, as_of: Millis | None = 
     read = Events.concat(parsed.events)
     parsed.events.clear()
     require_usable(event_count(read), parsed.rejected, parsed.letters)
+    vouched = as_of is not None or read.outcomes.height > 0
+    settled = settle(read, settings, as_of or max(parsed.latest.values(), default=0), vouched)
+    return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)))
+
+
+def settle(read: Events, settings: Settings, until: Millis, vouched: bool) -> Collected:
+    """De-duplicated and joined. If `vouched`, delayed outcomes are complete up to `until`; else they are missing."""
     frames = {kind: distinct(getattr(read, kind), kind, settings.duplicates.within) for kind in VALUES}
     events = Events(
         read.names, tallies=read.tallies, **{k: f.drop("lane", strict=False) for k, f in frames.items()}
     )
-    parsed.rejected[DUPLICATE] = event_count(read) - event_count(events)
-
+    rejected = Counter({DUPLICATE: event_count(read) - event_count(events)})
     joined = [replace(events, halves=pl.DataFrame(), exposures=pl.DataFrame(), outcomes=pl.DataFrame())]
     if events.halves.height:
         joined.append(pair_halves(events.halves, events.names, settings)[0])
     if events.exposures.height:
-        matured, young = _by_maturity(
-            events, settings, as_of or max(parsed.latest.values()), as_of is not None
-        )
-        parsed.rejected["outcome_pending"] = young.height
+        matured, young = _by_maturity(events, settings, until, vouched)
+        rejected["outcome_pending"] = young.height
         uplift = attribute(matured, [events.outcomes], events.names, settings)
         pending = tally(young, pl.lit("outcome_pending"), settings.evaluate_every)
         joined.append(Events(uplift=uplift, tallies=stack([pending])))
-    return Collected(Events.concat(joined), dict(+parsed.rejected))
+    return Collected(Events.concat(joined), dict(+rejected))
 
 
 def _by_maturity(
     events: Events, settings: Settings, until: Millis, vouched: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    if not (vouched or events.outcomes.height):  # Not one outcome: they are missing, not all 0.
+    if not vouched:
         return events.exposures.clear(), events.exposures
     windows = {series: settings.rules(key).attribution for series, key in events.names.items()}
     is_over = (pl.col("time") + pl.col("series").replace_strict(windows) <= until).fill_null(True)

@@ -112,6 +112,10 @@ class Monitor:
         )
         return [state.incidents.fire(self.key, "StaleInput", due, since, notice)]
 
+    @property
+    def is_superseded(self) -> bool:
+        return self._state.superseded
+
     def supersede(self) -> None:
         """A later version has taken over, so silence is expected."""
         self._state.superseded = True

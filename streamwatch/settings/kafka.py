@@ -16,7 +16,7 @@ class TlsSettings(Certified):
 
 class SaslSettings(Section):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
-        description="Required."
+        description="`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`. Required."
     )
     username: str = Field(description="The user, or the OAuth client id. Required.")
     password: SecretStr = Field(description="The password, or the OAuth client secret. Required.")

@@ -16,6 +16,7 @@ from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
 
 EVENT_FIELDS: tuple[str, ...] = (*get_args(TextField), "timestamp", *get_args(NumberField))
 MAX_WINDOW_INTERVALS = 2016
+CONNECTIONS = {"source", "store", "http", "notify"}  # The sections that can hold secrets
 
 
 class SourceSettings(Section):
@@ -60,7 +61,10 @@ class Retention(Section):
 
 class Settings(Section):
     source: SourceSettings | None = None
-    store: SecretStr = Field(SecretStr("sqlite:///streamwatch.db"), description="Or `postgresql://...`.")
+    store: SecretStr = Field(
+        SecretStr("sqlite:///streamwatch.db"),
+        description="`sqlite:///FILE`, or `postgresql://USER:PASSWORD@HOST/DATABASE`.",
+    )
     listen: str = Field("127.0.0.1:9753", description="Address of the HTTP server.")
     http: HttpSettings = HttpSettings()
     evaluate_every: Duration = Field(

@@ -46,7 +46,7 @@ def entries(db: Connection, last: int | None = None) -> Iterator[tuple[int, str,
     query = sql.select(audit).order_by(audit.c.number).execution_options(yield_per=1000)
     if last is not None:
         query = query.where(audit.c.number > _link(db, "audit_head").number - last)
-    yield from db.execute(query).tuples()
+    yield from db.execute(query)
 
 
 def verify(db: Connection, known_hash: str | None = None) -> Link:

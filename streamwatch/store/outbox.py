@@ -90,7 +90,7 @@ def _is_news(db: Connection, message: Message) -> bool:
 
 def undelivered(db: Connection) -> dict[str, int]:
     query = sql.select(outbox.c.receiver, sql.func.count()).where(outbox.c.receiver != _HELD)
-    return dict(db.execute(query.group_by(outbox.c.receiver)).tuples().all())
+    return dict(db.execute(query.group_by(outbox.c.receiver)).all())
 
 
 def trim(db: Connection, receivers: Iterable[str], abandoned_before: Millis) -> int:

@@ -10,8 +10,8 @@ from typing import Any
 # references, into the default pool.
 from confluent_kafka.schema_registry.protobuf import protobuf_to_decimal
 from confluent_kafka.schema_registry.serde import SchemaId
-from google.protobuf import descriptor_pool, json_format, message_factory  # type: ignore[import-untyped]
-from google.protobuf.descriptor_pb2 import FileDescriptorProto  # type: ignore[import-untyped]
+from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from streamwatch.sources.registry.client import Schema
 

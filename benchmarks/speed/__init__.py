@@ -1,0 +1,1 @@
+"""streamwatch beside its peers, on simulated events. See docs/performance.md."""

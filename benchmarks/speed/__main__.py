@@ -1,0 +1,65 @@
+"""python -m benchmarks.speed [--rounds 3] [COMPARISON...]
+
+Contestants take turns, and each figure is the median of its rounds. Run it on a machine that does nothing else.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed import chart, commands, ingest, latency
+from benchmarks.speed.harness import ROOT, Bench
+from services.kafka import Kafka
+
+COMPARISONS = {
+    name: getattr(module, name)
+    for module, names in (
+        (ingest, "librdkafka kafka_python avro protobuf"),
+        (latency, "evaluation scrapes alerting idle pending"),
+        (commands, "report replay start_up"),
+    )
+    for name in names.split()
+}
+
+
+def medians(contestants, rounds):
+    runs = defaultdict(list)
+    for _ in range(rounds):
+        for name, run in contestants.items():
+            runs[name].append(run())
+            print(name, json.dumps(runs[name][-1]), file=sys.stderr)
+    return {
+        name: {unit: np.median([run[unit] for run in some]) for unit in some[0]}
+        for name, some in runs.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("comparisons", nargs="*", help=f"of {', '.join(COMPARISONS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--kafka", metavar="ADDRESS", help="a running broker, which keeps the topics for next time"
+    )
+    parser.add_argument("--folder", type=Path, help="likewise, for the files")
+    given = parser.parse_args()
+    with ExitStack() as stack:
+        folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        bench = Bench(given.kafka or stack.enter_context(Kafka(folder / "kafka")).address, folder)
+        for name in given.comparisons or COMPARISONS:
+            results = medians(COMPARISONS[name](bench, stack), given.rounds)
+            for contestant, figures in results.items():
+                shown = (f"{value:,.{0 if value >= 100 else 2}f} {unit}" for unit, value in figures.items())
+                print(f"{name}: {contestant}: {', '.join(shown)}", flush=True)
+            if name == "librdkafka":
+                rates = {contestant: figures["records/s"] for contestant, figures in results.items()}
+                (ROOT / "docs/images/speed.svg").write_text(chart.bars(rates))
+
+
+main()

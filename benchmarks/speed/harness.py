@@ -1,0 +1,135 @@
+"""Runs the daemon or a peer on a backlog, and times it."""
+
+import contextlib
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.admin import OffsetSpec
+
+from benchmarks.speed import workloads
+from services.daemon import Daemon
+from services.process import wait_for
+
+ROOT = Path(__file__).parents[2]
+PEERS = ROOT / ".cache" / "peers"
+PEER_PACKAGES = "quixstreams==3.28.1", "river==0.28.0", "scikit-uplift==0.5.1", "pandas", "pyarrow"
+PARTITIONS = 4
+
+
+def peer_python():
+    """Quix Streams pins an older confluent-kafka, so the peers get an environment of their own."""
+    if not PEERS.is_dir():
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
+        subprocess.run([PEERS / "bin" / "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+    return PEERS / "bin" / "python"
+
+
+def peer(script, *arguments, python=None):
+    """What a script in peers/ prints."""
+    command = [
+        python or peer_python(),
+        Path(__file__).parent / "peers" / f"{script}.py",
+        *map(str, arguments),
+    ]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
+
+
+def _family(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [Path("/proc", str(member)) for member in (pid, *children)]
+
+
+def peak_megabytes(pid):
+    """The peaks of a process and its children, added up, though they share their libraries."""
+    peaks = (re.search(r"VmHWM:\s*(\d+)", (member / "status").read_text())[1] for member in _family(pid))
+    return sum(map(int, peaks)) * 1024 / 1e6
+
+
+def cpu_seconds(pid):
+    fields = [(member / "stat").read_text().rpartition(")")[2].split() for member in _family(pid)]
+    return sum(int(ticks) for some in fields for ticks in some[11:13]) / os.sysconf("SC_CLK_TCK")
+
+
+class Topic(NamedTuple):
+    name: str
+    records: int
+
+
+class Bench:
+    """A broker. Topics that it already has are used as they are."""
+
+    def __init__(self, address, folder):
+        self.address, self.folder = address, Path(folder)
+
+    def topic(self, name, records=()):
+        with contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+            if name not in admin.list_topics():
+                admin.create_topics({name: {"num_partitions": PARTITIONS, "replication_factor": 1}})
+                admin.wait_for_topics([name])
+                workloads.produce(self.address, name, records)
+                os.sync()  # Or the kernel writes it out during the first run
+            ends = {TopicPartition(name, number): OffsetSpec.LATEST for number in range(PARTITIONS)}
+            return Topic(name, sum(end.offset for end in admin.list_partition_offsets(ends).values()))
+
+    def backlog(self, backlog):
+        return self.topic(f"{backlog.name}-{backlog.events}", backlog.records())
+
+    def peer_rate(self, script, topic, *more, python=None):
+        return {"records/s": float(peer(script, self.address, *topic, *more, python=python))}
+
+    @contextlib.contextmanager
+    def daemon(self, topic, kafka=None, **config):
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            source = {
+                "bootstrap_servers": self.address,
+                "topics": [topic.name],
+                "group_id": Path(folder).name,
+            }
+            with Daemon(folder, source={"kafka": source | (kafka or {})}, **config) as daemon:
+                yield daemon
+
+    def rate(self, topic, kafka=None, **config):
+        with self.daemon(topic, kafka, **config) as daemon:
+            return _drain(daemon, topic)
+
+
+def saved(daemon):
+    """How many records the store has. Scraping to find out would add to the daemon's work."""
+    with contextlib.closing(sqlite3.connect(daemon.folder / "state.db")) as db:
+        return db.execute("SELECT total(position) FROM sw_partitions").fetchone()[0]
+
+
+def _drain(daemon, topic):
+    """From the assignment until /metrics shows every record saved and every interval that is due evaluated."""
+
+    def is_shown():
+        # A replica publishes a save only with the evaluations that follow it.
+        lag, saved_at, caught_up_at = (
+            daemon.metric(f"streamwatch_{name}", text=text)
+            for text in [daemon.get("/metrics").text]
+            for name in ("consumer_lag_records", "last_save_timestamp_seconds", "caught_up_timestamp_seconds")
+        )
+        return lag == 0 and caught_up_at == saved_at
+
+    wait_for(lambda: saved(daemon) == topic.records, 900, daemon.log, interval=0.05)
+    wait_for(is_shown, 900, daemon.log, interval=0.05)
+    figures = {"records/s": topic.records / (time.time() - assigned_at(daemon))}
+    figures |= {"MB": peak_megabytes(daemon.process.pid), "CPU s": cpu_seconds(daemon.process.pid)}
+    for stage in ("read", "parse", "fold", "save", "evaluate"):
+        figures[f"s to {stage}"] = daemon.metric("streamwatch_work_seconds_total", stage=stage)
+    return figures
+
+
+def assigned_at(daemon):
+    logged = re.search(r"^(\S+ \S+) INFO Reading", daemon.log(), re.MULTILINE)[1]
+    return datetime.fromisoformat(logged).timestamp()

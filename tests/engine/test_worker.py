@@ -1,0 +1,217 @@
+"""Each event counts once, and event time decides. On both databases."""
+
+import pytest
+
+from benchmarks.faults import differ
+from streamwatch.engine import operations
+from streamwatch.errors import InputError
+from streamwatch.series import SeriesKey
+from streamwatch.times import DAY, HOUR, MINUTE, SECOND
+from tests.records import EVERY, TEN, pair, separate, traffic
+
+DECAY = [0.02] * 16 + [-0.03] * 3
+
+
+def same(ours, theirs):
+    assert len(ours) == len(theirs) > 0
+    return not any(differ(a.model_dump(), b.model_dump()) for a, b in zip(ours, theirs, strict=True))
+
+
+def live(one, records, each=200):
+    for start in range(0, len(records), each):
+        one.step(records[start : start + each], at=records[start : start + each][-1]["timestamp"])
+    one.step(at=one.now + MINUTE)
+
+
+def test_bad_records_are_counted_and_the_offset_moves_on(rig):
+    one = rig()
+    one.step([pair(), None, b"\xff\x7b", b"[]", pair()])
+    one.step(at=TEN + HOUR // 2)
+    assert one.status().n == 2
+    assert one.worker.snapshot.progress.rejected == {"tombstone": 1, "invalid_json": 1, "not_an_object": 1}
+    assert [letter.offset for letter in one.store.dead_letters()] == [3, 2, 1]
+    one.restart()
+    one.step()
+    assert one.stream.positions == {("events", 0): 5}
+    assert (one.worker.snapshot.progress.accepted, one.status().n) == (0, 2)
+
+
+def test_an_event_from_the_future_makes_no_other_late(rig):
+    one = rig()
+    for stamp in (TEN, TEN + DAY, TEN + MINUTE, TEN + 2 * MINUTE):
+        one.step([pair(timestamp=stamp)], at=one.now + MINUTE)
+    one.step(at=TEN + 10 * MINUTE)
+    progress = one.worker.snapshot.progress
+    assert (one.status().n, progress.late, progress.rejected) == (3, 0, {"future_timestamp": 1})
+
+
+def test_an_experiment_without_scores_says_why_and_harms_no_other(rig):
+    one = rig()
+    one.step([pair(score_a=None, score_b=None)] * 30 + [pair(experiment="y")])
+    one.step(at=TEN + 10 * MINUTE)
+    assert one.status("y").mean.value == 0.25
+    assert (one.status().ue, one.status().rejected) == (None, {"no_scores": 30})
+    assert "no_scores" in one.status().absent["ue"]
+
+
+def test_a_backlog_with_one_partition_far_ahead_gives_what_live_traffic_gives(rig):
+    records, steady, behind = traffic(DECAY), rig(), rig(partitions=2)
+    live(steady, records)
+    behind.log[:] = records[::2], records[1::2]
+    behind.stream.assignment = [("events", 0)]
+    behind.step(at=steady.now - MINUTE)
+    assert not behind.history()
+    behind.restart()
+    behind.step()
+    behind.step(at=steady.now)
+    assert same(behind.history(), steady.history())
+    assert "MeanDecay" in behind.status().alerts
+
+
+def test_a_late_event_joins_its_interval_and_runs_no_detector_again(rig):
+    one = rig()
+    one.step([pair(), pair(timestamp=TEN + EVERY + MINUTE)], at=TEN + EVERY + MINUTE)
+    one.step([pair()])
+    one.step(at=TEN + 3 * EVERY)
+    assert [evaluation.n for evaluation in one.history()] == [1, 3]
+    assert one.worker.snapshot.progress.late == 1
+
+
+def test_silence_removes_the_figures_and_keeps_the_incident(rig):
+    one = rig()
+    live(one, traffic(DECAY))
+    assert one.status().ue
+    one.step(at=one.now + HOUR + 2 * EVERY)
+    assert (one.status().ue, one.status().gate.verdict) == (None, "inconclusive")
+    assert {"StaleInput", "MeanDecay"} <= set(one.status().alerts)
+
+
+@pytest.mark.parametrize(("lifts", "is_told"), [(DECAY, True), (DECAY + [0.02] * 12, False)])
+def test_catching_up_pages_only_for_incidents_that_are_still_open(rig, lifts, is_told):
+    one = rig()
+    one.log[0] += traffic(lifts, each=2000)
+    one.step(at=TEN + len(lifts) * EVERY)
+    one.step(at=one.now + MINUTE)
+    delivered = one.delivered()
+    assert "MeanDecay" in [incident.firing.alert for incident in one.store.incidents()]
+    assert (("MeanDecay", "firing") in delivered, delivered.count("retrain")) == (is_told, is_told)
+    assert bool(delivered) == is_told
+
+
+def test_duplicates_are_known_across_partitions_and_restarts(rig):
+    one = rig(partitions=2)
+    one.step([pair(id=1), pair(id=1), pair(id=2)])
+    one.restart()
+    one.step([pair(id=2), pair(id=3)], partition=1)
+    one.step(at=TEN + 2 * EVERY)
+    assert one.status().n == 3
+
+
+def test_a_worker_that_lost_its_partition_saves_nothing(rig):
+    one = rig()
+    one.log[0] += [pair()] * 10
+    frozen = one.worker
+    frozen.read(0)
+    one.restart()
+    one.step()
+    frozen.cycle()
+    one.step(at=TEN + 2 * EVERY)
+    assert (one.status().n, frozen.snapshot.progress.accepted) == (10, 0)
+
+
+def test_each_replica_shows_the_merged_whole_and_each_decision_is_taken_once(rig):
+    records, alone, shared = traffic(DECAY), rig(), rig(partitions=2, limits={"lag": "1d"})
+    live(alone, records)
+    workers = [shared.new_worker([number])[0] for number in range(2)]
+    shared.log[:] = records[::2], records[1::2]
+    for shared.now in (alone.now - MINUTE, alone.now, alone.now + SECOND):
+        for worker in workers:
+            worker.read(0)
+            worker.cycle()
+    assert same(shared.history(), alone.history())
+    assert [worker.snapshot.results(shared.now)[0].n for worker in workers] == [2400, 2400]
+    assert sorted(shared.delivered(), key=str) == sorted(alone.delivered(), key=str) != []
+
+
+def test_exposures_stay_pending_until_their_window_has_closed(rig):
+    one = rig()
+    exposures = [
+        {"experiment": "x", "id": n, "timestamp": TEN, "uplift_score": n, "treatment": n % 2}
+        for n in range(10)
+    ]
+    one.step(
+        exposures + [{"id": n, "outcome": 1, "timestamp": TEN + MINUTE} for n in (7, 9)], at=TEN + MINUTE
+    )
+    one.step(at=TEN + HOUR)
+    assert (one.status().pending, one.status().auuc, one.history()) == (10, None, [])
+    one.step(at=TEN + DAY + 2 * EVERY)
+    assert (one.status().pending, one.status().n, one.status().ate.value) == (0, 10, pytest.approx(0.4))
+
+
+def test_a_missing_outcome_is_not_zero_while_its_partition_is_behind(rig):
+    one = rig(partitions=2, defaults={"attribution": "10m"})
+    joined, apart = separate(600)
+    one.log[:] = [r for r in apart if "experiment" in r], [r for r in apart if "experiment" not in r]
+    one.stream.assignment = [("events", 0)]
+    one.step(at=TEN + 2 * HOUR)
+    one.step(at=TEN + 3 * HOUR)
+    assert (one.status("delayed").pending, one.history("delayed")) == (600, [])
+    one.restart()
+    one.step()
+    one.step(at=TEN + 4 * HOUR)
+    reference = rig()
+    reference.step(joined, at=TEN + 2 * HOUR)
+    reference.step(at=TEN + 4 * HOUR)
+    assert same(one.history("delayed"), reference.history("delayed"))
+
+
+def test_the_limit_on_pending_rows_holds_one_series_back_and_alerts(rig):
+    one = rig(limits={"pending_per_series": 5})
+    half = {"experiment": "x", "timestamp": TEN, "arm": "a", "score": 1}
+    one.step([half | {"id": n} for n in range(5)])
+    one.step([half | {"id": 5}, half | {"id": 6, "experiment": "y"}])
+    assert (one.status().pending, one.status("y").pending) == (5, 1)
+    assert one.delivered() == [("LimitReached", "firing")]
+
+
+def test_another_interval_over_existing_state_is_refused_with_the_remedy(rig):
+    with pytest.raises(InputError, match=r"evaluate_every is 1m.*Set it back to 5m"):
+        rig().restart(evaluate_every="1m")
+
+
+def test_new_bounds_apply_from_then_on(rig):
+    one = rig()
+    one.step([pair(score_b=4)] * 3)
+    one.restart(defaults={"bounds": [0, 1]})
+    one.step([pair(score_b=4), pair()])
+    one.step(at=TEN + 2 * EVERY)
+    status = one.status()
+    assert (status.n, status.rejected, status.observed_range) == (4, {"out_of_bounds": 1}, (0.25, 4))
+    assert status.floor.low <= status.floor.value <= status.ue.value <= status.ue.high
+
+
+def test_a_new_version_is_held_against_the_last(rig):
+    one = rig()
+    live(one, traffic([0.02] * 14, version="1") + traffic([-0.03] * 4, start=TEN + 14 * EVERY, version="2"))
+    assert one.delivered() == [("VersionRegression", "firing")]
+
+
+def test_a_reset_of_the_baseline_ends_the_incident(rig):
+    one = rig()
+    live(one, traffic(DECAY))
+    one.delivered()
+    operations.reset_baseline(one.store, one.settings, SeriesKey("x"), one.now)
+    one.step()
+    assert (one.status().state, ("MeanDecay", "resolved") in one.delivered()) == ("warming_up", True)
+
+
+def test_old_summaries_are_merged_then_dropped_and_idle_series_forgotten(rig):
+    one = rig(window="10m", retention={"windows": 3, "evaluations": 4, "idle_series": "1h"})
+    live(one, traffic([0.02] * 20, each=10), each=10)
+    slices = one.store.slices(SeriesKey("x"), 0, one.now)
+    assert [(end - start, summary.n) for start, end, summary in slices] == [(2 * EVERY, 20)] * 2 + [
+        (EVERY, 10)
+    ] * 2
+    assert len(one.history()) == 4
+    one.step(at=one.now + 2 * HOUR)
+    assert one.store.evaluated() == {}

@@ -1,0 +1,51 @@
+import contextlib
+from functools import partial
+
+import pytest
+
+from services.process import wait_for
+from streamwatch.events import wanted
+from streamwatch.settings.root import Settings
+from streamwatch.sources.kafka.stream import KafkaStream
+from streamwatch.sources.stream import ReassignedError
+
+
+class Reader:
+    """A `KafkaStream` that seeks to `starts` whenever it is told to seek."""
+
+    def __init__(self, source, **config):
+        settings = Settings(source=source, **config)
+        self.stream = KafkaStream(settings.source.kafka, partial(wanted, settings), 1 << 20)
+        self.rows, self.raw = [], []
+
+    def poll(self):
+        try:
+            tables = self.stream.poll(0.2)
+        except ReassignedError:
+            starts = self.stream.starts(self.stream.survey()) | dict(self.stream.positions)
+            self.stream.seek({name: starts[name] for name in self.stream.assignment})
+        else:
+            for table in tables:
+                self.rows += table.frame.to_dicts()
+                self.raw += map(table.raw, range(table.frame.height))
+
+    def to_end(self):
+        """All rows so far, once each partition's position is at its end."""
+        ends = {name: extent.end for name, extent in self.stream.survey().items()}
+        wait_for(lambda: self.poll() or self.stream.positions == ends, interval=0)
+        return self.rows
+
+    def close(self):
+        self.stream.close()
+
+
+@pytest.fixture
+def reader(client):
+    """Builds readers on each client in turn."""
+    with contextlib.ExitStack() as stack:
+
+        def build(source, **config):
+            opened = Reader({"kafka": source["kafka"] | {"client": client}}, **config)
+            return stack.enter_context(contextlib.closing(opened))
+
+        yield build
