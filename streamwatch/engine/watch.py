@@ -34,6 +34,7 @@ class Watch:
         self.monitor = Monitor(entry.key, settings, state)
         self._window: deque[tuple[Millis, Summary]] = deque()
         self._ahead: dict[Millis, list[parts.Part]] = {}
+        self._closed: list[parts.Part] = []
         self.evaluations: list[Evaluation] = []
 
     def prepare(self, first: Millis, last: Millis) -> None:
@@ -72,7 +73,7 @@ class Watch:
 
     def _close(self, stored: list[parts.Part]) -> None:
         if len(stored) <= _LOOSE_PARTS:
-            parts.close(self._db, stored)
+            self._closed += stored
         else:
             parts.compact(self._db, stored, stored[0].start, stored[0].span, closed=True)
 
@@ -85,6 +86,7 @@ class Watch:
         )
 
     def save(self) -> None:
+        parts.close(self._db, self._closed)
         monitor = self.monitor
         now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
         standing = self._standing.model_copy(update=now)
