@@ -1,6 +1,6 @@
 """How long each page and endpoint takes, on the real engine with simulated traffic.
 
-python benchmarks/pages.py [SERIES...]
+python -m benchmarks.pages [SERIES...]
 """
 
 import sys

@@ -22,7 +22,7 @@ COMPARISONS = {
     for module, names in (
         (ingest, "librdkafka kafka_python avro protobuf"),
         (latency, "evaluation scrapes alerting idle pending"),
-        (commands, "report replay start_up"),
+        (commands, "report replay start_up others"),
     )
     for name in names.split()
 }

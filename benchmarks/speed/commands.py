@@ -1,31 +1,35 @@
 """Whole commands, from their start to their exit."""
 
 import json
-import os
 import subprocess
-import time
+import sys
 from functools import partial
 
 import polars as pl
 
 from benchmarks.speed import workloads as w
-from benchmarks.speed.harness import peer
-from services.daemon import PROGRAM
+from benchmarks.speed.harness import peer_command
+from services.daemon import PROGRAM, Daemon
 
 ROWS = 10_000_000
 
 
-def measured(*words):
-    """Seconds, and peak megabytes."""
-    began = time.perf_counter()
-    process = subprocess.Popen([*PROGRAM, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return {"s": time.perf_counter() - began, "MB": usage.ru_maxrss * 1024 / 1e6}
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_TIMER = """import json, resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(json.dumps({"s": time.perf_counter() - began, "MB": peak * 1024 / 1e6}))"""
+
+
+def timed(*command):
+    return json.loads(subprocess.check_output([sys.executable, "-c", _TIMER, *map(str, command)]))
+
+
+measured = partial(timed, *PROGRAM)
 
 
 def _parquet(bench, name, frames):
-    """By way of pieces on disk, to keep this process small: a child's peak memory starts at its parent's."""
     path, pieces = bench.folder / f"{name}.parquet", bench.folder / name
     if not path.exists():
         pieces.mkdir()
@@ -38,18 +42,17 @@ def _parquet(bench, name, frames):
 def report(bench, _):
     path = _parquet(bench, "both", map(w.with_uplift, w.pairs(ROWS, experiments=10, minutes=120)))
 
-    def theirs():
-        began = time.perf_counter()
-        peer("pandas_report", path)
-        return {"s": time.perf_counter() - began}
-
-    expected = json.loads(peer("pandas_report", path))
+    theirs = peer_command("pandas_report", path)
+    expected = json.loads(subprocess.check_output(theirs, stderr=subprocess.DEVNULL))
     for result in json.loads(subprocess.check_output([*PROGRAM, "report", path, "--format", "json"]))[
         "results"
     ]:
         for name, (value, *_) in expected[result["experiment"]].items():
             assert abs(result[name]["value"] - value) < 1e-9, (name, result[name], value)
-    return {"streamwatch": partial(measured, "report", path, "--format", "json"), "pandas script": theirs}
+    return {
+        "streamwatch": partial(measured, "report", path, "--format", "json"),
+        "pandas script": partial(timed, *theirs),
+    }
 
 
 def replay(bench, _):
@@ -64,3 +67,34 @@ def start_up(bench, _):
     path = bench.folder / "small.csv"
     next(w.pairs(50, experiments=1)).write_csv(path)
     return {"--help": partial(measured, "--help"), "report on 50 rows": partial(measured, "report", path)}
+
+
+def others(bench, _):
+    """The other commands at a usual size and at ten times that: skewed traffic, with a segment of 5,000 values."""
+    contestants = {}
+    for scale in (1, 10):
+        folder = bench.folder / f"others-{scale}"
+        folder.mkdir(exist_ok=True)
+        frame = pl.concat(map(w.with_uplift, w.pairs(300_000 * scale, 5 * scale, minutes=600, skew=1.0)))
+        frame = frame.with_columns(city=pl.format("c{}", pl.int_range(pl.len()) * 7919 % 5000))
+        csv, lines = folder / "events.csv", folder / "events.jsonl"
+        frame.write_csv(csv)
+        frame.write_ndjson(lines)
+        topic = bench.topic(f"others-{scale}", w.as_json(frame).iter_rows())
+        daemon = Daemon(folder, source=bench.source(topic, folder.name), segments=["city"])
+        with daemon:
+            daemon.wait_until_saved(topic.records)
+        config = "-c", daemon.file
+        commands = {
+            "report, CSV": ("report", csv),
+            "report, JSON Lines": ("report", lines),
+            "report, HTML with every part": ("report", csv, "--segment", "city", "--format", "html"),
+            "report --experiment, HTML": ("report", *config, "--experiment", "exp-0", "--format", "html"),
+            "replay, CSV": ("replay", csv),
+            "simulate": ("simulate", "--rate", 5 * scale, "-o", folder / "simulated.jsonl"),
+            "check": ("check", *config),
+            "baseline": ("baseline", *config),
+            "audit verify": ("audit", "verify", *config),
+        }
+        contestants |= {f"{name}, x{scale}": partial(measured, *words) for name, words in commands.items()}
+    return contestants

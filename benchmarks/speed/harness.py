@@ -33,15 +33,8 @@ def peer_python():
     return PEERS / "bin" / "python"
 
 
-def peer(script, *arguments, python=None):
-    """What a script in peers/ prints."""
-    command = [
-        python or peer_python(),
-        Path(__file__).parent / "peers" / f"{script}.py",
-        *map(str, arguments),
-    ]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
+def peer_command(script, *arguments, python=None):
+    return [python or peer_python(), Path(__file__).parent / "peers" / f"{script}.py", *map(str, arguments)]
 
 
 def _family(pid):
@@ -85,17 +78,21 @@ class Bench:
         return self.topic(f"{backlog.name}-{backlog.events}", backlog.records())
 
     def peer_rate(self, script, topic, *more, python=None):
-        return {"records/s": float(peer(script, self.address, *topic, *more, python=python))}
+        command = peer_command(script, self.address, *topic, *more, python=python)
+        return {
+            "records/s": float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)}))
+        }
+
+    def source(self, topic, group, **more):
+        return {
+            "kafka": {"bootstrap_servers": self.address, "topics": [topic.name], "group_id": group, **more}
+        }
 
     @contextlib.contextmanager
     def daemon(self, topic, kafka=None, **config):
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            source = {
-                "bootstrap_servers": self.address,
-                "topics": [topic.name],
-                "group_id": Path(folder).name,
-            }
-            with Daemon(folder, source={"kafka": source | (kafka or {})}, **config) as daemon:
+            source = self.source(topic, Path(folder).name, **(kafka or {}))
+            with Daemon(folder, source=source, **config) as daemon:
                 yield daemon
 
     def rate(self, topic, kafka=None, **config):

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
 import polars as pl
@@ -12,7 +13,7 @@ from streamwatch.analysis.model import Analysis, Report, ScoreMapping, Spanning
 from streamwatch.analysis.options import Options
 from streamwatch.analysis.series import analyze_rows, analyze_summary
 from streamwatch.analysis.spanning import spanning, spanning_summaries
-from streamwatch.events.batch import Events
+from streamwatch.events.batch import Events, stack
 from streamwatch.results import Gate
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import MinMax
@@ -21,6 +22,7 @@ from streamwatch.summary import Summary, encode
 from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import Millis
 
+_SLICE_ROWS = 400_000
 # Named one by one, so that a section with addresses or secrets cannot get in by being added to the settings.
 _RECORDED = (
     "evaluate_every",
@@ -39,7 +41,8 @@ def analyze_events(
 ) -> Report:
     """Every series of an input, exactly. `rejected` and `input_sha256` are recorded in the report."""
     series = _by_series(events)
-    analyses = [analyze_rows(key, rows, settings, options) for key, rows in series.items()]
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:  # Most of the time is in NumPy's sorts.
+        analyses = list(threads.map(lambda key: analyze_rows(key, series[key], settings, options), series))
     return _report(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
 
 
@@ -107,14 +110,17 @@ def _report(
 
 def _by_series(events: Events) -> dict[SeriesKey, Events]:
     """In the order of their names. A series of nothing but rejected records is one too."""
-    frames: dict[int, dict[str, pl.DataFrame]] = defaultdict(dict)
+    pieces: dict[int, dict[str, list[pl.DataFrame]]] = defaultdict(lambda: defaultdict(list))
     for kind in (*SAMPLED, "tallies"):
         rows: pl.DataFrame = getattr(events, kind)
-        if rows.height and (only := rows["series"][0]) is not None and (rows["series"] == only).all():
-            frames[only][kind] = rows
-        elif rows.height:
-            for (series,), part in rows.partition_by("series", as_dict=True).items():
-                frames[series][kind] = part
+        if rows.height and len(events.names) == 1:
+            pieces[rows["series"][0]][kind].append(rows)
+            continue
+        # A slice at a time stays in the processor's cache, and is several times quicker than the whole.
+        for some in rows.iter_slices(max(_SLICE_ROWS, 4000 * len(events.names))):
+            for (series,), piece in some.partition_by("series", as_dict=True).items():
+                pieces[series][kind].append(piece)
+    frames = {series: {kind: stack(some) for kind, some in kinds.items()} for series, kinds in pieces.items()}
     return {
         events.names[series]: Events({series: events.names[series]}, **frames[series])
         for series in sorted(frames, key=events.names.__getitem__)

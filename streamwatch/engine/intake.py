@@ -21,7 +21,8 @@ from streamwatch.store.pending import Chunk, Kind
 from streamwatch.summary import fold
 from streamwatch.times import Millis
 
-FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
+_FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
+_FULL_WAITING = 200_000  # Rows that wait for a join have no such cost.
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Intake:
         self._reservoir = settings.reservoir if reservoir is None else reservoir
         self._memory = Memory(settings.duplicates.within, settings.duplicates.remember, seen)
         self._parsed = Parsed()
+
+    @property
+    def is_full(self) -> bool:
+        waiting = sum(events.halves.height + events.exposures.height for events in self._parsed.events)
+        return self.rows >= _FULL_ROWS or waiting >= _FULL_WAITING
 
     def add(self, table: Table, now: Millis | None = None) -> dict[int, Millis]:
         """Returns the latest event time of each lane in the table."""

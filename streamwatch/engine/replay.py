@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from streamwatch.engine.evaluator import Pass
-from streamwatch.engine.intake import FULL_ROWS, Intake
+from streamwatch.engine.intake import Intake
 from streamwatch.engine.joiner import join_halves, join_outcomes
 from streamwatch.errors import InputError
 from streamwatch.events.collect import require_usable
@@ -44,7 +44,7 @@ class Replay:
         intake = Intake(self._settings, reservoir=0)
         for table in tables:
             self._latest = max([self._latest, *intake.add(table).values()])
-            if intake.rows >= FULL_ROWS:
+            if intake.is_full:
                 self._save(intake)
         self._save(intake)
         if self.rejected["missing_timestamp"] and not self.accepted:

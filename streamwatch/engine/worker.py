@@ -10,7 +10,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from streamwatch.engine.claim import Claim, register
-from streamwatch.engine.intake import FULL_ROWS, Intake, Work
+from streamwatch.engine.intake import Intake, Work
 from streamwatch.engine.journal import log_decisions
 from streamwatch.engine.leader import Leader, Turn
 from streamwatch.engine.observer import Observer
@@ -73,7 +73,7 @@ class Worker:
 
     def read(self, timeout: float) -> None:
         claim, intake = self._held or self._claim()
-        if intake.rows >= FULL_ROWS:
+        if intake.is_full:
             return
         try:
             with self._timed("read"):
@@ -105,7 +105,7 @@ class Worker:
         """Whether it is time for `cycle`."""
         waited = time.monotonic() - self._cycled_at
         rows = self._held[1].rows if self._held else 0
-        if rows >= FULL_ROWS or self._has_more_to_lead:
+        if (self._held and self._held[1].is_full) or self._has_more_to_lead:
             return True
         if rows and not self._is_drained:
             pause = min(max(_SHORTEST_PAUSE, _PAUSE_PER_COST * self._cycle_cost), _LONGEST_PAUSE)

@@ -26,7 +26,7 @@ def test_records_come_with_their_positions_and_a_seek_reads_them_again(kafka, re
     topic, values = kafka.topic(2), [*numbered(range(3)), None]
     kafka.send(topic, [(1, value) for value in values])
     one = reader(kafka.source(topic))
-    rows = [(row[PARTITION], row[OFFSET], row["id"], row[ERROR]) for row in one.to_end()]
+    rows = [(row[PARTITION], row[OFFSET], row["id"], row.get(ERROR)) for row in one.to_end()]
     assert rows == [(1, 0, "0", None), (1, 1, "1", None), (1, 2, "2", None), (1, 3, None, "tombstone")]
     assert one.raw == [*values[:3], b""]
     one.stream.commit(one.stream.positions)
@@ -108,5 +108,5 @@ def test_records_from_a_registry_and_its_outage(apache_kafka, reader):
         with pytest.raises(UnavailableError, match="registry"):
             one.to_end()
         registry.failure = None
-        read = [(int(row["id"]), row["score_b"], row[ERROR]) for row in one.to_end()]
+        read = [(int(row["id"]), row["score_b"], row.get(ERROR)) for row in one.to_end()]
     assert read == [(number, 0.5, None) for number in range(6)]

@@ -36,7 +36,9 @@ def connect(client_type: Callable[..., Any], cluster: ClusterSettings, **options
     def network(**config: Any) -> Any:
         networks.append(KafkaAdminClient.DEFAULT_CONFIG["kafka_client"](**config))
         # The library takes this option and does not pass it on, so a consumer would create a deleted topic anew.
-        networks[-1].cluster.config["allow_auto_create_topics"] = config.get("allow_auto_create_topics", False)
+        networks[-1].cluster.config["allow_auto_create_topics"] = config.get(
+            "allow_auto_create_topics", False
+        )
         return networks[-1]
 
     causes, log = _Causes(), logging.getLogger("kafka.net")

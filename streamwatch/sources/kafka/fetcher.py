@@ -1,32 +1,31 @@
 """Consumes and decodes, and holds the records until they are taken. It runs in a process of its own."""
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.sources.kafka.consumer import Consumer, Records
 from streamwatch.sources.kafka.reader import TopicReader
 from streamwatch.sources.stream import Partition, ReassignedError
-from streamwatch.sources.table import Wanted, stacked
+from streamwatch.sources.table import ERROR, Wanted
 
-_ENOUGH_ROWS = 200_000  # To make the fixed cost of each later step small
-_MAX_ROWS, _MAX_BYTES = 600_000, 128 << 20  # Held ahead
+_TAKE_ROWS = 100_000  # Enough to make the fixed cost of each later step small
+_MAX_ROWS, _MAX_BYTES = 300_000, 96 << 20  # Held ahead: about what comes in while the worker saves
 
 
-@dataclass
-class _Held:
-    frames: dict[str, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))
-    values: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))  # MessagePack lists
-    rows: int = 0
-    size: int = 0
+class _Chunk(NamedTuple):
+    topic: str
+    rows: int
+    frame: bytes  # Arrow IPC, which is far quicker than a pickle
+    values: bytes  # A list in MessagePack
+    positions: dict[Partition, int]  # After it
 
 
 def _client(name: str) -> Callable[..., Consumer]:
@@ -46,7 +45,8 @@ class Fetcher:
         self._connected: Consumer | None = None
         self._readers: dict[str, TopicReader] = {}
         self._positions: dict[Partition, int] = {}
-        self._held, self._taken = _Held(), _Held()
+        self._held: deque[_Chunk] = deque()
+        self._taken: list[_Chunk] = []
         self._has_backlog = False
         self._failure: StreamwatchError | None = None
 
@@ -64,38 +64,42 @@ class Fetcher:
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
         self._consumer.seek(positions)
-        self._positions, self._held = dict(positions), _Held()
+        self._positions, self._held = dict(positions), deque()
         self._has_backlog, self._failure = False, None
 
-    def take(self, timeout: float) -> tuple[dict[str, bytes], dict[Partition, int]]:
-        """Each topic's records in Arrow IPC, which is quicker than a pickle, and the positions after them."""
+    def take(self, timeout: float) -> tuple[dict[str, list[bytes]], dict[Partition, int]]:
+        """The frames of each topic's next records, and the positions after them."""
         deadline = time.monotonic() + timeout
-        while self._may_fetch(_ENOUGH_ROWS) and (left := deadline - time.monotonic()) > 0:
+        while self._may_fetch(_TAKE_ROWS) and (left := deadline - time.monotonic()) > 0:
             self._fetch(left)
         if failure := self._failure:
             self._failure = ReassignedError()  # The client may be ahead of what was taken.
             raise failure
-        self._taken, self._held = self._held, _Held()
-        self._has_backlog = self._taken.rows > 0
-        frames, self._taken.frames = self._taken.frames, {}
-        written = {topic: stacked(some).write_ipc_stream(None).getvalue() for topic, some in frames.items()}
-        return written, self._positions
+        frames, rows, self._taken = defaultdict(list), 0, []
+        while self._held and rows < _TAKE_ROWS:
+            chunk = self._held.popleft()
+            frames[chunk.topic].append(chunk.frame)
+            self._taken.append(chunk)
+            rows += chunk.rows
+        self._has_backlog = rows > 0
+        return frames, self._taken[-1].positions if self._held else self._positions
 
     def values(self, topic: str) -> list[bytes]:
         """Of the records taken last. Only a rejection needs them, so they stay here until asked for."""
-        return self._taken.values[topic]
+        return [chunk.values for chunk in self._taken if chunk.topic == topic]
 
     def work_ahead(self) -> bool:
         """Returns whether there may be more to do."""
         if not (self._has_backlog and self._may_fetch(_MAX_ROWS)):
             return False
-        rows = self._held.rows
-        self._fetch(0.02)
-        self._has_backlog = self._held.rows > rows
+        before = len(self._held)
+        self._fetch(0.05)
+        self._has_backlog = len(self._held) > before
         return self._has_backlog
 
     def _may_fetch(self, rows: int) -> bool:
-        return not self._failure and self._held.rows < rows and self._held.size < _MAX_BYTES
+        held, size = sum(chunk.rows for chunk in self._held), sum(len(chunk.values) for chunk in self._held)
+        return not self._failure and held < rows and size < _MAX_BYTES
 
     def _fetch(self, timeout: float) -> None:
         try:
@@ -122,11 +126,11 @@ class Fetcher:
             self._positions[records.topic, number] = max(position, int(offsets.max()) + 1)
         if not keep.all():
             frame, values = frame.filter(keep), [values[row] for row in np.flatnonzero(keep)]
-        packed, held = msgspec.msgpack.encode(values), self._held
-        held.frames[records.topic].append(frame)
-        held.values[records.topic].append(packed)
-        held.rows += frame.height
-        held.size += len(packed)
+        if not frame[ERROR].count():
+            frame = frame.drop(ERROR)
+        if frame.height:
+            written, packed = frame.write_ipc_stream(None).getvalue(), msgspec.msgpack.encode(values)
+            self._held.append(_Chunk(records.topic, frame.height, written, packed, dict(self._positions)))
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         self._consumer.commit(positions)

@@ -45,6 +45,7 @@ class LibrdkafkaConsumer:
             "check.crcs": True,
             "topic.metadata.refresh.interval.ms": 10_000,
             "fetch.queue.backoff.ms": 10,  # The default, a second, starves a quick reader.
+            "queued.min.messages": 30_000,  # The fetcher holds more, in less memory.
             "logger": logging.getLogger("kafka.librdkafka"),
         }
         self._consumer = Consumer(librdkafka_options(settings) | options)

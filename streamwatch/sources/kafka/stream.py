@@ -13,7 +13,7 @@ from streamwatch.sources.child import Child
 from streamwatch.sources.kafka.cluster import Cluster
 from streamwatch.sources.kafka.fetcher import Fetcher
 from streamwatch.sources.stream import Extent, Partition
-from streamwatch.sources.table import Table, Wanted
+from streamwatch.sources.table import Table, Wanted, stacked
 
 
 def _client(settings: KafkaSettings) -> str:
@@ -56,8 +56,10 @@ class KafkaStream:
 
     def poll(self, timeout: float) -> list[Table]:
         written, self.positions = self._child.call(Fetcher.take, timeout)
-        frames = {topic: pl.read_ipc_stream(content) for topic, content in written.items()}
-        return [Table(topic, frame, self._raw(topic)) for topic, frame in frames.items() if frame.height]
+        return [
+            Table(topic, stacked(list(map(pl.read_ipc_stream, frames))).rechunk(), self._raw(topic))
+            for topic, frames in written.items()
+        ]
 
     def _raw(self, topic: str) -> Callable[[int], bytes]:
         """Its first use has to come before the next poll."""

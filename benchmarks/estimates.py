@@ -1,7 +1,7 @@
 """Speed of the Python API beside the usual ways to the same numbers, on simulated arrays.
 
     pip install scikit-uplift==0.5.1 causalml==0.18.0
-    python -m benchmarks.statistics
+    python -m benchmarks.estimates
 
 Each time is the least CPU time, over all threads, of several runs in turns with its rivals. Ours include
 the checks of the input. The exit code is 1 if a target is missed or the answers disagree.
