@@ -14,6 +14,7 @@ HealthAlert: TypeAlias = Literal[
     "StaleInput",
     "HighRejectRate",
     "LowMatchRate",
+    "NoOutcomes",
     "SampleRatioMismatch",
     "ConsumerLag",
     "LimitReached",

@@ -81,9 +81,11 @@ def others(bench, _):
         frame.write_csv(csv)
         frame.write_ndjson(lines)
         topic = bench.topic(f"others-{scale}", w.as_json(frame).iter_rows())
-        daemon = Daemon(folder, source=bench.source(topic, folder.name), segments=["city"])
+        daemon = Daemon(folder, source=bench.source(topic, folder.name), segments=["city"], grace="5s")
         with daemon:
-            daemon.wait_until_saved(topic.records)
+            daemon.wait_for(
+                lambda d=daemon: d.results().get("exp-0", {}).get("gate", {}).get("verdict") == "pass", 300
+            )
         config = "-c", daemon.file
         commands = {
             "report, CSV": ("report", csv),

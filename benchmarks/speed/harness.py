@@ -121,6 +121,10 @@ def _drain(daemon, topic):
     wait_for(lambda: saved(daemon) == topic.records, 900, daemon.log, interval=0.05)
     wait_for(is_shown, 900, daemon.log, interval=0.05)
     figures = {"records/s": topic.records / (time.time() - assigned_at(daemon))}
+    assert (
+        sum(daemon.metric(f"streamwatch_events_{name}") for name in ("total", "rejected_total"))
+        == topic.records
+    )
     figures |= {"MB": peak_megabytes(daemon.process.pid), "CPU s": cpu_seconds(daemon.process.pid)}
     for stage in ("read", "parse", "fold", "save", "evaluate"):
         figures[f"s to {stage}"] = daemon.metric("streamwatch_work_seconds_total", stage=stage)

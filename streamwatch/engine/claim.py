@@ -10,11 +10,12 @@ from streamwatch.monitor.stream import Sign
 from streamwatch.sources.stream import Extent, Partition, Stream
 from streamwatch.store import Store, partitions
 from streamwatch.store.partitions import Mark
-from streamwatch.times import Millis
+from streamwatch.times import SECOND, Millis
 
 log = logging.getLogger(__name__)
 
 _MAX_TARGETS = 1000
+_SURVEY_GAP = 15 * SECOND  # Surveys of a working daemon are closer together than this.
 
 
 class Reading:
@@ -24,30 +25,44 @@ class Reading:
         self.mark = mark
         self.lane = int(lanes(mark.topic, [mark.number])[0])
         self._grace = grace
-        self._heard_at = now
+        was_silent = mark.watermark is not None and mark.watermark + grace > (mark.event_time or 0)
+        self._moved_at = 0 if was_silent else now  # When its event time last advanced
+        self._written_after = 0  # It is known to have been written to after this wall time
+        self._surveyed: tuple[int, Millis] | None = None
         self._targets: deque[tuple[int, Millis]] = deque()  # Ends not yet reached, and when each was seen
 
     def hear(self, event_time: Millis, now: Millis) -> None:
         # Capped, or a producer whose clock is a little ahead would make all the others late.
-        self.mark.event_time = max(self.mark.event_time or 0, min(event_time, now))
-        self._heard_at = now
+        if (reached := min(event_time, now)) > (self.mark.event_time or 0):
+            self.mark.event_time, self._moved_at = reached, now
 
     def advance(self, position: int, end: int, surveyed_at: Millis) -> None:
         mark = self.mark
         mark.position = position
+        if self._surveyed and end > self._surveyed[0]:
+            self._written_after = self._surveyed[1]
+        self._surveyed = end, surveyed_at
         if len(self._targets) == _MAX_TARGETS:
             self._targets.pop()
         self._targets.append((end, surveyed_at))
         while self._targets and self._targets[0][0] <= position:
             mark.complete_at = self._targets.popleft()[1]
         mark.watermark = self.watermark(mark.complete_at)
+        # A backlog that ends long ago may yet turn out to be followed by silence, which would close more intervals.
+        alive_at = max(self._written_after, mark.event_time or 0) + self._grace + _SURVEY_GAP
+        if mark.complete_at and (self._is_silent(mark.complete_at) or alive_at >= mark.complete_at):
+            mark.live_at = mark.complete_at
 
     def watermark(self, complete_at: Millis | None) -> Millis | None:
         """Events move it; so does the wall clock, once the partition is read to its end and silent."""
         reached = self.mark.event_time
-        if complete_at is not None and complete_at - self._heard_at > self._grace:
+        if complete_at is not None and self._is_silent(complete_at):
             reached = max(reached or 0, complete_at)
         return None if reached is None else reached - self._grace
+
+    def _is_silent(self, complete_at: Millis) -> bool:
+        """A producer whose clock is stuck counts as silent too, or it would hold every interval open."""
+        return complete_at - self._moved_at > self._grace
 
 
 class Claim:
@@ -107,7 +122,8 @@ def _reconcile(mark: Mark, extent: Extent) -> str | None:
     is_new = mark.topic_id != extent.topic_id and mark.topic_id and extent.topic_id
     mark.topic_id = extent.topic_id
     if is_new:
-        mark.position, mark.event_time, mark.complete_at = extent.first, None, None
+        mark.position = extent.first
+        mark.event_time = mark.watermark = mark.complete_at = mark.live_at = None
         return f"{name} was deleted and created again. Anything after its old offset {was} is lost."
     if was < extent.first:
         mark.position = extent.first

@@ -38,12 +38,14 @@ class Pass:
     def __post_init__(self) -> None:
         self.decisions = Decisions()
         self._entries = series.entries(self.db)
+        self._versions = defaultdict(list)
+        for id, entry in self._entries.items():
+            self._versions[entry.key[:2]].append(id)
 
     def run(self, watermark: Millis | None) -> bool:
         """Returns whether all that is due has been done."""
         intervals = [one for one in parts.open_intervals(self.db) if one.series in self._entries]
-        waiting = pending.census(self.db)
-        blocked = _blocked_from(waiting, intervals)
+        blocked = _blocked_from(pending.census(self.db), intervals, self._entries)
         due, crowded = [], []
         for one in intervals:
             if one.start < (self._entries[one.series].closed_until or 0):
@@ -91,8 +93,8 @@ class Pass:
             watch = watches.get(one.series) or watches.setdefault(one.series, self._watch(one.series))
             if not watch.evaluations:
                 watch.prepare(one.start, last[one.series])
-            if watch.entry.first_end is None:
-                self._hand_over(watch, one.start, watches)
+            if one.n or watch.entry.first_end is None:
+                self._hand_over(watch, one, watches)
             watch.step(one.start, self.now, self.problems)
         for id, watch in watches.items():
             watch.save()
@@ -100,20 +102,21 @@ class Pass:
                 self._retain(watch, self._entries[id])
             self._entries[id] = watch.entry
 
-    def _hand_over(self, new: Watch, start: Millis, watches: dict[int, Watch]) -> None:
-        entries = (watches[id].entry if id in watches else entry for id, entry in self._entries.items())
-        earlier = [
-            entry
-            for entry in entries
-            if entry.key[:2] == new.entry.key[:2] and entry.first_end is not None and entry.first_end <= start
-        ]
-        has_inherited = False
+    def _hand_over(self, active: Watch, interval: OpenInterval, watches: dict[int, Watch]) -> None:
+        """While one version has events, the silence of the others is expected. A new one inherits a baseline."""
+        ids = (id for id in self._versions[active.entry.key[:2]] if id != interval.series)
+        others = [watches[id].entry if id in watches else self._entries[id] for id in ids]
+        earlier = [one for one in others if one.first_end is not None and one.first_end <= interval.start]
+        inherits, is_back = active.entry.first_end is None, active.entry.closed_until != interval.start
         for entry in sorted(earlier, key=lambda entry: (entry.first_end, entry.key), reverse=True):
-            old = watches.get(entry.id) or watches.setdefault(entry.id, self._watch(entry.id))
-            old.monitor.supersede()
-            if old.monitor.has_baseline and not has_inherited:
-                new.monitor.inherit(old.monitor)
-                has_inherited = True
+            if entry.idle_at is None and not is_back:
+                continue  # It was told before.
+            other = watches.get(entry.id) or watches.setdefault(entry.id, self._watch(entry.id))
+            if interval.n and (entry.closed_until or 0) <= interval.start:
+                other.supersede()
+            if inherits and other.monitor.has_baseline:
+                active.monitor.inherit(other.monitor)
+                inherits = False
 
     def _retain(self, watch: Watch, before: Entry) -> None:
         """Record the evaluations and, once per window, merge and drop what has grown old."""
@@ -143,13 +146,19 @@ class Pass:
         return Watch(self.db, self._entries[id], self.settings, self.decisions)
 
 
-def _blocked_from(waiting: pl.DataFrame, intervals: Sequence[OpenInterval]) -> Mapping[int, Millis]:
+def _blocked_from(
+    waiting: pl.DataFrame, intervals: Sequence[OpenInterval], entries: Mapping[int, Entry]
+) -> Mapping[int, Millis]:
     """For each series that has one, the start of its first interval that has to wait for a join."""
     if not waiting.height:
         return {}
+    closed = {id: entry.closed_until or 0 for id, entry in entries.items()}
+    waiting = waiting.filter(pl.col("start") >= pl.col("series").replace_strict(closed, default=None))
     counted = pl.DataFrame(intervals, schema=dict.fromkeys(OpenInterval._fields, pl.Int64), orient="row")
-    both = waiting.join(counted, on=["series", "start"], how="left")
-    blocking = both.filter(pl.col("rows") > _STRAY_SHARE * (pl.col("rows") + pl.col("n").fill_null(0)))
+    both = waiting.join(counted, on=["series", "start"], how="full", coalesce=True).fill_null(0)
+    excess = pl.col("rows") - _STRAY_SHARE * (pl.col("rows") + pl.col("n"))
+    # In a thin series, a stray shows as one only beside the intervals that pile up behind it.
+    blocking = both.filter(excess > 0, excess.sum().over("series") > 0)
     return dict(blocking.group_by("series").agg(pl.col("start").min()).iter_rows())
 
 

@@ -88,6 +88,8 @@ class Intake:
         limits = [
             Sign("limit", count, reason) for reason, count in rejected.items() if reason.startswith("limit_")
         ]
+        if lost := rejected["limit_outcomes"]:  # Their exposures will be scored as if they had none.
+            limits.append(Sign("gap", lost, "Outcomes were dropped at `limits.pending`."))
         return Work(
             names={id: events.names[id] for id in used},
             parts=folded,

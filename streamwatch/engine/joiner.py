@@ -15,6 +15,7 @@ from streamwatch.store.pending import Listed
 from streamwatch.times import Millis
 
 _ROWS = 500_000
+_LARGE, _SHARDS = 1_000_000, 64  # More halves than that are joined by shards of their ids.
 _DROPPED_UNTIL = "outcomes_dropped_until"
 
 
@@ -25,12 +26,30 @@ def join_halves(db: Connection, settings: Settings, watermark: Millis, reservoir
         return False
     before = _some(due)[-1].start + settings.evaluate_every
     chunks = pending.listing(db, "halves", starts=(0, before + settings.pair_wait))
-    names = _names(db)
+    names, total = _names(db), sum(chunk.height for chunk in chunks)
+    if is_large := total > _LARGE:
+        if whole := _some([chunk for chunk in chunks if chunk.shard is None]):
+            _keep_by_shard(db, _take(db, whole), names, settings)
+            return True
+        shards = sorted({chunk.shard or 0 for chunk in due if chunk.start < before})
+        shards = shards[: max(1, _SHARDS * _ROWS // total)]
+        chunks = [chunk for chunk in chunks if chunk.shard in shards]
     halves = _rows(db, "halves", chunks, names, settings)
     events, rest = pair_halves(halves, names, settings, settings.pair_wait, before)
     parts.append(db, fold_parts(events, settings, reservoir))
-    pending.append(db, chunks_of("halves", rest, names, settings))
+    if is_large:
+        _keep_by_shard(db, rest, names, settings)
+    else:
+        pending.append(db, chunks_of("halves", rest, names, settings))
     return True
+
+
+def _keep_by_shard(
+    db: Connection, halves: pl.DataFrame, names: dict[int, SeriesKey], settings: Settings
+) -> None:
+    sharded = halves.with_columns(shard=pl.col("key") % _SHARDS)
+    for (shard,), rows in sharded.partition_by("shard", as_dict=True, include_key=False).items():
+        pending.append(db, (one._replace(shard=shard) for one in chunks_of("halves", rows, names, settings)))
 
 
 def join_outcomes(db: Connection, settings: Settings, watermark: Millis, reservoir: int) -> bool:
@@ -38,7 +57,13 @@ def join_outcomes(db: Connection, settings: Settings, watermark: Millis, reservo
     dropped_until = int(get(db, _DROPPED_UNTIL) or -settings.grace)
     due = _some(pending.listing(db, "exposures", due_by=watermark))
     if not due:
-        if spent := pending.listing(db, "outcomes", due_by=watermark):
+        # After a change of `attribution`, an exposure can be due later than its outcomes.
+        needed = min(
+            (chunk.start - settings.grace for chunk in pending.listing(db, "exposures")), default=watermark
+        )
+        if spent := pending.listing(
+            db, "outcomes", due_by=watermark, starts=(0, needed - settings.evaluate_every + 1)
+        ):
             pending.remove(db, spent)
             put(db, _DROPPED_UNTIL, str(max(dropped_until, spent[-1].start + settings.evaluate_every)))
         return False
@@ -68,7 +93,12 @@ def _names(db: Connection) -> dict[int, SeriesKey]:
 def _rows(
     db: Connection, kind: pending.Kind, chunks: list[Listed], names: dict[int, SeriesKey], settings: Settings
 ) -> pl.DataFrame:
-    """Take chunks out of the store. Copies that different replicas read meet here for the first time."""
+    """Copies that different replicas read meet here for the first time."""
+    rows = _take(db, chunks).filter(pl.col("series").is_in(list(names)))
+    return distinct(rows, kind, settings.duplicates.within)
+
+
+def _take(db: Connection, chunks: list[Listed]) -> pl.DataFrame:
     rows = pending.load(db, chunks)
     pending.remove(db, chunks)
-    return distinct(rows.filter(pl.col("series").is_in(list(names))), kind, settings.duplicates.within)
+    return rows

@@ -14,12 +14,12 @@ from streamwatch.engine import upkeep
 from streamwatch.engine.evaluator import Pass
 from streamwatch.engine.joiner import join_halves, join_outcomes
 from streamwatch.engine.journal import commit_decisions
-from streamwatch.engine.watch import Decisions
+from streamwatch.engine.watch import Decisions, Watch
 from streamwatch.monitor import stream as health
 from streamwatch.results import Alert
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Partition
-from streamwatch.store import Store, outbox, outlook, partitions, signs
+from streamwatch.store import Store, outbox, outlook, partitions, pending, series, signs
 from streamwatch.store.outlook import Outlook
 from streamwatch.store.partitions import Mark
 from streamwatch.times import SECOND, Millis
@@ -52,7 +52,8 @@ class Leader:
             # Read before the summaries: all that came before these marks is then in them.
             known = {mark.partition: mark for mark in partitions.marks(db)}
             marks = [known.get(name) or Mark(*name, "", 0) for name in expected]
-            watermark, complete_at = (_least(marks, name) for name in ("watermark", "complete_at"))
+            reached = {name: _least(marks, name) for name in ("watermark", "complete_at", "live_at")}
+            watermark, complete_at, live_at = reached.values()
             if watermark is not None and any(
                 join(db, settings, watermark, settings.reservoir) for join in (join_halves, join_outcomes)
             ):
@@ -61,8 +62,9 @@ class Leader:
             before = outlook.load(db)
             changes = health.judge(
                 before.alerts,
-                signs.totals(db, health.horizons(settings, now)),
+                signs.totals(db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)),
                 self._lagging(marks, before),
+                _trailing(marks, settings, now),
                 settings,
                 now,
             )
@@ -76,12 +78,8 @@ class Leader:
             commit_decisions(db, evaluation.decisions, settings, now)
             evaluation.decisions.messages += changes
 
-            settled = {"watermark": watermark, "complete_at": complete_at} if is_done else {}
-            outlook.save(db, before.model_copy(update={"alerts": alerts, **settled}))
-            live_at = complete_at + _RELEASE_SLACK if is_done and complete_at is not None else 0
-            released = outbox.release(
-                db, live_at, {receiver.name: receiver.wants for receiver in settings.notify}
-            )
+            outlook.save(db, before.model_copy(update={"alerts": alerts, **(reached if is_done else {})}))
+            released = _release(db, settings, live_at + _RELEASE_SLACK if is_done and live_at else 0)
         return Turn(evaluation.decisions, is_done, released)
 
     def _lagging(self, marks: list[Mark], before: Outlook) -> dict[Partition, Millis]:
@@ -104,6 +102,28 @@ class Leader:
             upkeep.trim(db, settings, now)
             if complete_at is not None:
                 upkeep.forget_idle(db, settings, complete_at, decisions)
+
+
+def _release(db: Connection, settings: Settings, created_by: Millis) -> int:
+    released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify})
+    for trigger in dropped:
+        for entry in series.entries(db, [trigger.key.id]).values():
+            watch = Watch(db, entry, settings, Decisions())
+            watch.monitor.withdraw(trigger)
+            watch.save()
+    return released
+
+
+def _trailing(marks: list[Mark], settings: Settings, now: Millis) -> list[Partition]:
+    """Partitions that are read as they are written, but whose events are far older than those of another."""
+    recent, patience = now - settings.limits.lag, max(settings.window, settings.limits.lag)
+    if not any((mark.event_time or 0) > recent for mark in marks):
+        return []
+    return [
+        mark.partition
+        for mark in marks
+        if (mark.live_at or 0) > recent and (mark.watermark or now) + settings.grace < now - patience
+    ]
 
 
 def _least(marks: list[Mark], name: str) -> Millis | None:

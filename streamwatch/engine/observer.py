@@ -2,11 +2,13 @@
 
 from collections import Counter
 
+from streamwatch.events.parse import Room
 from streamwatch.monitor.status import SeriesView, Snapshot
-from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store, outbox, outlook, parts, pending, series
 from streamwatch.times import SECOND
+
+_SETTLED = 5 * SECOND
 
 
 class Observer:
@@ -14,7 +16,7 @@ class Observer:
         self._store = store
         self._views: dict[int, SeriesView] = {}
         self._revisions: dict[int, int] = {}
-        self._pending_total = 0
+        self._pending: Counter[str] = Counter()
 
     def snapshot(self, settings: Settings) -> Snapshot:
         with self._store.transaction() as db:
@@ -28,7 +30,7 @@ class Observer:
             if new := {id for id, entry in entries.items() if entry.closed_until is None}:
                 for interval in parts.open_intervals(db):
                     collected[interval.series] += interval.n if interval.series in new else 0
-            self._pending_total = pending.total(db)
+            self._pending = pending.totals(db)
             undelivered = outbox.undelivered(db)
 
         views = {}
@@ -44,6 +46,7 @@ class Observer:
             stream_alerts=whole.alerts,
             unready=None,
             complete_at=whole.complete_at,
+            is_settling=(whole.complete_at or 0) - (whole.live_at or 0) > _SETTLED,
             watermark=whole.watermark,
             undelivered=undelivered,
             # The margin keeps figures from blinking where a window is a single interval.
@@ -51,11 +54,11 @@ class Observer:
             max_lag=settings.limits.lag,
         )
 
-    def names(self) -> dict[int, SeriesKey]:
-        return {id: view.key for id, view in self._views.items()}
-
-    def full(self, settings: Settings) -> list[int]:
-        """The series that may add no more rows that wait for a join."""
-        limits = settings.limits
-        allowed = 0 if self._pending_total >= limits.pending else limits.pending_per_series
-        return [id for id, view in self._views.items() if view.pending >= allowed]
+    def room(self, settings: Settings) -> Room:
+        limits, rows = settings.limits, self._pending
+        allowed = 0 if rows["halves"] + rows["exposures"] >= limits.pending else limits.pending_per_series
+        return Room(
+            known={id: view.key for id, view in self._views.items()},
+            full=[id for id, view in self._views.items() if view.pending >= allowed],
+            takes_outcomes=rows["outcomes"] < limits.pending,
+        )

@@ -36,6 +36,7 @@ def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis
     with _deciding(store, settings, now) as (db, decisions):
         watch = Watch(db, _entry(db, key), settings, decisions)
         watch.send(watch.monitor.reset_baseline(watch.entry.closed_until or now))
+        watch.void_gate("The baseline was reset, and no interval has closed since.")
         watch.note("reset", now, {})
         watch.save()
 
@@ -48,6 +49,7 @@ def adopt_baseline(
         series.register(db, {key.id: key}, now)
         watch = Watch(db, _entry(db, key), settings, decisions)
         watch.send(watch.monitor.adopt_baseline(intervals, watch.entry.closed_until or now))
+        watch.void_gate("The baseline was replaced, and no interval has closed since.")
         watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
         watch.save()
 

@@ -17,7 +17,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
 from streamwatch.store import Slice, Store, pending
-from streamwatch.times import Millis
+from streamwatch.times import DAY, Millis, wall_clock
 
 _END_OF_TIME = 2**62
 
@@ -42,8 +42,9 @@ class Replay:
     def read(self, tables: Iterable[Table], as_of: Millis | None = None) -> None:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
         intake = Intake(self._settings, reservoir=0)
+        horizon = wall_clock() + DAY  # Allows for local times without a zone.
         for table in tables:
-            self._latest = max([self._latest, *intake.add(table).values()])
+            self._latest = max([self._latest, *intake.add(table, horizon).values()])
             if intake.is_full:
                 self._save(intake)
         self._save(intake)

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from streamwatch.monitor import Monitor
-from streamwatch.results import Evaluation, Message
+from streamwatch.results import Evaluation, Gate, Message
 from streamwatch.settings.root import Settings
 from streamwatch.store import parts, series
 from streamwatch.store.series import Entry
@@ -65,7 +65,10 @@ class Watch:
             self.note("gate", end, evaluation.gate.model_dump())
         self._standing = before.after(evaluation, now)
         self.entry = self.entry._replace(
-            first_end=self.entry.first_end or end, closed_until=end, active_at=now
+            first_end=self.entry.first_end or end,
+            closed_until=end,
+            active_at=now,
+            idle_at=self.monitor.idle_at,
         )
         self.evaluations.append(evaluation)
         self._decisions.evaluations.append(evaluation)
@@ -76,6 +79,16 @@ class Watch:
             self._closed += stored
         else:
             parts.compact(self._db, stored, stored[0].start, stored[0].span, closed=True)
+
+    def supersede(self) -> None:
+        self.monitor.supersede()
+        self.entry = self.entry._replace(idle_at=self.monitor.idle_at)
+
+    def void_gate(self, reason: str) -> None:
+        """Until the next evaluation."""
+        if evaluation := self._standing.evaluation:
+            voided = evaluation.model_copy(update={"gate": Gate(verdict="inconclusive", reason=reason)})
+            self._standing = self._standing.model_copy(update={"evaluation": voided})
 
     def send(self, messages: list[Message]) -> None:
         self._decisions.messages += messages

@@ -95,7 +95,7 @@ class Worker:
         with self._store.transaction() as db:
             lanes = [reading.lane for reading in claim.readings.values()]
             intake = Intake(self._settings, sightings.load(db, lanes) if lanes else ())
-        intake.parser.learn(self._observer.names(), self._observer.full(self._settings))
+        intake.parser.learn(self._observer.room(self._settings))
         if claim.readings:
             log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in claim.positions.items()))
         self._held = claim, intake
@@ -209,7 +209,7 @@ class Worker:
         progress = replace(self._progress, seconds=dict(self._seconds))
         self.snapshot = replace(snapshot, progress=progress, unready=self.snapshot.unready)
         if self._held and not self._held[1].rows:
-            self._held[1].parser.learn(self._observer.names(), self._observer.full(self._settings))
+            self._held[1].parser.learn(self._observer.room(self._settings))
 
     def report(self, trouble: UnavailableError | None) -> None:
         self.snapshot = replace(self.snapshot, unready=str(trouble) if trouble else None)

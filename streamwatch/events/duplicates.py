@@ -54,7 +54,7 @@ class Memory:
                 sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
                 rows = _repeats(frame, sightings["print"], self.within, self._blocks, ())
                 frame = _without(frame, rows)
-                seen.append(np.delete(sightings, rows) if len(rows) else sightings)
+                seen.append(sightings)  # Repeats too, so that where a batch ends makes no difference
             frames[kind] = frame.drop("lane", strict=False)
         fresh = replace(events, **frames)  # type: ignore[arg-type]
         block = seen[1] if len(seen) == 2 else np.concatenate(seen)
@@ -103,6 +103,8 @@ def _repeats(
     new = (
         frame.select(pl.col("time").fill_null(0), *tie_break).with_columns(print=prints).with_row_index("row")
     )
+    if "id" in frame.columns:
+        new = new.filter(frame["id"].is_not_null())
     old = [pl.DataFrame({"print": block["print"], "time": block["time"]}) for block in blocks]
     both = pl.concat([*old, new], how="diagonal").filter(suspect).sort("print", "time")
     starts = (pl.col("print") != pl.col("print").shift()) | (pl.col("time").diff() > within)

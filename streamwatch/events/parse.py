@@ -1,7 +1,7 @@
 """A table of records to events, and to the reasons why the others are none."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from streamwatch.events.validate import VALUES, Fault, Rows
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Table
-from streamwatch.times import Millis
+from streamwatch.times import DAY, Millis, wall_clock
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
 MAX_LETTER_BYTES = 4096
@@ -31,6 +31,14 @@ class DeadLetter(NamedTuple):
     partition: int
     offset: int
     record: bytes
+
+
+class Room(NamedTuple):
+    """What the store holds, as far as limits go."""
+
+    known: Mapping[int, SeriesKey]
+    full: list[int]  # Series that may add no more rows that wait for a join
+    takes_outcomes: bool = True
 
 
 @dataclass
@@ -50,12 +58,10 @@ class Parser:
         self._settings = settings
         self._needs_time = needs_time
         self._plans: dict[str, list[Plan]] = {}
-        self.learn({}, ())
+        self.learn(Room({}, []))
 
-    def learn(self, known: Mapping[int, SeriesKey], full: Collection[int]) -> None:
-        """Take the series that exist, and those of them that may add no more rows that wait for a join."""
-        self._catalog = Catalog(self._settings.limits, known)
-        self._full = list(full)
+    def learn(self, room: Room) -> None:
+        self._catalog, self._room = Catalog(self._settings.limits, room.known), room
 
     def parse(self, table: Table, into: Parsed, now: Millis | None = None) -> None:
         """With `now`, events ahead of the clock are set aside."""
@@ -86,11 +92,12 @@ class Parser:
         good = reasons.is_null()
         tallies = pl.DataFrame()
         if not good.all():
-            tallies = self._reject(table, fields.with_columns(reason=reasons), into)
+            tallies = self._reject(table, fields.with_columns(reason=reasons), into, now)
         fields = _with_hashes(fields)
         frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
         into.events.append(Events(names, tallies=tallies, **frames))
-        for lane, time in fields.select("lane", "time").filter(good).group_by("lane").max().iter_rows():
+        timely = good & (fields["time"] <= (now or wall_clock()) + DAY)  # A report takes any time.
+        for lane, time in fields.select("lane", "time").filter(timely).group_by("lane").max().iter_rows():
             into.latest[lane] = max(into.latest.get(lane, 0), time or 0)
 
     def _faults(
@@ -117,18 +124,19 @@ class Parser:
             written = pl.when(pl.col(RECORD_TIME) > _EARLIEST_CLOCK).then(RECORD_TIME)
             latest = pl.min_horizontal(written, now) + self._settings.limits.clock_skew
             yield "future_timestamp", fields.select(pl.col("time") > latest).to_series()
-        if self._full:
+        if self._room.full:
             waits = rows.kinds["halves"] | rows.kinds["exposures"]
-            yield "limit_pending", waits & fields["series"].is_in(self._full)
+            yield "limit_pending", waits & fields["series"].is_in(self._room.full)
+        if not self._room.takes_outcomes:
+            yield "limit_outcomes", rows.kinds["outcomes"]
 
-    def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed) -> pl.DataFrame:
+    def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed, now: Millis | None) -> pl.DataFrame:
         """Count and keep the faulty rows, and return their tallies."""
-        # A row whose own time is no use is tallied at that of the rows around it.
+        # A row whose own time is no use is tallied at that of the rows around it, and never in the future.
         is_timely = ~pl.col("reason").is_in(["future_timestamp", "invalid_timestamp"]).fill_null(False)
         time = pl.when(is_timely & pl.col(ERROR).is_null()).then("time").forward_fill().backward_fill()
-        faulty = fields.select(
-            "reason", "series", PARTITION, OFFSET, _ROW, time=pl.coalesce(time, RECORD_TIME)
-        )
+        time = pl.coalesce(time, RECORD_TIME).clip(upper_bound=now) if now else pl.coalesce(time, RECORD_TIME)
+        faulty = fields.select("reason", "series", PARTITION, OFFSET, _ROW, time=time)
         faulty = faulty.filter(pl.col("reason").is_not_null())
         into.rejected.update(dict(faulty["reason"].value_counts().iter_rows()))
         kept = faulty.group_by("reason", maintain_order=True).tail(self._settings.retention.dead_letters)

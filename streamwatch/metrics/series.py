@@ -16,6 +16,7 @@ SERIES_ALERTS: tuple[AlertName, ...] = (
     "StaleInput",
     "HighRejectRate",
     "LowMatchRate",
+    "NoOutcomes",
     "SampleRatioMismatch",
 )
 STREAM_ALERTS: tuple[AlertName, ...] = ("ConsumerLag", "HighRejectRate", "LimitReached", "DataGap")

@@ -1,4 +1,4 @@
-"""The health of one series' data: rejected records, halves without a partner, and the split between arms."""
+"""The health of one series' data: rejected records, halves without a partner, outcomes, and the arms' split."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -22,6 +22,7 @@ HANDFUL = 20  # fewer faulty records raise no alert, whatever their share
 _BURSTS = 0.2  # of its limit: how much a share of faults is taken to vary between intervals, beyond chance
 _SPLIT_TOLERANCE = 0.01  # of the smaller arm
 _LEAST_TOLERANCE = 0.001
+_MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
 _SPLIT_P = 0.001  # for one look
 
 
@@ -114,10 +115,34 @@ class Split(Struct, array_like=True):
         )
 
 
+class Outcomes(Struct, array_like=True):
+    """Notices when outcomes stop coming, which would else look like a model that has stopped working."""
+
+    n: int = 0  # events before the run of zeros
+    seen: float = 0.0  # of those, how many at least had an outcome
+    zeros: int = 0
+    onset: Millis = 0
+
+    @property
+    def missing(self) -> float:
+        return self.zeros * self.seen / self.n if self.n else 0.0
+
+    def update(self, uplift: Uplift, start: Millis) -> None:
+        outcome = uplift.outcome
+        if outcome.low == outcome.high == 0:
+            self.onset, self.zeros = self.onset if self.zeros else start, self.zeros + outcome.n
+            return
+        self.n, self.zeros = self.n + self.zeros + outcome.n, 0
+        square = outcome.mean * outcome.mean  # By Cauchy and Schwarz; exact for outcomes of 0 or 1
+        if 0 < (total := square + outcome.squares / outcome.n) < math.inf:
+            self.seen += outcome.n * square / total
+
+
 class Health(Struct, array_like=True):
     rejects: FaultRate = field(default_factory=FaultRate)
     matches: FaultRate = field(default_factory=FaultRate)
     split: Split = field(default_factory=Split)
+    outcomes: Outcomes = field(default_factory=Outcomes)
 
     def update(self, interval: Summary, start: Millis, span: Millis, rules: Rules) -> None:
         if interval.tallies or self.rejects.alarm.suspicion or self.matches.alarm.suspicion or self.firing():
@@ -131,6 +156,7 @@ class Health(Struct, array_like=True):
             self.matches.update(alone, ids, 1 - health.min_match_rate, start, rules)
         if interval.uplift:
             self.split.update(interval.uplift, start, span, rules)
+            self.outcomes.update(interval.uplift, start)
 
     def firing(self) -> dict[AlertName, Millis]:
         """With their onsets."""
@@ -140,7 +166,10 @@ class Health(Struct, array_like=True):
             ("SampleRatioMismatch", self.split.few),
             ("SampleRatioMismatch", self.split.many),
         )
-        return {name: alarm.onset for name, alarm in alarms if alarm.firing}
+        onsets = {name: alarm.onset for name, alarm in alarms if alarm.firing}
+        if self.outcomes.missing > _MISSING_OUTCOMES:
+            onsets["NoOutcomes"] = self.outcomes.onset
+        return onsets
 
     def notice(self, name: AlertName, interval: Summary, window: Figures, rules: Rules) -> Notice:
         if name == "HighRejectRate":
@@ -153,6 +182,12 @@ class Health(Struct, array_like=True):
                 _unmatched(1 - self.matches.faults / self.matches.records, rules),
                 f"In the last window {window.unmatched_a:,} scores of A and {window.unmatched_b:,} of B found "
                 "no partner. If one arm fails on the hard requests, the pairs that are left flatter it.",
+            )
+        if name == "NoOutcomes":
+            return Notice(
+                f"None of the last {self.outcomes.zeros:,} events had an outcome, where "
+                f"{self.outcomes.missing:,.0f} were to be expected.",
+                "Their producer may be down, or their ids may no longer match. AUUC and Qini mean nothing meanwhile.",
             )
         seen, plan = interval.uplift, self.split.plan
         return Notice(

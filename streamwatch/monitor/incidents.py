@@ -67,6 +67,12 @@ class Incidents(Struct, array_like=True):
             data_to=to_datetime(time),
         )
 
+    def withdraw(self, key: SeriesKey, trigger: Trigger) -> None:
+        if self.triggered_at is not None and to_datetime(self.triggered_at) == trigger.time:
+            self.triggered_at = None
+        if self.current and _identity(key, "retrain", self.current.started) == trigger.id:
+            self.current.triggered = False
+
 
 def is_decay(name: AlertName) -> bool:
     return name.endswith("Decay")

@@ -13,7 +13,17 @@ from streamwatch.monitor.readings import Reader, Reading
 from streamwatch.monitor.spread import WARM_UP_EVENTS, WARM_UP_INTERVALS
 from streamwatch.monitor.state import State, Terms
 from streamwatch.monitor.wording import Notice
-from streamwatch.results import Alert, AlertName, Baseline, Evaluation, Figures, Gate, HealthAlert, Message
+from streamwatch.results import (
+    Alert,
+    AlertName,
+    Baseline,
+    Evaluation,
+    Figures,
+    Gate,
+    HealthAlert,
+    Message,
+    Trigger,
+)
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
@@ -103,7 +113,7 @@ class Monitor:
         if due is None or now < due:
             return []
         if state.superseded:
-            return self._end(now, "A later version has taken over, so no data is expected.", ["StaleInput"])
+            return self._end(now, "Another version has taken over, so no data is expected.", ["StaleInput"])
         since = due - self._stale_after
         notice = Notice(
             f"No data has come since {rfc3339(since)}.",
@@ -117,8 +127,12 @@ class Monitor:
         return self._state.superseded
 
     def supersede(self) -> None:
-        """A later version has taken over, so silence is expected."""
+        """Another version has had events since this one's last, so silence is expected."""
         self._state.superseded = True
+
+    def withdraw(self, trigger: Trigger) -> None:
+        """It was old news and never sent, so it uses up neither the cooldown nor its incident's one trigger."""
+        self._state.incidents.withdraw(self.key, trigger)
 
     def close(self, now: Millis) -> list[Message]:
         why = "The series was forgotten. Nothing shows that it recovered."
@@ -192,9 +206,7 @@ class Monitor:
             return self.idle(end)
         start = end - self._every
         messages = self.idle(start)
-        if start - state.last_data >= self._stale_after:
-            state.superseded = False  # back after a silence, as in a rollback
-        state.last_data = end
+        state.last_data, state.superseded = end, False
         return messages + self._end(end, "Data is coming again.", ["StaleInput"])
 
     def _health_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:

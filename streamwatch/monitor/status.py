@@ -47,7 +47,7 @@ class Standing(Record):
     evaluated_at: Millis | None = None  # By the wall clock
     baseline: Baseline | None = None
     firing: list[Alert] = []
-    superseded: bool = False  # A later version has taken over
+    superseded: bool = False  # Another version has taken over
     trend: dict[Statistic, list[float | None]] = {}  # The last evaluations' values, oldest first
 
     def after(self, evaluation: Evaluation, now: Millis) -> "Standing":
@@ -147,6 +147,7 @@ class Snapshot:
     progress: Progress = field(default_factory=Progress)
     unready: str | None = "The daemon is starting."  # Why /readyz fails, if it does
     complete_at: Millis | None = None  # All that was in the topics at this wall time has been saved
+    is_settling: bool = False  # A backlog has been read, and its last intervals may be long past
     watermark: Millis | None = None  # Intervals that end by this event time are closed
     undelivered: Mapping[str, int] = field(default_factory=dict)  # Messages in the outbox, by receiver
     shelf_life: Millis = 0  # How long figures stay without a new evaluation
@@ -165,7 +166,7 @@ class Snapshot:
 
     def obstacle(self, now: Millis) -> str | None:
         """Why no gate can decide at the moment."""
-        if self.complete_at is None:
+        if self.complete_at is None or self.is_settling:
             return self.unready or "The daemon has not yet caught up with its topics."
         if now - self.complete_at > self.max_lag:
             return f"The topics have been read only up to {rfc3339(self.complete_at // 1000 * 1000)}."

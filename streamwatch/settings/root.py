@@ -43,7 +43,9 @@ class Limits(Section):
     series: PositiveInt = Field(5000, description="Series in all.")
     series_per_experiment: PositiveInt = Field(200, description="Series of one experiment.")
     record_bytes: PositiveInt = Field(1 << 20, description="Size of a record.")
-    pending: PositiveInt = Field(200_000_000, description="Rows that wait for a join, in all.")
+    pending: PositiveInt = Field(
+        200_000_000, description="Halves and exposures that wait for a join, in all; and as many outcomes."
+    )
     pending_per_series: PositiveInt = Field(
         50_000_000, description="Rows of one series that wait for a join."
     )

@@ -24,7 +24,7 @@ class Stream(Protocol):
 
     @property
     def assignment(self) -> Collection[Partition]:
-        """The partitions that this worker should read."""
+        """The partitions that this worker should read. Having asked, it has to `seek`."""
 
     @property
     def positions(self) -> Mapping[Partition, int]:

@@ -88,6 +88,8 @@ class Database:
             return UnavailableError(f"the disk of the store {self.name} is full; free some space")
         if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "42501")):
             return InputError(f"the store {self.name} cannot be written: {cause}. Check its permissions.")
+        if "authentication failed" in cause:  # A refused connection has no code.
+            return InputError(f"the store {self.name} refuses the login; check `store`: {cause}")
         if error.connection_invalidated or isinstance(
             error, sql.exc.OperationalError | sql.exc.InterfaceError
         ):

@@ -10,6 +10,7 @@ from streamwatch.times import Millis
 class Outlook(Record):
     watermark: Millis | None = None
     complete_at: Millis | None = None
+    live_at: Millis | None = None
     alerts: list[Alert] = []  # noqa: RUF012
 
 

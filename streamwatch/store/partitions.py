@@ -27,6 +27,7 @@ class Mark:
     event_time: Millis | None = None  # The latest seen
     watermark: Millis | None = None  # No earlier event is expected
     complete_at: Millis | None = None  # All that the partition held at this wall time has been read
+    live_at: Millis | None = None  # The same, and the watermark was not about to leap after the clock
 
     @property
     def partition(self) -> tuple[str, int]:

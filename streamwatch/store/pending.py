@@ -1,6 +1,7 @@
 """Rows that wait for a join, as compressed chunks of columns: one per kind, interval and save."""
 
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -17,7 +18,7 @@ from streamwatch.times import Millis
 
 Kind: TypeAlias = Literal["halves", "exposures", "outcomes"]
 
-_PIECE_ROWS = 250_000
+_PIECE_ROWS, _SMALL = 250_000, 25_000
 
 
 class Chunk(NamedTuple):
@@ -27,6 +28,7 @@ class Chunk(NamedTuple):
     height: int
     census: bytes
     frame: bytes
+    shard: int | None = None  # Set where all its ids are of one shard
 
     @classmethod
     def of(cls, kind: Kind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
@@ -44,6 +46,7 @@ class Listed(NamedTuple):
     start: Millis
     due: Millis
     height: int
+    shard: int | None
 
 
 def append(db: Connection, chunks: Iterable[Chunk]) -> None:
@@ -110,18 +113,22 @@ def census(db: Connection) -> pl.DataFrame:
     return counted.group_by("series", "start").sum() if chunks else counted
 
 
-def total(db: Connection) -> int:
-    return int(db.scalar(sql.select(sql.func.sum(pending.c.height))) or 0)
+def totals(db: Connection) -> Counter[str]:
+    """Rows by kind."""
+    query = sql.select(pending.c.kind, sql.func.sum(pending.c.height)).group_by(pending.c.kind)
+    return Counter({kind: int(rows) for kind, rows in db.execute(query)})
 
 
 def compact(db: Connection) -> None:
     """Merge the small chunks of each interval, which a slow stream leaves behind by the hundred."""
     key = pending.c.kind, pending.c.start, pending.c.due
-    small = pending.c.height < _PIECE_ROWS // 10
+    small = (pending.c.height < _SMALL) & pending.c.shard.is_(None)
     for kind, start, due in db.execute(
         sql.select(*key).where(small).group_by(*key).having(sql.func.count() > 4)
     ).all():
         listed = listing(db, kind, starts=(start, start + 1))
-        for group in groups([one for one in listed if one.due == due and one.height < _PIECE_ROWS // 10]):
+        for group in groups(
+            [one for one in listed if one.due == due and one.height < _SMALL and one.shard is None]
+        ):
             append(db, [Chunk.of(kind, start, due, load(db, group))])
             remove(db, group)

@@ -32,6 +32,7 @@ partitions = Table(
     _number("event_time", nullable=True),
     _number("watermark", nullable=True),
     _number("complete_at", nullable=True),
+    _number("live_at", nullable=True),
 )
 
 series = Table(
@@ -72,6 +73,7 @@ pending = Table(
     _number("start"),
     _number("due"),
     _number("height"),
+    _number("shard", nullable=True),
     Column("census", LargeBinary, nullable=False),  # Rows per series
     Column("frame", LargeBinary, nullable=False),
     Index("sw_pending_by_time", "kind", "due", "start", "height"),

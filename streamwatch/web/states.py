@@ -63,7 +63,7 @@ def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterato
         yield Notice("No result yet", _first_result(view, settings), "quiet")
     elif state == "superseded":
         text = (
-            f"A later version has taken over, and this one has had no data since {moment(evaluation.time)}."
+            f"Another version has taken over, and this one has had no data since {moment(evaluation.time)}."
         )
         yield Notice("Superseded", f"{text} Its silence raises no alert.", "quiet")
     elif status.n != evaluation.n or (state == "stale" and not status.n):

@@ -16,7 +16,7 @@ from services.daemon import PROGRAM, Demo
 from streamwatch import stats
 from streamwatch.settings.load import load
 from streamwatch.settings.root import Settings
-from tests.records import TEN
+from tests.records import TEN, pair, separate
 
 
 def cli(*words, **options):
@@ -67,6 +67,15 @@ def test_replay_is_close_to_exact_on_a_million_saturated_probabilities(tmp_path)
 def test_replay_without_timestamps_points_to_report():
     done = cli("replay", "-", input="experiment,score_a,score_b\nx,1,2\n")
     assert (done.returncode, "`streamwatch report` reads it" in done.stderr) == (2, True)
+
+
+def test_one_row_from_the_future_matures_no_exposure():
+    records = [*separate(50)[1], pair(experiment="odd", timestamp="2099-01-01")]
+    text = "\n".join(map(json.dumps, records))
+    assert "50 outcome_pending" in cli("replay", "-", input=text).stderr
+    assert json.loads(cli("report", "-", "--format", "json", input=text).stdout)["rejected"] == {
+        "outcome_pending": 50
+    }
 
 
 def test_simulate_is_seeded():

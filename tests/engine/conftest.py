@@ -56,6 +56,7 @@ class Rig:
         stream = MemoryStream(self.log, self.settings, numbers or range(len(self.log)))
         worker = Worker(self.settings, self.store, stream, lambda: self.now)
         worker.start()
+        worker.report(None)
         return worker, stream
 
     def restart(self, **changes):

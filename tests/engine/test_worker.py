@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.faults import differ
-from streamwatch.engine import operations
+from streamwatch.engine import joiner, operations
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND
@@ -174,6 +174,100 @@ def test_the_limit_on_pending_rows_holds_one_series_back_and_alerts(rig):
     assert one.delivered() == [("LimitReached", "firing")]
 
 
+@pytest.mark.parametrize("each", [200, 10])
+def test_a_stray_exposure_holds_no_series_back(rig, each):
+    one, stray = rig(), {"experiment": "x", "id": 1, "timestamp": TEN, "uplift_score": 1, "treatment": 1}
+    one.log[0].append(stray)
+    live(one, traffic([0.02] * 6, each), each)
+    assert len(one.history()) == 6
+
+
+def test_a_partition_that_ended_inside_an_old_incident_pages_nobody(rig):
+    one, lifts = rig(partitions=2), DECAY + [0.02] * 12
+    one.log[:] = traffic(lifts, each=2000), [pair(experiment="ended", timestamp=TEN + 18 * EVERY + MINUTE)]
+    one.step(at=TEN + len(lifts) * EVERY)
+    assert "MeanDecay" in one.status().alerts
+    assert "not yet caught up" in one.status().gate.reason
+    one.step(at=one.now + MINUTE)
+    assert one.delivered() == [("StaleInput", "firing")]
+    live(one, traffic([-0.03] * 2, each=2000, start=TEN + len(lifts) * EVERY), each=2000)
+    assert "retrain" in one.delivered(), "the trigger that was never sent must not use up the cooldown"
+
+
+@pytest.mark.parametrize(("pace", "told"), [(0, "MeanDecay"), (1, "ConsumerLag")])
+def test_a_stuck_or_slow_clock_on_one_partition_does_not_silence_the_rest(rig, pace, told):
+    one, records = rig(partitions=2), traffic(DECAY)
+    for start in range(0, len(records), 200):
+        one.step(records[start : start + 200], at=records[start + 199]["timestamp"])
+        one.step([pair(experiment="old", timestamp=TEN - DAY + pace * start)], one.now + SECOND, partition=1)
+    assert (told, "firing") in one.delivered()
+
+
+def test_after_a_canary_the_version_that_stays_is_watched_for_silence(rig):
+    one = rig()
+    records = traffic([0.02] * 20, 10, version="7") + traffic([0.02] * 3, 10, TEN + EVERY, version="8")
+    live(one, sorted(records, key=lambda record: record["timestamp"]), each=10)
+    assert one.delivered() == []
+    one.step(at=one.now + 2 * HOUR)
+    assert [(open.firing.alert, open.firing.version) for open in one.store.incidents()] == [
+        ("StaleInput", "7")
+    ]
+
+
+def test_outcomes_that_stop_are_no_reason_to_retrain(rig):
+    one = rig(defaults={"attribution": "10m"}, evaluate_every="2m")
+    records = [r for r in separate(30_000)[1] if "arm" not in r]
+    one.step([r for r in records if "experiment" in r or r["timestamp"] < TEN + 9 * EVERY], at=TEN + HOUR)
+    one.step(at=TEN + HOUR + 3 * EVERY)
+    delivered = one.delivered()
+    assert (("NoOutcomes", "firing") in delivered, "retrain" in delivered) == (True, False)
+
+
+def test_a_rejected_record_from_the_future_leaves_silence_noticed(rig):
+    one = rig()
+    one.step([pair(), pair(score_a=None, timestamp=TEN + 1000 * DAY)])
+    one.step(at=TEN + 2 * HOUR)
+    assert one.status().alerts == ["StaleInput"]
+
+
+def test_a_shorter_attribution_costs_the_waiting_exposures_nothing(rig):
+    one = rig()
+    one.step([r for r in separate(120)[1] if "arm" not in r], at=TEN + 2 * HOUR)
+    one.restart(defaults={"attribution": "30m"})
+    one.step([{"id": "other", "outcome": 1, "timestamp": one.now}])
+    for hours in (4, 26):
+        one.step(at=TEN + hours * HOUR)
+    assert (one.history("delayed")[-1].n, one.history("delayed")[-1].rejected) == (120, {})
+
+
+def test_outcomes_past_the_limit_are_a_gap(rig):
+    one = rig(limits={"pending": 5})
+    for start in (0, 5):
+        one.step([{"id": start + n, "outcome": 1, "timestamp": TEN} for n in range(5)])
+    assert one.delivered() == [("LimitReached", "firing"), ("DataGap", "firing")]
+
+
+def test_repeats_count_alike_live_and_in_a_backlog(rig):
+    records, steady, behind = [pair(id=1, timestamp=TEN + n * 40 * MINUTE) for n in range(4)], rig(), rig()
+    live(steady, records, each=1)
+    behind.step(records, at=steady.now)
+    assert [one.worker.snapshot.progress.accepted for one in (steady, behind)] == [1, 1]
+
+
+def test_many_halves_are_joined_by_shards_to_the_same_result(rig, monkeypatch):
+    halves, histories = [r for r in separate(1200)[1] if "arm" in r], []
+    for large in (10**6, 150):
+        monkeypatch.setattr(joiner, "_LARGE", large)
+        monkeypatch.setattr(joiner, "_ROWS", large)
+        monkeypatch.setattr(joiner, "_SHARDS", 4)
+        one = rig()
+        one.step(halves, at=TEN + HOUR)
+        one.step(at=TEN + HOUR + 3 * EVERY)
+        histories.append(one.history("split"))
+    assert same(*histories)
+    assert (histories[1][-1].n, histories[1][-1].match_rate) == (1200, 1)
+
+
 def test_another_interval_over_existing_state_is_refused_with_the_remedy(rig):
     with pytest.raises(InputError, match=r"evaluate_every is 1m.*Set it back to 5m"):
         rig().restart(evaluate_every="1m")
@@ -203,6 +297,7 @@ def test_a_reset_of_the_baseline_ends_the_incident(rig):
     operations.reset_baseline(one.store, one.settings, SeriesKey("x"), one.now)
     one.step()
     assert (one.status().state, ("MeanDecay", "resolved") in one.delivered()) == ("warming_up", True)
+    assert one.status().gate.verdict == "inconclusive"
 
 
 def test_old_summaries_are_merged_then_dropped_and_idle_series_forgotten(rig):

@@ -1,11 +1,16 @@
 """What both clients have to do, on a real broker."""
 
+import contextlib
+import time
+
 import pytest
 from confluent_kafka import Producer
 
 from services.process import wait_for
 from services.registry import Registry
 from streamwatch.errors import UnavailableError
+from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.sources.kafka.librdkafka_client import LibrdkafkaConsumer
 from streamwatch.sources.stream import ReassignedError
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME
 from streamwatch.times import rfc3339
@@ -38,6 +43,28 @@ def test_a_backlog_of_many_polls_is_read_once(apache_kafka, reader):
     topic = apache_kafka.topic(3)
     apache_kafka.send(topic, [(number % 3, value) for number, value in enumerate(numbered(range(15_000)))])
     assert ids(reader(apache_kafka.source(topic)).to_end()) == list(range(15_000))
+
+
+def test_nothing_is_skipped_by_a_seek_that_comes_at_once_and_is_read_slowly(apache_kafka):
+    """librdkafka's own seek is undone, half a second later, by the lookup that an assignment starts."""
+    topic = apache_kafka.topic()
+    producer = Producer({"bootstrap.servers": apache_kafka.address})
+    for _ in range(3):
+        for _ in range(50_000):
+            producer.produce(topic, bytes(100))
+        producer.flush()
+    with contextlib.closing(
+        LibrdkafkaConsumer(KafkaSettings(**apache_kafka.source(topic)["kafka"]))
+    ) as consumer:
+        read, reached = 0, {}
+        while not reached:
+            try:
+                batches, reached = consumer.poll(0.001)
+                read += sum(len(records.values) for records in batches)
+                time.sleep(0.05 * bool(batches))
+            except ReassignedError:
+                consumer.seek(dict.fromkeys(consumer.assignment, 0))
+    assert read == 150_000
 
 
 def test_each_codec(apache_kafka, reader):
@@ -83,7 +110,7 @@ def test_a_second_member_takes_a_share(apache_kafka, reader):
     source = apache_kafka.source(apache_kafka.topic(2))
     members = [reader(source), reader(source)]
     wait_for(lambda: [one.poll() or len(one.stream.positions) for one in members] == [1, 1], interval=0)
-    assert members[0].stream.assignment != members[1].stream.assignment
+    assert members[0].stream.positions.keys() != members[1].stream.positions.keys()
 
 
 def test_a_position_that_is_gone_is_not_skipped_in_silence(apache_kafka, reader):

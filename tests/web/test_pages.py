@@ -63,7 +63,7 @@ def test_a_thousand_series_are_cut_into_pages_that_miss_none(fleet):
         ("search-ranker", "MeanDecay since 2026-03-01 02:05 UTC", True),
         ("young", "cannot alert on decay until it knows", True),
         ("stopped", "Nothing has been evaluated since 2026-03-01 01:15 UTC", False),
-        ("redeployed&version=v1", "A later version has taken over", False),
+        ("redeployed&version=v1", "Another version has taken over", False),
         ("null-scores", "none in the last window could be used", False),
         ("delayed", "its attribution window of 1 day has closed", False),
         ("counts", "Describes only", True),

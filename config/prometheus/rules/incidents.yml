@@ -70,6 +70,13 @@ groups:
           summary: Too many halves of pairs find no partner.
           runbook: docs/runbook.md#lowmatchrate
 
+      - alert: NoOutcomes
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="NoOutcomes"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: Outcomes have stopped coming.
+          runbook: docs/runbook.md#nooutcomes
+
       - alert: SampleRatioMismatch
         expr: max without (alert) (streamwatch:alert_firing:held{alert="SampleRatioMismatch"})
         labels: {service: streamwatch, severity: warning}

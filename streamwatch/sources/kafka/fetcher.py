@@ -60,6 +60,7 @@ class Fetcher:
         self._readers = {topic: TopicReader(paths, max_bytes, registry) for topic, paths in wanted.items()}
 
     def assignment(self) -> Collection[Partition]:
+        self._failure = ReassignedError()  # No polling, and so no change, until the seek
         return self._consumer.assignment
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
@@ -127,7 +128,7 @@ class Fetcher:
         if not keep.all():
             frame, values = frame.filter(keep), [values[row] for row in np.flatnonzero(keep)]
         if not frame[ERROR].count():
-            frame = frame.drop(ERROR)
+            frame.drop_in_place(ERROR)  # `drop` would plan a query.
         if frame.height:
             written, packed = frame.write_ipc_stream(None).getvalue(), msgspec.msgpack.encode(values)
             self._held.append(_Chunk(records.topic, frame.height, written, packed, dict(self._positions)))

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.settings.kafka import KafkaSettings
@@ -30,7 +30,6 @@ _UNREADABLE = KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_
 class LibrdkafkaConsumer:
     def __init__(self, settings: KafkaSettings, *, alone: bool = False) -> None:
         self.assignment: frozenset[Partition] = frozenset()
-        self._alone = alone
         self._reassigned = False
         self._topics = settings.topics
         options = {
@@ -53,7 +52,7 @@ class LibrdkafkaConsumer:
             self._consumer.subscribe(settings.topics, on_assign=self._assigned, on_revoke=self._revoked)
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.assign([TopicPartition(one.topic, one.partition, OFFSET_END) for one in partitions])
+        consumer.assign([])  # Until `seek` says from where
         self.assignment = frozenset((one.topic, one.partition) for one in partitions)
         self._reassigned = True
 
@@ -93,13 +92,9 @@ class LibrdkafkaConsumer:
         return True
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
-        wanted = [TopicPartition(*name, offset) for name, offset in positions.items()]
+        # Not the library's `seek`: a lookup of the starting offset that is still under way would undo that.
         try:
-            if self._alone:
-                self._consumer.assign(wanted)
-            else:
-                for partition in wanted:
-                    self._consumer.seek(partition)
+            self._consumer.assign([TopicPartition(*name, offset) for name, offset in positions.items()])
         except KafkaException:
             self._reassigned = True
 
