@@ -22,7 +22,7 @@ def check(
 ) -> None:
     """Try the configuration on the store and on the latest records. Commits and changes nothing."""
     from streamwatch.engine.sampling import Sample
-    from streamwatch.events.reasons import HARMLESS
+    from streamwatch.events.reasons import faulty
 
     settings = o.settings_from(config)
     print(f"Configuration: {config} is valid.")
@@ -30,7 +30,7 @@ def check(
     sample = Sample(_latest(settings, records), settings, wall_clock())
     _show(sample)
     accepted = sample.outcomes + sum(one.count for one in sample.found)
-    if sum(count for reason, count in sample.rejected.items() if reason not in HARMLESS) > accepted:
+    if sum(faulty(sample.rejected).values()) > accepted:
         raise InputError("most records were rejected")
     if sample.records and sample.skipped == sample.records:
         raise InputError("`where` skipped every record")
@@ -54,9 +54,7 @@ def _latest(settings: Settings, records: int) -> list[Table]:
     from streamwatch.events import wanted
     from streamwatch.sources.kafka.stream import KafkaStream
 
-    if settings.source is None:
-        raise InputError("source: expected a `kafka` section")
-    kafka = settings.source.kafka
+    kafka = settings.kafka
     with closing(
         KafkaStream(kafka, partial(wanted, settings), settings.limits.record_bytes, alone=True)
     ) as stream:

@@ -28,11 +28,7 @@ class Daemon:
     def __init__(self, load: Callable[[], Settings]) -> None:
         self._load = load
         settings = load()
-        if settings.source is None:
-            raise InputError("source: expected a `kafka` section, such as {kafka: {topics: [paired-events]}}")
-        self._stream = KafkaStream(
-            settings.source.kafka, partial(wanted, settings), settings.limits.record_bytes
-        )
+        self._stream = KafkaStream(settings.kafka, partial(wanted, settings), settings.limits.record_bytes)
         self._service = Service(settings, self._stream, wall_clock)
         self._worker = self._service.worker
         self._troubles: dict[str, UnavailableError] = {}

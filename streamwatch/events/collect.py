@@ -11,7 +11,7 @@ from streamwatch.events.batch import Events, event_count, stack
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import attribute, pair_halves, tally
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
-from streamwatch.events.reasons import DUPLICATE, HARMLESS, explain
+from streamwatch.events.reasons import DUPLICATE, explain, faulty
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
@@ -72,7 +72,7 @@ def _by_maturity(
 
 def require_usable(accepted: int, rejected: Counter[str], letters: Iterable[DeadLetter]) -> None:
     """Figures from the minority of an input would mislead, so refuse it and say why."""
-    faults = Counter({reason: count for reason, count in rejected.items() if reason not in HARMLESS})
+    faults = Counter(faulty(rejected))
     if accepted and faults.total() <= accepted:
         return
     if not faults:

@@ -52,6 +52,10 @@ HINTS = {
 HARMLESS = frozenset({DUPLICATE, "tombstone", "total_row"})
 
 
+def faulty(rejected: Mapping[str, int]) -> dict[str, int]:
+    return {reason: count for reason, count in rejected.items() if reason not in HARMLESS}
+
+
 def explain(rejected: Mapping[str, int]) -> list[str]:
     """A line per reason, the most frequent first."""
     ranked = sorted(rejected.items(), key=lambda item: -item[1])

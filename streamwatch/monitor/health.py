@@ -1,12 +1,12 @@
 """The health of one series' data: rejected records, halves without a partner, outcomes, and the arms' split."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec import Struct, field
 from scipy.special import betainc
 
-from streamwatch.events.reasons import HARMLESS, explain
+from streamwatch.events.reasons import explain, faulty
 from streamwatch.monitor.cusum import Alarm, Look
 from streamwatch.monitor.detector import evidence_limit
 from streamwatch.monitor.ledger import Buckets, added, unit_design
@@ -24,10 +24,6 @@ _SPLIT_TOLERANCE = 0.01  # of the smaller arm
 _LEAST_TOLERANCE = 0.001
 _MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
 _SPLIT_P = 0.001  # for one look
-
-
-def faulty(rejected: Mapping[str, int]) -> dict[str, int]:
-    return {reason: count for reason, count in rejected.items() if reason not in HARMLESS}
 
 
 class FaultRate(Struct, array_like=True):

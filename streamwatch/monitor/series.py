@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
 from streamwatch.errors import InputError
+from streamwatch.events.reasons import faulty
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.detector import Detector
 from streamwatch.monitor.explain import View, fall_notice, recovery_notice
 from streamwatch.monitor.gate import Finding, decide
-from streamwatch.monitor.health import Split, faulty
+from streamwatch.monitor.health import Split
 from streamwatch.monitor.readings import Reader, Reading
 from streamwatch.monitor.spread import WARM_UP_EVENTS, WARM_UP_INTERVALS
 from streamwatch.monitor.state import State, Terms

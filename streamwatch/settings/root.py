@@ -6,6 +6,7 @@ from typing import Any, Self, get_args
 
 from pydantic import Field, HttpUrl, PositiveInt, SecretStr, field_validator, model_validator
 
+from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
 from streamwatch.settings.base import Certified, Duration, Section
 from streamwatch.settings.experiment import ExperimentRules, Rules
@@ -125,6 +126,12 @@ class Settings(Section):
     def _rules_combine(self) -> Self:
         self._rules  # noqa: B018 - a clash between layers has to fail at load time
         return self
+
+    @property
+    def kafka(self) -> KafkaSettings:
+        if self.source is None:
+            raise InputError("source: expected a `kafka` section, such as {kafka: {topics: [paired-events]}}")
+        return self.source.kafka
 
     @property
     def address(self) -> tuple[str, int]:

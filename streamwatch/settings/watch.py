@@ -55,13 +55,17 @@ class HealthSettings(Section):
         None, description="Silence that raises `StaleInput`; one window if unset."
     )
     max_reject_share: Share = Field(
-        0.05, description="Share of rejected records that raises `HighRejectRate`."
+        0.05, description="Share of rejected records that raises `HighRejectRate`; 1 turns it off."
     )
-    min_match_rate: Share = Field(0.95, description="Share of paired ids under which `LowMatchRate` fires.")
+    min_match_rate: Share = Field(
+        0.95, description="Share of paired ids under which `LowMatchRate` fires; 0 turns it off."
+    )
 
 
 class GateSettings(Section):
-    min_lift: float = Field(0.0, description="What the lower bound of the mean lift has to clear.")
+    min_lift: float = Field(
+        0.0, description='What the lower bound of the mean lift has to clear; negative for "not much worse".'
+    )
     min_ue: float | None = Field(None, description="The least UE that passes.")
     min_floor: float | None = Field(None, description="The least floor that passes.")
 

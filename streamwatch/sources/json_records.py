@@ -8,7 +8,6 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -32,7 +31,7 @@ class _Layout:
 
     def __init__(self, paths: Sequence[Path], present: Iterable[Path]) -> None:
         self.present = set(present)
-        self.getters: dict[Path, Callable[[Any], Any]] = {}
+        self.getters: dict[Path, Callable[[list[Any]], list[Any]]] = {}
         self.type = self._struct(paths, (), "")
         self.empty = self.type()
         self.decode = msgspec.json.Decoder(self.type).decode
@@ -51,7 +50,8 @@ class _Layout:
                     (slot, Any if here in self.present else None, msgspec.field(default=None, name=name))
                 )
                 if here in self.present:
-                    self.getters[here] = attrgetter(attribute + slot)
+                    # Twice as quick as `attrgetter`. The slots are our own names, never a user's.
+                    self.getters[here] = eval(f"lambda rows: [row.{attribute}{slot} for row in rows]")
         return msgspec.defstruct("Record", fields, frozen=True, gc=False)
 
 
@@ -110,7 +110,7 @@ class JsonRecords:
         columns: dict[str, pl.Series] = {}
         for path, getter in self._layout.getters.items():
             name = self._names[path]
-            column = _column(list(map(getter, rows)), self._wanted[name], errors)
+            column = _column(getter(rows), self._wanted[name], errors)
             columns[name] = (
                 pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
             )

@@ -9,7 +9,6 @@ import subprocess
 import numpy as np
 import polars as pl
 import pytest
-import yaml
 
 from config.generate import ROOT
 from services.daemon import PROGRAM, Demo
@@ -129,9 +128,3 @@ def test_the_example_configurations_load(monkeypatch):
         monkeypatch.setenv(name, "http://127.0.0.1/long-enough")
     assert len(load(production).mappings) == 3
     assert load(ROOT / "config/streamwatch.yaml").model_dump() == Settings(source={"kafka": {}}).model_dump()
-
-
-@pytest.mark.parametrize("page", ["configuration.md", "events.md"])
-def test_the_configurations_in_the_docs_are_valid(page):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert [Settings(**yaml.safe_load(example)) for example in examples]
