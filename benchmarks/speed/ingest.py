@@ -6,18 +6,18 @@ from functools import partial
 from benchmarks.speed import workloads as w
 from services.registry import Registry
 
-PLAIN = w.Backlog("plain", 5_000_000)
+PLAIN = w.Backlog("plain", 10_000_000)
 SMALL = w.Backlog("small", 1_500_000)
 VARIED = {
-    "1,000 experiments": w.Backlog("many", 5_000_000, traffic={"experiments": 1000}),
+    "1,000 experiments": w.Backlog("many", 10_000_000, traffic={"experiments": 1000}),
     "1 KB nested records": w.Backlog(
-        "nested", 3_000_000, w.nested, config={"mappings": [{"fields": w.NESTED}]}
+        "nested", 4_000_000, w.nested, {"minutes": 12}, config={"mappings": [{"fields": w.NESTED}]}
     ),
-    "split arms": w.Backlog("split", 2_500_000, w.split),
+    "split arms": w.Backlog("split", 5_000_000, w.split),
     "delayed outcomes": w.Backlog(
-        "delayed", 4_500_000, w.delayed, config={"defaults": {"attribution": "1m"}}
+        "delayed", 9_000_000, w.delayed, config={"defaults": {"attribution": "1m"}}
     ),
-    "1% bad records": w.Backlog("spoilt", 5_000_000, w.spoilt),
+    "1% bad records": w.Backlog("spoilt", 10_000_000, w.spoilt),
     "a day of skewed traffic": w.Backlog("long", 5_000_000, traffic={"minutes": 1440, "skew": 1.0}),
 }
 
@@ -31,8 +31,8 @@ def librdkafka(bench, _):
     return {
         "streamwatch": ours(bench, PLAIN),
         "river loop": partial(bench.peer_rate, "river_loop", topic),
-        # It reads the first fifth, which takes it longer than the others take for all.
-        "Quix Streams": partial(bench.peer_rate, "quix_welford", topic._replace(records=topic.records // 5)),
+        # It reads only the first tenth, to save time.
+        "Quix Streams": partial(bench.peer_rate, "quix_welford", topic._replace(records=topic.records // 10)),
         **{f"streamwatch, {name}": ours(bench, backlog) for name, backlog in VARIED.items()},
     }
 

@@ -95,7 +95,7 @@ def alerting(bench, _):
 def idle(bench, _):
     def run(client):
         topic = _new_topic(bench)
-        recent = next(w.pairs(50_000, start=wall_clock() - 15 * w.MINUTE))
+        recent = next(w.pairs(50_000, start=wall_clock() - 30 * w.MINUTE))
         w.produce(bench.address, topic.name, w.as_json(recent).iter_rows())
         with bench.daemon(topic, {"client": client}) as daemon:
             time.sleep(5)

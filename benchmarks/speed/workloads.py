@@ -13,7 +13,7 @@ MINUTE = 60_000
 _BLOCK = 250_000
 
 
-def pairs(n, experiments=50, minutes=15, skew=0.0, start=START):
+def pairs(n, experiments=50, minutes=30, skew=0.0, start=START):
     """Frames of about 100 bytes a row as JSON. With `skew`, the k-th experiment's traffic is as k ** -skew."""
     random = np.random.default_rng(n)
     weights = np.arange(1.0, experiments + 1) ** -skew
