@@ -18,7 +18,7 @@ from streamwatch.times import wall_clock
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 60.0
 _NEED_RESTART = ("source", "store", "listen", "evaluate_every", "http.cert_file", "http.key_file")

@@ -15,7 +15,7 @@ from streamwatch.store.series import Entry
 from streamwatch.summary import Summary, merge
 from streamwatch.times import Millis, rfc3339
 
-_LOOSE_PARTS = 3  # An interval in no more parts than this is cheaper to read again than to rewrite.
+_LOOSE_PARTS = 6  # An interval in no more parts than this is cheaper to read again than to rewrite.
 
 
 @dataclass

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE, _IDLE_PAUSE, _LONGEST_PAUSE = 0.5, 2.0, 10.0  # Seconds between saves
 _PAUSE_PER_COST = 8  # Saves then take no more than an eighth of the time, however many series there are.
+_BACKLOG_ROWS = 200_000
 _LONGEST_LEAD = 5.0  # Seconds, after which the consumer has to be polled again
 
 
@@ -105,7 +106,8 @@ class Worker:
         """Whether it is time for `cycle`."""
         waited = time.monotonic() - self._cycled_at
         rows = self._held[1].rows if self._held else 0
-        if (self._held and self._held[1].is_full) or self._has_more_to_lead:
+        has_ended_backlog = self._is_drained and rows >= _BACKLOG_ROWS
+        if (self._held and self._held[1].is_full) or has_ended_backlog or self._has_more_to_lead:
             return True
         if rows and not self._is_drained:
             pause = min(max(_SHORTEST_PAUSE, _PAUSE_PER_COST * self._cycle_cost), _LONGEST_PAUSE)

@@ -122,8 +122,9 @@ def _text(values: pl.Series) -> pl.Series:
 def _numbers(values: pl.Series) -> pl.Series:
     numbers = values.cast(pl.Float64, strict=False)
     if values.dtype == pl.String and numbers.null_count() > values.null_count():
-        words = values.str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
-        return words.cast(pl.Float64, strict=False)
+        rows = numbers.is_null().arg_true()
+        words = values.gather(rows).str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
+        return numbers.scatter(rows, words.cast(pl.Float64, strict=False))
     return numbers
 
 

@@ -72,11 +72,11 @@ class Parser:
         if mapping.where:
             records = records.filter(selected(records, mapping) | records[ERROR].is_not_null())
             into.skipped += table.frame.height - records.height
-        for plan in self._plans[table.origin]:
+        for index, plan in enumerate(self._plans[table.origin]):
+            if index == 1:  # Unreadable once, not once per plan
+                records = records.filter(pl.col(ERROR).is_null())
             if records.height:
                 self._extract(table, records, plan, into, now)
-            if records[ERROR].null_count() < records.height:  # Unreadable once, not once per plan.
-                records = records.filter(pl.col(ERROR).is_null())
 
     def _extract(
         self, table: Table, records: pl.DataFrame, plan: Plan, into: Parsed, now: Millis | None

@@ -114,7 +114,7 @@ class JsonRecords:
             columns[name] = (
                 pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
             )
-        reasons = pl.Series([None], dtype=pl.String).new_from_index(0, len(rows))
+        reasons = _nulls(len(rows))
         if errors:
             reasons = reasons.scatter(sorted(errors), [errors[row] for row in sorted(errors)])
         return pl.DataFrame({**columns, ERROR: reasons})
@@ -157,10 +157,20 @@ def _column(values: list[Any], kind: str, errors: dict[int, str]) -> pl.Series:
         if kind == "text":
             return _texts(values)
         return pl.Series(values, dtype=pl.Float64) if kind == "number" else _times(values)
-    texts = list(map(_text, values))
-    for row in (row for row, text in enumerate(texts) if text is None and values[row] is not None):
-        errors.setdefault(row, "wrong_type")
-    return pl.Series(texts, dtype=pl.String)
+    column = _nulls(len(values))
+    if kind == "number":  # Most will be numbers all the same, and Polars writes those quickly.
+        with suppress(*_MISFITS):
+            column = pl.Series(values, dtype=pl.Float64, strict=False).cast(pl.String)
+    rows = column.is_null().arg_true().to_list()
+    texts = [_text(values[row]) for row in rows]
+    for row, text in zip(rows, texts, strict=True):
+        if text is None and values[row] is not None:
+            errors.setdefault(row, "wrong_type")
+    return column.scatter(rows, pl.Series(texts, dtype=pl.String)) if rows else column
+
+
+def _nulls(count: int) -> pl.Series:
+    return pl.Series([None], dtype=pl.String).new_from_index(0, count)
 
 
 def _texts(values: list[Any]) -> pl.Series:

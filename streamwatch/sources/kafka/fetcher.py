@@ -4,7 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,10 +14,14 @@ from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.sources.kafka.consumer import Consumer, Records
 from streamwatch.sources.kafka.reader import TopicReader
 from streamwatch.sources.stream import Partition, ReassignedError
-from streamwatch.sources.table import ERROR, Wanted
+from streamwatch.sources.table import Wanted
 
 _TAKE_ROWS = 100_000  # Enough to make the fixed cost of each later step small
 _MAX_ROWS, _MAX_BYTES = 700_000, 96 << 20  # Held ahead: about what comes in while the worker saves
+
+_SMALL_BYTES = 300  # Per record
+
+Piece: TypeAlias = tuple[bytes, bytes | None]  # A frame, and the values that are still to be decoded into it
 
 
 class _Chunk(NamedTuple):
@@ -25,6 +29,7 @@ class _Chunk(NamedTuple):
     rows: int
     frame: bytes  # Arrow IPC, which is far quicker than a pickle
     values: bytes  # A list in MessagePack
+    is_decoded: bool  # Else the frame lacks the fields of the values
     positions: dict[Partition, int]  # After it
 
 
@@ -68,8 +73,8 @@ class Fetcher:
         self._positions, self._held = dict(positions), deque()
         self._has_backlog, self._failure = False, None
 
-    def take(self, timeout: float) -> tuple[dict[str, list[bytes]], dict[Partition, int]]:
-        """The frames of each topic's next records, and the positions after them."""
+    def take(self, timeout: float) -> tuple[dict[str, list[Piece]], dict[Partition, int]]:
+        """Each topic's next records, and the positions after them."""
         deadline = time.monotonic() + timeout
         while self._may_fetch(_TAKE_ROWS) and (left := deadline - time.monotonic()) > 0:
             self._fetch(left)
@@ -79,7 +84,7 @@ class Fetcher:
         frames, rows, self._taken = defaultdict(list), 0, []
         while self._held and rows < _TAKE_ROWS:
             chunk = self._held.popleft()
-            frames[chunk.topic].append(chunk.frame)
+            frames[chunk.topic].append((chunk.frame, None if chunk.is_decoded else chunk.values))
             self._taken.append(chunk)
             rows += chunk.rows
         self._has_backlog = rows > 0
@@ -115,7 +120,11 @@ class Fetcher:
 
     def _hold(self, records: Records) -> None:
         """Move the positions past the records. Any from before a position were counted already."""
-        frame, values = self._readers[records.topic].frame(records), records.values
+        reader, packed = self._readers[records.topic], msgspec.msgpack.encode(records.values)
+        # A caller that keeps up has time to spare, and decodes for itself. So both cores stay busy.
+        is_cheap_to_send = len(packed) < _SMALL_BYTES * len(records.values) and not self._settings.registry
+        decode = not (is_cheap_to_send and self._may_fetch(_TAKE_ROWS))
+        frame = reader.frame(records) if decode else reader.outside(records)
         keep = np.ones(frame.height, bool)
         for number in np.flatnonzero(np.bincount(records.partitions)).tolist():
             position = self._positions.get((records.topic, number))
@@ -126,12 +135,13 @@ class Fetcher:
             keep[rows] = offsets >= position
             self._positions[records.topic, number] = max(position, int(offsets.max()) + 1)
         if not keep.all():
-            frame, values = frame.filter(keep), [values[row] for row in np.flatnonzero(keep)]
-        if not frame[ERROR].count():
-            frame.drop_in_place(ERROR)  # `drop` would plan a query.
+            frame = frame.filter(keep)
+            packed = msgspec.msgpack.encode([records.values[row] for row in np.flatnonzero(keep)])
         if frame.height:
-            written, packed = frame.write_ipc_stream(None).getvalue(), msgspec.msgpack.encode(values)
-            self._held.append(_Chunk(records.topic, frame.height, written, packed, dict(self._positions)))
+            written = frame.write_ipc_stream(None).getvalue()
+            self._held.append(
+                _Chunk(records.topic, frame.height, written, packed, decode, dict(self._positions))
+            )
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         self._consumer.commit(positions)

@@ -29,8 +29,15 @@ class TopicReader:
     def frame(self, records: Records) -> pl.DataFrame:
         if self._registry:
             frame = self._registry.frame(self._values, records.topic, records.values, records.headers)
-        else:
-            frame = self._values.frame(records.values)
+            return _joined(frame, self.outside(records))
+        return self.completed(self.outside(records), records.values)
+
+    def completed(self, outside: pl.DataFrame, values: Sequence[bytes | None]) -> pl.DataFrame:
+        """The second half of `frame`, for plain JSON. It needs no client, so any process can do it."""
+        return _joined(self._values.frame(values), outside)
+
+    def outside(self, records: Records) -> pl.DataFrame:
+        """All but the fields of the values."""
         times, unknown = pl.Series(RECORD_TIME, records.times), np.flatnonzero(records.times < 0)
         columns = [
             pl.Series(PARTITION, records.partitions),
@@ -47,7 +54,13 @@ class TopicReader:
             for path in self._headers:
                 name = path.removeprefix(_HEADER)
                 columns.append(_text(path, [some.get(name) for some in headers]))
-        return frame.hstack(columns)
+        return pl.DataFrame(columns)
+
+
+def _joined(fields: pl.DataFrame, outside: pl.DataFrame) -> pl.DataFrame:
+    if not fields[ERROR].count():
+        fields.drop_in_place(ERROR)  # `drop` would plan a query.
+    return fields.hstack(outside)
 
 
 def _text(name: str, values: Sequence[bytes | None]) -> pl.Series:

@@ -12,6 +12,7 @@ from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.sources.child import Child
 from streamwatch.sources.kafka.cluster import Cluster
 from streamwatch.sources.kafka.fetcher import Fetcher
+from streamwatch.sources.kafka.reader import TopicReader
 from streamwatch.sources.stream import Extent, Partition
 from streamwatch.sources.table import Table, Wanted, stacked
 
@@ -38,7 +39,9 @@ class KafkaStream:
 
     def configure(self, wanted: Callable[[str], Wanted], max_bytes: int) -> None:
         """Takes effect with the next `seek`."""
-        self._child.call(Fetcher.configure, {topic: wanted(topic) for topic in self._topics}, max_bytes)
+        paths = {topic: wanted(topic) for topic in self._topics}
+        self._child.call(Fetcher.configure, paths, max_bytes)
+        self._readers = {topic: TopicReader(paths[topic], max_bytes, None) for topic in paths}
 
     @property
     def assignment(self) -> Collection[Partition]:
@@ -55,11 +58,19 @@ class KafkaStream:
         self.positions = dict(positions)
 
     def poll(self, timeout: float) -> list[Table]:
-        written, self.positions = self._child.call(Fetcher.take, timeout)
+        taken, self.positions = self._child.call(Fetcher.take, timeout)
         return [
-            Table(topic, stacked(list(map(pl.read_ipc_stream, frames))).rechunk(), self._raw(topic))
-            for topic, frames in written.items()
+            Table(
+                topic, stacked([self._frame(topic, *piece) for piece in pieces]).rechunk(), self._raw(topic)
+            )
+            for topic, pieces in taken.items()
         ]
+
+    def _frame(self, topic: str, written: bytes, values: bytes | None) -> pl.DataFrame:
+        frame = pl.read_ipc_stream(written)
+        return (
+            frame if values is None else self._readers[topic].completed(frame, msgspec.msgpack.decode(values))
+        )
 
     def _raw(self, topic: str) -> Callable[[int], bytes]:
         """Its first use has to come before the next poll."""
