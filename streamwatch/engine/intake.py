@@ -99,7 +99,7 @@ class Intake:
                 for chunk in chunks_of(kind, getattr(events, kind), events.names, self._settings)
             ],
             sightings=seen,
-            letters=_last_per_reason(parsed.letters, self._settings.retention.dead_letters),
+            letters=parsed.letters,
             signs=[Sign("records", accepted + rejected.total()), Sign("nameless", parsed.nameless), *limits],
             accepted=accepted,
             rejected=rejected,
@@ -129,18 +129,12 @@ def chunks_of(
         )
     else:  # Kept until the last exposure that it could serve has matured
         wait = pl.lit(settings.longest_attribution + settings.grace + every)
-    keyed = rows.with_columns(start=pl.col("time") // every * every).with_columns(
-        due=pl.col("start") + every + wait
-    )
-    for (start, due), chunk in keyed.partition_by("start", "due", as_dict=True, include_key=False).items():
-        yield Chunk.of(kind, start, due, chunk)
-
-
-def _last_per_reason(all_letters: list[DeadLetter], keep: int) -> list[DeadLetter]:
-    left = Counter(letter.reason for letter in all_letters)
-    kept = []
-    for letter in all_letters:
-        if left[letter.reason] <= keep:
-            kept.append(letter)
-        left[letter.reason] -= 1
-    return kept
+    start = pl.col("time") // every * every
+    keys = rows.select(start=start, due=start + every + wait)
+    if keys.min().row(0) == keys.max().row(0):  # As is usual, and then nothing has to be copied
+        yield Chunk.of(kind, *keys.row(0), rows)
+        return
+    for (first, due), chunk in (
+        rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False).items()
+    ):
+        yield Chunk.of(kind, first, due, chunk)

@@ -15,7 +15,7 @@ from streamwatch.store.pending import Listed
 from streamwatch.times import Millis
 
 _ROWS = 500_000
-_LARGE, _SHARDS = 1_000_000, 64  # More halves than that are joined by shards of their ids.
+_LARGE, _SHARDS = 1_000_000, 32  # More halves than that are joined by shards of their ids.
 _DROPPED_UNTIL = "outcomes_dropped_until"
 
 

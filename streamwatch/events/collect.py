@@ -32,7 +32,6 @@ def collect(tables: Iterable[Table], settings: Settings, as_of: Millis | None = 
     parser, parsed = Parser(settings, needs_time=False), Parsed()
     for table in tables:
         parser.parse(table, parsed)
-        parsed.letters = list({letter.reason: letter for letter in reversed(parsed.letters)}.values())
     read = Events.concat(parsed.events)
     parsed.events.clear()
     require_usable(event_count(read), parsed.rejected, parsed.letters)

@@ -138,8 +138,13 @@ class Parser:
         time = pl.coalesce(time, RECORD_TIME).clip(upper_bound=now) if now else pl.coalesce(time, RECORD_TIME)
         faulty = fields.select("reason", "series", PARTITION, OFFSET, _ROW, time=time)
         faulty = faulty.filter(pl.col("reason").is_not_null())
+        # A flood needs no more examples than are kept, and fetching them takes time.
+        keep = self._settings.retention.dead_letters
+        enough = [reason for reason, count in into.rejected.items() if count >= keep]
+        kept = (
+            faulty.filter(~pl.col("reason").is_in(enough)).group_by("reason", maintain_order=True).tail(keep)
+        )
         into.rejected.update(dict(faulty["reason"].value_counts().iter_rows()))
-        kept = faulty.group_by("reason", maintain_order=True).tail(self._settings.retention.dead_letters)
         into.letters += (
             DeadLetter(reason, table.origin, partition, offset, table.raw(row)[:MAX_LETTER_BYTES])
             for reason, partition, offset, row in kept.select("reason", PARTITION, OFFSET, _ROW).iter_rows()

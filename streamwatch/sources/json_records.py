@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from streamwatch.sources.table import ERROR, Wanted, stacked
@@ -161,7 +162,7 @@ def _column(values: list[Any], kind: str, errors: dict[int, str]) -> pl.Series:
     if kind == "number":  # Most will be numbers all the same, and Polars writes those quickly.
         with suppress(*_MISFITS):
             column = pl.Series(values, dtype=pl.Float64, strict=False).cast(pl.String)
-    rows = column.is_null().arg_true().to_list()
+    rows = np.flatnonzero(column.is_null().to_numpy()).tolist()
     texts = [_text(values[row]) for row in rows]
     for row, text in zip(rows, texts, strict=True):
         if text is None and values[row] is not None:
