@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from datetime import datetime
 from pathlib import Path
@@ -42,10 +43,28 @@ def _family(pid):
     return [Path("/proc", str(member)) for member in (pid, *children)]
 
 
-def peak_megabytes(pid):
-    """The peaks of a process and its children, added up, though they share their libraries."""
-    peaks = (re.search(r"VmHWM:\s*(\d+)", (member / "status").read_text())[1] for member in _family(pid))
-    return sum(map(int, peaks)) * 1024 / 1e6
+def megabytes(pid):
+    """The resident memory of a process and its children, with the libraries that they share counted once."""
+    sizes = [re.findall(r"Rss(?:Anon|File):\s*(\d+)", (one / "status").read_text()) for one in _family(pid)]
+    own, shared = zip(*(map(int, pair) for pair in sizes), strict=True)
+    return (sum(own) + max(shared)) * 1024 / 1e6
+
+
+class Watched(Daemon):
+    """Keeps the `peak` of its memory, which is read every 50 ms."""
+
+    peak = 0.0
+
+    def launch(self):
+        super().launch()
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def _watch(self):
+        while self.process.returncode is None:
+            with contextlib.suppress(OSError, ValueError):  # A process has just ended.
+                self.peak = max(self.peak, megabytes(self.process.pid))
+            time.sleep(0.05)
 
 
 def cpu_seconds(pid):
@@ -92,7 +111,7 @@ class Bench:
     def daemon(self, topic, kafka=None, **config):
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             source = self.source(topic, Path(folder).name, **(kafka or {}))
-            with Daemon(folder, source=source, **config) as daemon:
+            with Watched(folder, source=source, **config) as daemon:
                 yield daemon
 
     def rate(self, topic, kafka=None, **config):
@@ -125,7 +144,7 @@ def _drain(daemon, topic):
         sum(daemon.metric(f"streamwatch_events_{name}") for name in ("total", "rejected_total"))
         == topic.records
     )
-    figures |= {"MB": peak_megabytes(daemon.process.pid), "CPU s": cpu_seconds(daemon.process.pid)}
+    figures |= {"MB": daemon.peak, "CPU s": cpu_seconds(daemon.process.pid)}
     for stage in ("read", "parse", "fold", "save", "evaluate"):
         figures[f"s to {stage}"] = daemon.metric("streamwatch_work_seconds_total", stage=stage)
     return figures

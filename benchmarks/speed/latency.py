@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed import workloads as w
-from benchmarks.speed.harness import cpu_seconds, peak_megabytes, saved
+from benchmarks.speed.harness import cpu_seconds, saved
 from services.process import wait_for
 from services.receiver import Receiver
 from streamwatch.times import wall_clock
@@ -34,7 +34,7 @@ def evaluation(bench, _):
             return {
                 "s": seconds[12_000] - seconds[11_000],
                 "s for all 12": seconds[12_000],
-                "MB": peak_megabytes(daemon.process.pid),
+                "MB": daemon.peak,
             }
 
     return {"1,000 series": run}
@@ -119,6 +119,6 @@ def pending(bench, _):
         with bench.daemon(topic) as daemon:
             daemon.wait_until_saved(count)
             assert sum(result["pending"] for result in daemon.results().values()) == count
-            return {"MB": peak_megabytes(daemon.process.pid)}
+            return {"MB": daemon.peak}
 
     return {"1M exposures": partial(run, 1_000_000), "10M exposures": partial(run, 10_000_000)}

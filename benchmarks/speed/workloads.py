@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -114,8 +115,13 @@ class Backlog:
         )
 
 
+@cache
+def _producer(address):
+    return Producer({"bootstrap.servers": address, "linger.ms": 20, "enable.idempotence": True})
+
+
 def produce(address, topic, records: Iterable[tuple[bytes, bytes]]):
-    producer = Producer({"bootstrap.servers": address, "linger.ms": 20, "enable.idempotence": True})
+    producer = _producer(address)
     for count, (key, value) in enumerate(records, 1):
         producer.produce(topic, value, key)
         if count % 50_000 == 0:

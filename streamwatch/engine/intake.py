@@ -22,7 +22,7 @@ from streamwatch.summary import fold
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
-_FULL_WAITING = 200_000  # Rows that wait for a join have no such cost.
+_FULL_WAITING = 100_000  # Rows that wait for a join have no such cost.
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,11 @@ def test_disk_full(kafka, tmp_path):
     disk.mkdir()
     with contextlib.ExitStack() as stack:
         mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk]
-        if is_mounted := os.geteuid() == 0 and shutil.which("mount") and subprocess.run(mount).returncode == 0:
+        if (
+            is_mounted := os.geteuid() == 0
+            and shutil.which("mount")
+            and subprocess.run(mount).returncode == 0
+        ):
             stack.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
         daemon = stack.enter_context(
             Daemon(tmp_path, source=kafka.source(topic), store=f"sqlite:///{disk}/s.db")

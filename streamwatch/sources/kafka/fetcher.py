@@ -17,7 +17,7 @@ from streamwatch.sources.stream import Partition, ReassignedError
 from streamwatch.sources.table import Wanted
 
 _TAKE_ROWS = 100_000  # Enough to make the fixed cost of each later step small
-_MAX_ROWS, _MAX_BYTES = 700_000, 96 << 20  # Held ahead: about what comes in while the worker saves
+_MAX_ROWS, _MAX_BYTES = 450_000, 96 << 20  # Held ahead: about what comes in while the worker saves
 
 _SMALL_BYTES = 300  # Per record
 
