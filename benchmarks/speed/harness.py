@@ -108,14 +108,14 @@ class Bench:
         }
 
     @contextlib.contextmanager
-    def daemon(self, topic, kafka=None, **config):
+    def daemon(self, topic, kafka=None, kind=Watched, **config):
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             source = self.source(topic, Path(folder).name, **(kafka or {}))
-            with Watched(folder, source=source, **config) as daemon:
+            with kind(folder, source=source, **config) as daemon:
                 yield daemon
 
     def rate(self, topic, kafka=None, **config):
-        with self.daemon(topic, kafka, **config) as daemon:
+        with self.daemon(topic, kafka, Daemon, **config) as daemon:
             return _drain(daemon, topic)
 
 
@@ -144,7 +144,7 @@ def _drain(daemon, topic):
         sum(daemon.metric(f"streamwatch_events_{name}") for name in ("total", "rejected_total"))
         == topic.records
     )
-    figures |= {"MB": daemon.peak, "CPU s": cpu_seconds(daemon.process.pid)}
+    figures |= {"CPU s": cpu_seconds(daemon.process.pid)}
     for stage in ("read", "parse", "fold", "save", "evaluate"):
         figures[f"s to {stage}"] = daemon.metric("streamwatch_work_seconds_total", stage=stage)
     return figures

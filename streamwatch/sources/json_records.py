@@ -5,6 +5,7 @@ wanted paths, so that the rest of a large record is skipped and never built.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -64,19 +65,22 @@ class JsonRecords:
         self._names = {path: name for name in wanted for path in (tuple(name.split(".")), (name,))}
         self._layout = _Layout(list(self._names), ())
 
-    def frame(self, values: Sequence[bytes | None]) -> pl.DataFrame:
-        """One row per record. The `ERROR` column names those that could not be read."""
+    def frame(self, values: Sequence[bytes | None], size: float = math.inf) -> pl.DataFrame:
+        """One row per record. The `ERROR` column names those that could not be read.
+
+        `size` is a length that no value exceeds, if one is known.
+        """
         chunks = (values[start : start + _CHUNK] for start in range(0, len(values) or 1, _CHUNK))
-        return stacked([self._decode(chunk) for chunk in chunks])
+        return stacked([self._decode(chunk, size) for chunk in chunks])
 
     def frame_of(self, objects: Sequence[Mapping[str, Any] | str]) -> pl.DataFrame:
         """As `frame`, for records that are decoded already. A string is the reason why one was not."""
         rows, errors = self._rows(objects, self._convert, lambda record: record)
         return self._columns(rows, errors)
 
-    def _decode(self, values: Sequence[bytes | None]) -> pl.DataFrame:
+    def _decode(self, values: Sequence[bytes | None], size: float) -> pl.DataFrame:
         oversized = []
-        if max(map(len, filter(None, values)), default=0) > self._max_bytes:
+        if size > self._max_bytes and max(map(len, filter(None, values)), default=0) > self._max_bytes:
             oversized = [index for index, value in enumerate(values) if len(value or b"") > self._max_bytes]
             values = [None if len(value or b"") > self._max_bytes else value for value in values]
         rows, errors = self._rows(values, lambda: self._layout.decode, _parse_leniently)

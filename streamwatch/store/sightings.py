@@ -16,7 +16,7 @@ _SMALL = 20_000
 
 def append(db: Connection, block: Sightings) -> None:
     if len(block):
-        db.execute(sightings.insert().values(height=len(block), block=block.tobytes()))
+        db.execute(sightings.insert().values(height=len(block), block=block.view(np.uint8).data))
 
 
 def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[Sightings]:

@@ -17,8 +17,7 @@ from streamwatch.sources.stream import Partition, ReassignedError
 from streamwatch.sources.table import Wanted
 
 _TAKE_ROWS = 100_000  # Enough to make the fixed cost of each later step small
-_MAX_ROWS, _MAX_BYTES = 450_000, 96 << 20  # Held ahead: about what comes in while the worker saves
-
+_LEAST_AHEAD, _MAX_BYTES = 400_000, 96 << 20  # Of what is held
 _SMALL_BYTES = 300  # Per record
 
 Piece: TypeAlias = tuple[bytes, bytes | None]  # A frame, and the values that are still to be decoded into it
@@ -53,6 +52,8 @@ class Fetcher:
         self._held: deque[_Chunk] = deque()
         self._taken: list[_Chunk] = []
         self._has_backlog = False
+        self._uncommitted = 0  # Rows
+        self._ahead = _LEAST_AHEAD  # Rows to hold: about what comes in while the worker saves a batch
         self._failure: StreamwatchError | None = None
 
     @property
@@ -88,6 +89,7 @@ class Fetcher:
             self._taken.append(chunk)
             rows += chunk.rows
         self._has_backlog = rows > 0
+        self._uncommitted += rows
         return frames, self._taken[-1].positions if self._held else self._positions
 
     def values(self, topic: str) -> list[bytes]:
@@ -96,7 +98,7 @@ class Fetcher:
 
     def work_ahead(self) -> bool:
         """Returns whether there may be more to do."""
-        if not (self._has_backlog and self._may_fetch(_MAX_ROWS)):
+        if not (self._has_backlog and self._may_fetch(self._ahead)):
             return False
         before = len(self._held)
         self._fetch(0.05)
@@ -124,7 +126,7 @@ class Fetcher:
         # A caller that keeps up has time to spare, and decodes for itself. So both cores stay busy.
         is_cheap_to_send = len(packed) < _SMALL_BYTES * len(records.values) and not self._settings.registry
         decode = not (is_cheap_to_send and self._may_fetch(_TAKE_ROWS))
-        frame = reader.frame(records) if decode else reader.outside(records)
+        frame = reader.frame(records, len(packed)) if decode else reader.outside(records)
         keep = np.ones(frame.height, bool)
         for number in np.flatnonzero(np.bincount(records.partitions)).tolist():
             position = self._positions.get((records.topic, number))
@@ -144,6 +146,7 @@ class Fetcher:
             )
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
+        self._ahead, self._uncommitted = max(_LEAST_AHEAD, self._uncommitted * 3 // 4), 0
         self._consumer.commit(positions)
 
     def close(self) -> None:

@@ -26,15 +26,16 @@ class TopicReader:
         self._headers = [path for path in outside if path.startswith(_HEADER)]
         self._registry = RegistryRecords(registry, max_bytes) if registry else None
 
-    def frame(self, records: Records) -> pl.DataFrame:
+    def frame(self, records: Records, size: int) -> pl.DataFrame:
+        """No value is longer than `size`."""
         if self._registry:
             frame = self._registry.frame(self._values, records.topic, records.values, records.headers)
             return _joined(frame, self.outside(records))
-        return self.completed(self.outside(records), records.values)
+        return self.completed(self.outside(records), records.values, size)
 
-    def completed(self, outside: pl.DataFrame, values: Sequence[bytes | None]) -> pl.DataFrame:
+    def completed(self, outside: pl.DataFrame, values: Sequence[bytes | None], size: int) -> pl.DataFrame:
         """The second half of `frame`, for plain JSON. It needs no client, so any process can do it."""
-        return _joined(self._values.frame(values), outside)
+        return _joined(self._values.frame(values, size), outside)
 
     def outside(self, records: Records) -> pl.DataFrame:
         """All but the fields of the values."""

@@ -69,7 +69,9 @@ class KafkaStream:
     def _frame(self, topic: str, written: bytes, values: bytes | None) -> pl.DataFrame:
         frame = pl.read_ipc_stream(written)
         return (
-            frame if values is None else self._readers[topic].completed(frame, msgspec.msgpack.decode(values))
+            frame
+            if values is None
+            else self._readers[topic].completed(frame, msgspec.msgpack.decode(values), len(values))
         )
 
     def _raw(self, topic: str) -> Callable[[int], bytes]:
