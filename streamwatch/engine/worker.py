@@ -85,7 +85,8 @@ class Worker:
             finally:
                 self._held = None
             return
-        self._is_drained = not tables
+        ends = {name: extent.end for name, extent in self._extents.items()}
+        self._is_drained = not tables or self._stream.positions.items() <= ends.items()
         with self._timed("parse"):
             for table in tables:
                 now = self._clock()

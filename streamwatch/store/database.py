@@ -126,6 +126,7 @@ def _sqlite(path: Path, create: bool) -> sql.Engine:
             "page_size=16384",
             "journal_mode=WAL",
             "synchronous=NORMAL",
+            "secure_delete=FAST",  # Debian's default writes every deleted page once more, as zeros.
             "journal_size_limit=67108864",
         ):
             connection.execute(f"PRAGMA {pragma}")

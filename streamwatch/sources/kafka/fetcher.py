@@ -78,7 +78,10 @@ class Fetcher:
         """Each topic's next records, and the positions after them."""
         deadline = time.monotonic() + timeout
         while self._may_fetch(_TAKE_ROWS) and (left := deadline - time.monotonic()) > 0:
-            self._fetch(left)
+            if not self._has_backlog:
+                self._fetch(left)
+            elif not self.work_ahead():
+                break  # The end of a backlog is worth no wait.
         if failure := self._failure:
             self._failure = ReassignedError()  # The client may be ahead of what was taken.
             raise failure
@@ -88,7 +91,7 @@ class Fetcher:
             frames[chunk.topic].append((chunk.frame, None if chunk.is_decoded else chunk.values))
             self._taken.append(chunk)
             rows += chunk.rows
-        self._has_backlog = rows > 0
+        self._has_backlog = rows >= _TAKE_ROWS // 10
         self._uncommitted += rows
         return frames, self._taken[-1].positions if self._held else self._positions
 
@@ -101,7 +104,7 @@ class Fetcher:
         if not (self._has_backlog and self._may_fetch(self._ahead)):
             return False
         before = len(self._held)
-        self._fetch(0.05)
+        self._fetch(0.03)
         self._has_backlog = len(self._held) > before
         return self._has_backlog
 
