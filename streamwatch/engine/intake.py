@@ -132,7 +132,7 @@ def chunks_of(
     start = pl.col("time") // every * every
     keys = rows.select(start=start, due=start + every + wait)
     if keys.min().row(0) == keys.max().row(0):  # As is usual, and then nothing has to be copied
-        yield Chunk.of(kind, *keys.row(0), rows)
+        yield Chunk.of(kind, keys["start"][0], keys["due"][0], rows)
         return
     for (first, due), chunk in (
         rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False).items()
