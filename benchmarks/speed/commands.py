@@ -82,10 +82,8 @@ def others(bench, _):
         frame.write_ndjson(lines)
         topic = bench.topic(f"others-{scale}", w.as_json(frame).iter_rows())
         daemon = Daemon(folder, source=bench.source(topic, folder.name), segments=["city"], grace="5s")
-        with daemon:
-            daemon.wait_for(
-                lambda d=daemon: d.results().get("exp-0", {}).get("gate", {}).get("verdict") == "pass", 300
-            )
+        with daemon:  # The traffic is old, so this alert follows its last evaluation.
+            daemon.wait_for(lambda d=daemon: d.metric("streamwatch_alert_firing", alert="StaleInput"), 300)
         config = "-c", daemon.file
         commands = {
             "report, CSV": ("report", csv),
