@@ -1,7 +1,9 @@
-"""The identity of a series."""
+"""The identity of a series, and which series a person means by its names."""
 
+import difflib
 import hashlib
 import json
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 DEFAULT_METRIC = "score"
@@ -21,3 +23,42 @@ class SeriesKey(NamedTuple):
     def __str__(self) -> str:
         name = self.experiment if self.metric == DEFAULT_METRIC else f"{self.experiment}/{self.metric}"
         return f"{name}@{self.version}" if self.version else name
+
+
+def fitting(
+    known: Iterable[SeriesKey], experiment: str | None, metric: str | None = None, version: str | None = None
+) -> list[SeriesKey]:
+    """In order. None fits any name. An empty metric or version fits the events that name none."""
+    wishes = experiment, DEFAULT_METRIC if metric == "" else metric, version
+    given = [(at, wish) for at, wish in enumerate(wishes) if wish is not None]
+    return sorted(key for key in known if all(key[at] == wish for at, wish in given))
+
+
+def find_all_series(
+    known: Collection[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
+) -> list[SeriesKey]:
+    """Those that fit. Where none does, raises `LookupError` with similar names."""
+    if found := fitting(known, experiment, metric, version):
+        return found
+    asked = _asked(experiment, metric, version)
+    similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
+    raise LookupError(
+        f"No series {asked} is known." + (f" Similar: {', '.join(similar)}." if similar else "")
+    )
+
+
+def find_series(
+    known: Collection[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
+) -> SeriesKey:
+    """The series meant. Metric and version may be left out where only one fits; else raises `LookupError`."""
+    found = find_all_series(known, experiment, metric, version)
+    if len(found) == 1:
+        return found[0]
+    asked = _asked(experiment, metric, version)
+    if asked in found and version is not None:
+        return asked
+    raise LookupError(f"Name the metric and version: {asked} could be {', '.join(map(str, found[:10]))}.")
+
+
+def _asked(experiment: str, metric: str | None, version: str | None) -> SeriesKey:
+    return SeriesKey(experiment, metric or DEFAULT_METRIC, version or "")

@@ -33,12 +33,11 @@ def baseline(
 ) -> None:
     """Show what series are held against, or change it."""
     from streamwatch.engine import operations
+    from streamwatch.series import fitting
     from streamwatch.store import Store
 
     def is_asked(key: SeriesKey) -> bool:
-        return all(
-            wish in (None, name) for wish, name in zip((experiment, metric, version), key, strict=True)
-        )
+        return bool(fitting([key], experiment, metric, version))
 
     settings = o.settings_from(config)
     store = Store(settings.store.get_secret_value(), create=bool(history))

@@ -155,9 +155,9 @@ def open_store(settings: Settings) -> Store:
 
 
 def named_series(store: Store, experiment: str, metric: str | None, version: str | None) -> SeriesKey:
-    from streamwatch.monitor.status import find_series
+    from streamwatch.series import find_series
 
     try:
-        return find_series(list(store.evaluated()), experiment, metric, version)
+        return find_series(store.evaluated(), experiment, metric, version)
     except LookupError as error:
         raise InputError(error.args[0]) from None

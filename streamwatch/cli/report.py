@@ -226,13 +226,14 @@ def _from_store(
 ) -> tuple[Report, Source]:
     from contextlib import closing
 
-    from streamwatch.report.stored import matching, read_window
+    from streamwatch.report.stored import read_window
+    from streamwatch.series import find_all_series
 
     start, end = o.instant("--from", since), o.instant("--to", until)
     with closing(o.open_store(settings)) as store:
         ends = store.evaluated()
         try:
-            keys = matching(list(ends), experiment, metric, version)
+            keys = find_all_series(ends, experiment, metric, version)
         except LookupError as error:
             raise InputError(error.args[0]) from None
         return read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)

@@ -1,6 +1,5 @@
 """How things stand now: the immutable snapshot that scrapes, pages and the gate read."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,7 +19,7 @@ from streamwatch.results import (
     Result,
     Statistic,
 )
-from streamwatch.series import DEFAULT_METRIC, SeriesKey
+from streamwatch.series import SeriesKey, find_series, fitting
 from streamwatch.times import Millis, rfc3339, to_millis
 
 State: TypeAlias = Literal["decayed", "unhealthy", "stale", "collecting", "warming_up", "healthy"]
@@ -175,8 +174,12 @@ class Snapshot:
     def gate(
         self, now: Millis, experiment: str, metric: str | None = None, version: str | None = None
     ) -> Gate:
+        """A rollout tool sends a name that it was not given as an empty one."""
+        metric = metric or None
+        if version == "" and not fitting(self._by_key, experiment, metric, version):
+            version = None
         try:
-            key = find_series(list(self._by_key), experiment, metric, version)
+            key = find_series(self._by_key, experiment, metric, version)
         except LookupError as error:
             return Gate(verdict="inconclusive", reason=(not self.series and self.unready) or error.args[0])
         return self._status(self._by_key[key], now, self.obstacle(now)).gate
@@ -189,31 +192,3 @@ class Snapshot:
     @cached_property
     def _by_key(self) -> dict[SeriesKey, SeriesView]:
         return {view.key: view for view in self.series}
-
-
-def find_series(
-    known: Sequence[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
-) -> SeriesKey:
-    """The series meant. Metric and version may be left out where only one fits; else raises `LookupError`."""
-    fitting = [
-        key
-        for key in known
-        if key.experiment == experiment
-        and metric in (None, "", key.metric)
-        and version in (None, key.version)
-    ]
-    if not fitting and version == "":
-        return find_series(known, experiment, metric)
-    if len(fitting) == 1:
-        return fitting[0]
-    asked = SeriesKey(experiment, metric or DEFAULT_METRIC, version or "")
-    if fitting:
-        if asked in fitting and version is not None:
-            return asked
-        raise LookupError(
-            f"Name the metric and version: {asked} could be {', '.join(map(str, fitting[:10]))}."
-        )
-    similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
-    raise LookupError(
-        f"No series {asked} is known." + (f" Similar: {', '.join(similar)}." if similar else "")
-    )

@@ -1,11 +1,10 @@
 """A report of a live or past window in the store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamwatch.analysis import Options, Report, analyze_summaries
 from streamwatch.errors import InputError
-from streamwatch.monitor.status import find_series
 from streamwatch.report.blocks import Source
 from streamwatch.report.wording import moment
 from streamwatch.results import Alert, Evaluation
@@ -25,15 +24,6 @@ class NothingStoredError(InputError):
 class Stored(NamedTuple):
     report: Report
     source: Source  # The time that it really covers: summaries are taken whole.
-
-
-def matching(
-    known: Sequence[SeriesKey], experiment: str, metric: str | None, version: str | None
-) -> list[SeriesKey]:
-    """All series that fit. Where none does, raises `LookupError` with suggestions."""
-    found = [key for key in known if key.experiment == experiment]
-    found = [key for key in found if metric in (None, key.metric) and version in (None, key.version)]
-    return sorted(found) or [find_series(known, experiment, metric, version)]
 
 
 def read_window(

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from streamwatch.monitor.status import Status
 from streamwatch.results import Evaluation, Record
-from streamwatch.series import SeriesKey
+from streamwatch.series import SeriesKey, fitting
 from streamwatch.store.letters import StoredLetter
 from streamwatch.store.outbox import Incident
 from streamwatch.web.context import TIME_HELP, Here, Part, Series, Visiting, millis, named_series
@@ -44,14 +44,8 @@ def results(
     site: Here, experiment: str | None = None, metric: str | None = None, version: str | None = None
 ) -> Results:
     """The latest result of every series, or of those that match."""
-    wanted = experiment, metric, version
-    return Results(
-        results=[
-            status
-            for status in site.backend.snapshot().results(site.backend.now())
-            if all(asked in (None, given) for asked, given in zip(wanted, status.key, strict=True))
-        ]
-    )
+    statuses = {status.key: status for status in site.backend.snapshot().results(site.backend.now())}
+    return Results(results=[statuses[key] for key in fitting(statuses, experiment, metric, version)])
 
 
 @router.get("/history")

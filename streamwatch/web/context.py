@@ -10,8 +10,8 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, HTTPException, Query, Request
 
 from streamwatch.errors import UnavailableError
-from streamwatch.monitor.status import Snapshot, find_series
-from streamwatch.series import SeriesKey
+from streamwatch.monitor.status import Snapshot
+from streamwatch.series import SeriesKey, find_series
 from streamwatch.settings.root import Settings
 from streamwatch.times import Millis, to_millis
 from streamwatch.web.access import Access, judge

@@ -11,8 +11,8 @@ from pydantic import Field, WithJsonSchema
 from streamwatch.analysis import Analysis, Options
 from streamwatch.analysis.model import Part
 from streamwatch.report import formats
-from streamwatch.report.stored import Stored, matching, read_window
-from streamwatch.series import SeriesKey
+from streamwatch.report.stored import Stored, read_window
+from streamwatch.series import SeriesKey, find_all_series
 from streamwatch.settings.base import Duration
 from streamwatch.times import Millis, to_millis
 from streamwatch.web.context import TIME_HELP, Visit, Visiting, millis, named_series
@@ -66,7 +66,7 @@ async def report(visit: Visiting, asked: Annotated[AskedReport, Query()]) -> Res
     """What `streamwatch report --experiment` writes: of every series of an experiment, or those that match."""
     known = [view.key for view in visit.snapshot.series]
     try:
-        keys = matching(known, asked.experiment, asked.metric, asked.version)
+        keys = find_all_series(known, asked.experiment, asked.metric, asked.version)
     except LookupError as error:
         raise HTTPException(404, error.args[0]) from None
     if len(keys) > _MOST_SERIES:

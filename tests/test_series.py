@@ -1,0 +1,38 @@
+import pytest
+
+from streamwatch.cli.options import named_series
+from streamwatch.errors import InputError
+from streamwatch.monitor.status import SeriesView, Snapshot, Standing
+from streamwatch.series import SeriesKey
+from streamwatch.store import Store, series
+
+V7 = SeriesKey("ranker", "ndcg", "v7")
+
+
+@pytest.fixture
+def meant(tmp_path):
+    """The series that a command would change."""
+    store = Store(f"sqlite:///{tmp_path}/state.db", create=True)
+
+    def find(known, experiment, metric=None, version=None):
+        with store.transaction(write=True) as db:
+            series.register(db, {key.id: key for key in known}, 0)
+        return named_series(store, experiment, metric, version)
+
+    yield find
+    store.close()
+
+
+@pytest.mark.parametrize("names", [{"version": ""}, {"metric": ""}])
+def test_an_empty_name_stands_for_another_only_at_the_gate(meant, names):
+    assert meant([V7], "ranker") == V7
+    with pytest.raises(InputError, match="No series ranker is known"):
+        meant([V7], "ranker", **names)
+    assert "still open" in Snapshot([SeriesView(V7, Standing())]).gate(0, "ranker", **names).reason
+
+
+def test_an_empty_version_picks_the_series_without_one(meant):
+    bare = V7._replace(version="")
+    assert meant([V7, bare], "ranker", version="") == bare
+    with pytest.raises(InputError, match="Name the metric and version"):
+        meant([V7, bare], "ranker")
