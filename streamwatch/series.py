@@ -5,14 +5,25 @@ import hashlib
 import json
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
+from unicodedata import normalize
 
 DEFAULT_METRIC = "score"
+
+
+def canonical(name: str) -> str:
+    """Names that look the same are the same: some systems write an accent as a character of its own."""
+    return normalize("NFC", name)
 
 
 class SeriesKey(NamedTuple):
     experiment: str
     metric: str = DEFAULT_METRIC
     version: str = ""
+
+    @classmethod
+    def of(cls, *names: str) -> "SeriesKey":
+        """From names as a record or a person spells them."""
+        return cls(*map(canonical, names))
 
     @property
     def id(self) -> int:
@@ -30,7 +41,7 @@ def fitting(
 ) -> list[SeriesKey]:
     """In order. None fits any name. An empty metric or version fits the events that name none."""
     wishes = experiment, DEFAULT_METRIC if metric == "" else metric, version
-    given = [(at, wish) for at, wish in enumerate(wishes) if wish is not None]
+    given = [(at, canonical(wish)) for at, wish in enumerate(wishes) if wish is not None]
     return sorted(key for key in known if all(key[at] == wish for at, wish in given))
 
 
@@ -61,4 +72,4 @@ def find_series(
 
 
 def _asked(experiment: str, metric: str | None, version: str | None) -> SeriesKey:
-    return SeriesKey(experiment, metric or DEFAULT_METRIC, version or "")
+    return SeriesKey.of(experiment, metric or DEFAULT_METRIC, version or "")

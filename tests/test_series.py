@@ -4,7 +4,9 @@ from streamwatch.cli.options import named_series
 from streamwatch.errors import InputError
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
 from streamwatch.store import Store, series
+from tests.notify.messages import alert, receiver_settings
 
 V7 = SeriesKey("ranker", "ndcg", "v7")
 
@@ -36,3 +38,14 @@ def test_an_empty_version_picks_the_series_without_one(meant):
     assert meant([V7, bare], "ranker", version="") == bare
     with pytest.raises(InputError, match="Name the metric and version"):
         meant([V7, bare], "ranker")
+
+
+def test_a_decomposed_name_finds_its_series_rules_and_receivers(meant):
+    typed, key = "cafe\u0301", SeriesKey("caf\u00e9", "caf\u00e9")
+    assert meant([key], typed, typed) == key
+    rules = Settings(experiments={typed: {"alpha": 0.1, "metrics": {typed: {"confidence": 0.8}}}}).rules(key)
+    assert (rules.alpha, rules.confidence) == (0.1, 0.8)
+    receiver = receiver_settings("webhook", url="http://127.0.0.1/", experiments=typed)
+    assert receiver.wants(alert(experiment=key.experiment))
+    with pytest.raises(ValueError, match="twice"):
+        Settings(experiments={typed: {}, key.experiment: {}})

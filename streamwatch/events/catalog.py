@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import reduce
 from operator import xor
-from unicodedata import normalize
 
 import polars as pl
 
@@ -32,8 +31,7 @@ class Catalog:
             else [default] * len(first)
             for name, default in _DEFAULTS.items()
         )
-        # Names that look the same are the same: some systems write an accent as a character of its own.
-        keys = [SeriesKey(*(normalize("NFC", name) for name in names)) for names in zip(*parts, strict=True)]
+        keys = [SeriesKey.of(*names) for names in zip(*parts, strict=True)]
         verdicts = [self._admit(key) for key in keys]
         ids = pl.Series(
             [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64

@@ -82,7 +82,7 @@ def tally(rows: pl.DataFrame, name: pl.Expr, every: Millis) -> pl.DataFrame:
 
 
 def _scope(experiment: str | None, metric: str | None) -> int:
-    return SeriesKey(experiment or "", metric or "").id
+    return SeriesKey.of(experiment or "", metric or "").id
 
 
 def scope_of(outcomes: pl.DataFrame) -> pl.Series:

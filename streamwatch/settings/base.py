@@ -2,8 +2,18 @@
 
 from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FilePath,
+    PlainSerializer,
+    model_validator,
+)
 
+from streamwatch.series import canonical
 from streamwatch.times import Millis, format_duration, parse_duration
 
 _T = TypeVar("_T")
@@ -38,7 +48,17 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _by_canonical_name(sections: dict[str, _T]) -> dict[str, _T]:
+    named: dict[str, _T] = {}
+    for name, section in sections.items():
+        if canonical(name) in named:
+            raise ValueError(f"{name} is there twice, in spellings that look the same")
+        named[canonical(name)] = section
+    return named
+
+
 # Written with a unit ("5m"), held in milliseconds.
 Duration = Annotated[Millis, BeforeValidator(_duration), PlainSerializer(format_duration)]
 Share = Annotated[float, Field(ge=0, le=1)]
 OneOrMore = Annotated[list[_T], BeforeValidator(_listed), Field(min_length=1)]
+ByName = Annotated[dict[str, _T], AfterValidator(_by_canonical_name)]  # Of an experiment or a metric

@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from streamwatch.settings.base import Duration, Section, Share
+from streamwatch.settings.base import ByName, Duration, Section, Share
 from streamwatch.settings.value import ValueSettings
 from streamwatch.settings.watch import DecaySettings, GateSettings, HealthSettings, RetrainSettings
 from streamwatch.times import DAY
@@ -34,4 +34,4 @@ class Rules(Section):
 
 
 class ExperimentRules(Rules):
-    metrics: dict[str, Rules] = Field({}, description="Rules for single metrics of this experiment.")
+    metrics: ByName[Rules] = Field({}, description="Rules for single metrics of this experiment.")

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr, model_validator
 
+from streamwatch.series import canonical
 from streamwatch.settings.base import Duration, OneOrMore, Section
 from streamwatch.settings.kafka import ClusterSettings
 from streamwatch.times import MINUTE, SECOND
@@ -74,7 +75,9 @@ class _Receiver(Section):
 
     def wants(self, message: _Message) -> bool:
         kind = "alerts" if message.type == "alert" else "triggers"
-        return kind in self._kinds() and any(fnmatchcase(message.experiment, p) for p in self.experiments)
+        return kind in self._kinds() and any(
+            fnmatchcase(message.experiment, canonical(pattern)) for pattern in self.experiments
+        )
 
     def _kinds(self) -> list[Kind]:
         raise NotImplementedError

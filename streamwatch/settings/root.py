@@ -8,7 +8,7 @@ from pydantic import Field, HttpUrl, PositiveInt, SecretStr, field_validator, mo
 
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
-from streamwatch.settings.base import Certified, Duration, Section
+from streamwatch.settings.base import ByName, Certified, Duration, Section
 from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.settings.mapping import Mapping, NumberField, TextField
@@ -85,7 +85,7 @@ class Settings(Section):
     mappings: list[Mapping] = []
     duplicates: DuplicateSettings = DuplicateSettings()
     defaults: Rules = Rules()
-    experiments: dict[str, ExperimentRules] = {}
+    experiments: ByName[ExperimentRules] = {}
     notify: Receivers = []
     limits: Limits = Limits()
     retention: Retention = Retention()

@@ -64,3 +64,9 @@ def test_an_outcome_belongs_to_the_version_that_predicted_within_the_window():
 def test_an_input_that_is_mostly_rejected_is_refused_with_the_cause():
     with pytest.raises(InputError, match=r"(?s)2 of 3 rows.*out_of_bounds.*line 2"):
         collected([pair(), pair(score_a=4), pair(score_a=5)], defaults={"bounds": [0, 1]})
+
+
+def test_an_outcome_finds_its_exposure_under_a_decomposed_name():
+    names = {"experiment": "cafe\u0301", "metric": "cafe\u0301"}
+    records = [exposure(1, **names), {"id": 1, "outcome": 5, "timestamp": TEN, **names}]
+    assert collected(records, TEN + DAY).events.uplift["outcome"].to_list() == [5]
