@@ -11,7 +11,7 @@ from streamwatch.events.batch import Events, event_count, stack
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import attribute, pair_halves, tally
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
-from streamwatch.events.reasons import DUPLICATE, explain, faulty
+from streamwatch.events.reasons import DUPLICATE, OUTCOME_PENDING, explain, faulty
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
@@ -52,9 +52,9 @@ def settle(read: Events, settings: Settings, until: Millis, vouched: bool) -> Co
         joined.append(pair_halves(events.halves, events.names, settings)[0])
     if events.exposures.height:
         matured, young = _by_maturity(events, settings, until, vouched)
-        rejected["outcome_pending"] = young.height
+        rejected[OUTCOME_PENDING] = young.height
         uplift = attribute(matured, [events.outcomes], events.names, settings)
-        pending = tally(young, pl.lit("outcome_pending"), settings.evaluate_every)
+        pending = tally(young, pl.lit(OUTCOME_PENDING), settings.evaluate_every)
         joined.append(Events(uplift=uplift, tallies=stack([pending])))
     return Collected(Events.concat(joined), dict(+rejected))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 DUPLICATE = "duplicate"
+OUTCOME_PENDING = "outcome_pending"
 
 HINTS = {
     "tombstone": "The record has no value.",
@@ -43,13 +44,13 @@ HINTS = {
     "limit_pending": "Rows waiting for a join have reached `limits.pending` or `limits.pending_per_series`.",
     "limit_outcomes": "The outcomes that are kept for their exposures have reached `limits.pending`.",
     "late_exposure": "The exposure came after the outcomes of its attribution window were dropped.",
-    "outcome_pending": "The exposure's attribution window reaches past the end of the input. "
+    OUTCOME_PENDING: "The exposure's attribution window reaches past the end of the input. "
     "If the outcomes are complete, say up to when with `--as-of`.",
     DUPLICATE: "The same id came before, for the same series, kind and arm.",
 }
 
 # Normal traffic in many topics and files, and no sign of ill health.
-HARMLESS = frozenset({DUPLICATE, "tombstone", "total_row"})
+HARMLESS = frozenset({DUPLICATE, OUTCOME_PENDING, "tombstone", "total_row"})
 
 
 def faulty(rejected: Mapping[str, int]) -> dict[str, int]:

@@ -124,3 +124,16 @@ def test_every_part_is_there_or_has_a_reason_whatever_the_numbers(records, copie
     found = streamwatch.analyze(frame.drop(dropped), segments="country", volume=9, per_point=9).only
     for part in get_args(SeriesPart):
         assert (getattr(found, part) is None) == (part in found.absent)
+
+
+def test_the_pending_end_of_a_clean_log_is_no_fault():
+    random, n = np.random.default_rng(0), 3000
+    exposures = pl.DataFrame({"id": range(n), "uplift_score": random.random(n)}).with_columns(
+        timestamp=1_700_000_000 + pl.col("id") * 288, treatment=pl.col("id") % 2
+    )
+    outcomes = exposures.filter(pl.col("uplift_score") > 0.5, treatment=1).select(
+        "id", "timestamp", outcome=1
+    )
+    result = streamwatch.analyze(pl.concat([exposures, outcomes], how="diagonal"), parts=()).only.result
+    assert result.rejected["outcome_pending"] >= 300
+    assert result.gate.verdict == "pass"
