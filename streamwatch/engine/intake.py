@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from streamwatch.events.batch import Events, event_count
 from streamwatch.events.duplicates import Memory, Sightings
+from streamwatch.events.join import attribution
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.events.reasons import DUPLICATE
 from streamwatch.monitor.stream import Sign
@@ -124,9 +125,7 @@ def chunks_of(
     if kind == "halves":
         wait = pl.lit(settings.pair_wait)
     elif kind == "exposures":
-        wait = pl.col("series").replace_strict(
-            {id: settings.rules(key).attribution for id, key in names.items()}
-        )
+        wait = attribution(names, settings)
     else:  # Kept until the last exposure that it could serve has matured
         wait = pl.lit(settings.longest_attribution + settings.grace + every)
     start = pl.col("time") // every * every

@@ -1,5 +1,8 @@
 """Runs the joins whose wait is over, a bounded number of rows at a time."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import polars as pl
 from sqlalchemy import Connection
 
@@ -13,6 +16,8 @@ from streamwatch.store import parts, pending, series
 from streamwatch.store.database import get, put
 from streamwatch.store.pending import Listed
 from streamwatch.times import Millis
+
+Join: TypeAlias = Callable[[Connection, Settings, Millis, int], bool]
 
 _ROWS = 500_000
 _LARGE, _SHARDS = 1_000_000, 32  # More halves than that are joined by shards of their ids.

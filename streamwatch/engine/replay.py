@@ -8,10 +8,12 @@ from typing import Self
 
 from streamwatch.engine.evaluator import Pass
 from streamwatch.engine.intake import Intake
-from streamwatch.engine.joiner import join_halves, join_outcomes
+from streamwatch.engine.joiner import Join, join_halves, join_outcomes
 from streamwatch.errors import InputError
 from streamwatch.events.collect import require_usable
+from streamwatch.events.join import outcomes_complete_until
 from streamwatch.events.parse import DeadLetter
+from streamwatch.events.reasons import OUTCOME_PENDING
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -53,13 +55,24 @@ class Replay:
                 "the input has no timestamps, so it cannot be replayed; `streamwatch report` reads it"
             )
         require_usable(self.accepted, self.rejected, self._examples.values())
-        for join, until in ((join_halves, _END_OF_TIME), (join_outcomes, as_of or self._latest)):
-            is_busy = True
-            while is_busy:
-                with self._store.transaction(write=True) as db:
-                    is_busy = join(db, self._settings, until, 0)
+        self._join(join_halves, _END_OF_TIME)
+        self._attribute(as_of)
+
+    def _attribute(self, as_of: Millis | None) -> None:
         with self._store.transaction() as db:
-            self.rejected += Counter(outcome_pending=int(pending.census(db)["rows"].sum()))
+            until = outcomes_complete_until(as_of, self._latest, pending.totals(db)["outcomes"] > 0)
+        if until is not None:
+            self._join(join_outcomes, until)
+        with self._store.transaction(write=True) as db:
+            self.rejected += Counter({OUTCOME_PENDING: pending.totals(db)["exposures"]})
+            if until is None:  # Or they would hold back the other events of their series, from the first on
+                pending.remove(db, pending.listing(db, "exposures"))
+
+    def _join(self, join: Join, until: Millis) -> None:
+        is_busy = True
+        while is_busy:
+            with self._store.transaction(write=True) as db:
+                is_busy = join(db, self._settings, until, 0)
 
     def _save(self, intake: Intake) -> None:
         work = intake.flush()

@@ -16,6 +16,7 @@ from streamwatch.errors import InputError
 from streamwatch.events import wanted
 from streamwatch.events.batch import KINDS, Events, event_count
 from streamwatch.events.collect import require_usable, settle
+from streamwatch.events.join import outcomes_complete_until
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -99,8 +100,8 @@ class Job:
             Events(census.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.rows.items()})
             for packet in sorted(packets)
         )
-        vouched = self.as_of is not None or census.outcomes > 0
-        settled = settle(read, self.settings, self.as_of or census.latest, vouched)
+        until = outcomes_complete_until(self.as_of, census.latest, census.outcomes > 0)
+        settled = settle(read, self.settings, until)
         every = self.settings.evaluate_every if self.by_interval else None
         for series, start, summary in fold(settled.events, every, self.settings.reservoir):
             yield (series, start), encode(summary)

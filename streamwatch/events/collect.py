@@ -9,7 +9,7 @@ import polars as pl
 from streamwatch.errors import InputError
 from streamwatch.events.batch import Events, event_count, stack
 from streamwatch.events.duplicates import distinct
-from streamwatch.events.join import attribute, pair_halves, tally
+from streamwatch.events.join import attribute, attribution, outcomes_complete_until, pair_halves, tally
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.events.reasons import DUPLICATE, OUTCOME_PENDING, explain, faulty
 from streamwatch.events.validate import VALUES
@@ -35,13 +35,13 @@ def collect(tables: Iterable[Table], settings: Settings, as_of: Millis | None = 
     read = Events.concat(parsed.events)
     parsed.events.clear()
     require_usable(event_count(read), parsed.rejected, parsed.letters)
-    vouched = as_of is not None or read.outcomes.height > 0
-    settled = settle(read, settings, as_of or max(parsed.latest.values(), default=0), vouched)
+    latest = max(parsed.latest.values(), default=0)
+    settled = settle(read, settings, outcomes_complete_until(as_of, latest, read.outcomes.height > 0))
     return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)))
 
 
-def settle(read: Events, settings: Settings, until: Millis, vouched: bool) -> Collected:
-    """De-duplicated and joined. If `vouched`, delayed outcomes are complete up to `until`; else they are missing."""
+def settle(read: Events, settings: Settings, until: Millis | None) -> Collected:
+    """De-duplicated and joined. Delayed outcomes are complete up to `until`, and missing if that is None."""
     frames = {kind: distinct(getattr(read, kind), kind, settings.duplicates.within) for kind in VALUES}
     events = Events(
         read.names, tallies=read.tallies, **{k: f.drop("lane", strict=False) for k, f in frames.items()}
@@ -51,7 +51,7 @@ def settle(read: Events, settings: Settings, until: Millis, vouched: bool) -> Co
     if events.halves.height:
         joined.append(pair_halves(events.halves, events.names, settings)[0])
     if events.exposures.height:
-        matured, young = _by_maturity(events, settings, until, vouched)
+        matured, young = _by_maturity(events, settings, until)
         rejected[OUTCOME_PENDING] = young.height
         uplift = attribute(matured, [events.outcomes], events.names, settings)
         pending = tally(young, pl.lit(OUTCOME_PENDING), settings.evaluate_every)
@@ -60,12 +60,11 @@ def settle(read: Events, settings: Settings, until: Millis, vouched: bool) -> Co
 
 
 def _by_maturity(
-    events: Events, settings: Settings, until: Millis, vouched: bool
+    events: Events, settings: Settings, until: Millis | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    if not vouched:
+    if until is None:
         return events.exposures.clear(), events.exposures
-    windows = {series: settings.rules(key).attribution for series, key in events.names.items()}
-    is_over = (pl.col("time") + pl.col("series").replace_strict(windows) <= until).fill_null(True)
+    is_over = (pl.col("time") + attribution(events.names, settings) <= until).fill_null(True)
     return events.exposures.filter(is_over), events.exposures.filter(~is_over)
 
 

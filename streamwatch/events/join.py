@@ -101,6 +101,18 @@ def scope_of(outcomes: pl.DataFrame) -> pl.Series:
     return named.join(scopes, on=["experiment", "metric"], maintain_order="left")["scope"]
 
 
+def attribution(names: Mapping[int, SeriesKey], settings: Settings) -> pl.Expr:
+    """How long after each exposure its outcome may come."""
+    return pl.col("series").replace_strict({id: settings.rules(key).attribution for id, key in names.items()})
+
+
+def outcomes_complete_until(as_of: Millis | None, latest: Millis, has_outcomes: bool) -> Millis | None:
+    """Of a finite input whose last event is at `latest`. None where its outcomes seem to have been left out."""
+    if as_of is not None:
+        return as_of
+    return latest if has_outcomes else None
+
+
 def attribute(
     exposures: pl.DataFrame,
     outcomes: Iterable[pl.DataFrame],
