@@ -29,7 +29,9 @@ class Replay:
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self._settings = settings
-        self._latest = 0
+        self._horizon = wall_clock() + DAY  # Allows for local times without a zone.
+        self._latest = 0  # The time of the last event
+        self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
         self._examples: dict[str, DeadLetter] = {}
         self._folder = tempfile.TemporaryDirectory(prefix="streamwatch-")
         self._store = Store(f"sqlite:///{Path(self._folder.name, 'replay.db')}", create=True)
@@ -44,9 +46,8 @@ class Replay:
     def read(self, tables: Iterable[Table], as_of: Millis | None = None) -> None:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
         intake = Intake(self._settings, reservoir=0)
-        horizon = wall_clock() + DAY  # Allows for local times without a zone.
         for table in tables:
-            self._latest = max([self._latest, *intake.add(table, horizon).values()])
+            self._latest = max([self._latest, *intake.add(table, self._horizon).values()])
             if intake.is_full:
                 self._save(intake)
         self._save(intake)
@@ -78,6 +79,9 @@ class Replay:
         work = intake.flush()
         with self._store.transaction(write=True) as db:
             work.save_events(db, 0)
+        # A rejected row from the future is tallied at the horizon, and is no sign that time has passed.
+        starts = (part.start for part in work.parts if part.start + part.span <= self._horizon)
+        self._last_start = max([self._last_start, *starts])
         self.accepted += work.accepted
         self.rejected += work.rejected
         self._examples = {letter.reason: letter for letter in reversed(work.letters)} | self._examples
@@ -96,7 +100,7 @@ class Replay:
         while not is_done:
             with self._store.transaction(write=True) as db:
                 evaluation = Pass(db, self._settings, 0, [], keeps_history=False)
-                is_done = evaluation.run((self._latest // every + 1) * every)
+                is_done = evaluation.run((max(self._latest, self._last_start) // every + 1) * every)
             taken: list[Evaluation | Message] = [
                 *evaluation.decisions.evaluations,
                 *evaluation.decisions.messages,

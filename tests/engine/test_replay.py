@@ -1,7 +1,7 @@
 from streamwatch.engine.replay import Replay
 from streamwatch.settings.root import Settings
 from streamwatch.times import DAY
-from tests.records import TEN, separate, table, traffic
+from tests.records import EVERY, TEN, pair, separate, table, traffic
 
 
 def replayed(*batches, as_of=None, **config):
@@ -23,3 +23,15 @@ def test_exposures_without_outcomes_hold_no_pairs_back():
     records = traffic([0.02] * 12, 10, uplift_score=0.5, treatment=1)
     evaluations, rejected = replayed(records, defaults={"attribution": "10m"})
     assert (evaluations[-1].n, evaluations[-1].treated, rejected) == (120, 0, {"outcome_pending": 120})
+
+
+def test_a_tail_of_rejected_rows_is_evaluated():
+    tail = [one | {"score_b": None} for one in traffic([0.02] * 6, start=TEN + 12 * EVERY)]
+    evaluations, _ = replayed(traffic([0.02] * 12), tail)
+    last = evaluations[-1]
+    assert (len(evaluations), last.gate.verdict, last.alerts) == (18, "inconclusive", ["HighRejectRate"])
+
+
+def test_a_rejected_row_from_the_future_does_not_prolong_a_replay():
+    evaluations, _ = replayed(traffic([0.02] * 2), [pair(score_b=None, timestamp="2099-01-01")])
+    assert len(evaluations) == 2
