@@ -226,7 +226,8 @@ def _from_store(
 ) -> tuple[Report, Source]:
     from contextlib import closing
 
-    from streamwatch.report.stored import read_window
+    from streamwatch.analysis.stored import read_window
+    from streamwatch.report.stored import source_of
     from streamwatch.series import find_all_series
 
     start, end = o.instant("--from", since), o.instant("--to", until)
@@ -236,7 +237,8 @@ def _from_store(
             keys = find_all_series(ends, experiment, metric, version)
         except LookupError as error:
             raise InputError(error.args[0]) from None
-        return read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
+        stored = read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
+    return stored.report, source_of(stored)
 
 
 def _write(found: Report, source: Source, format: _Format, output: Path | None) -> None:

@@ -13,8 +13,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from streamwatch.analysis.stored import NothingStoredError
 from streamwatch.errors import InputError, StreamwatchError
-from streamwatch.report.stored import NothingStoredError
 from streamwatch.results import Record
 from streamwatch.settings.root import Settings
 from streamwatch.web import api, assets, gate, pages, probes, reports, session

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse
 
 from streamwatch.analysis import ALL_PARTS, Options
+from streamwatch.analysis.stored import NothingStoredError
 from streamwatch.report import sections, verdict
 from streamwatch.report.blocks import Section, Text
-from streamwatch.report.stored import NothingStoredError
+from streamwatch.report.stored import source_of
 from streamwatch.report.wording import sentence
 from streamwatch.times import to_millis
 from streamwatch.web import health, overview, states
@@ -96,7 +97,7 @@ async def series_analysis(visit: Visiting, key: Series) -> HTMLResponse:
         except NothingStoredError as error:
             found, source = [Section("No curves", [Text(sentence(str(error)))])], ""
         else:
-            analysis, source = stored.report.only, stored.source.text
+            analysis, source = stored.report.only, source_of(stored).text
             worth = verdict.value(analysis) if analysis.value or analysis.cutoff else None
             found = [*filter(None, [worth]), *sections.details(analysis)]
         return page(visit, "analysis.html", sections=found, source=source)

@@ -10,8 +10,9 @@ from pydantic import Field, WithJsonSchema
 
 from streamwatch.analysis import Analysis, Options
 from streamwatch.analysis.model import Part
+from streamwatch.analysis.stored import Stored, read_window
 from streamwatch.report import formats
-from streamwatch.report.stored import Stored, read_window
+from streamwatch.report.stored import source_of
 from streamwatch.series import SeriesKey, find_all_series
 from streamwatch.settings.base import Duration
 from streamwatch.times import Millis, to_millis
@@ -76,7 +77,7 @@ async def report(visit: Visiting, asked: Annotated[AskedReport, Query()]) -> Res
 
     def write() -> str:
         stored = _answer(visit, keys, asked)
-        return formats.render(stored.report, asked.format, stored.source)
+        return formats.render(stored.report, asked.format, source_of(stored))
 
     kind, suffix = _FILES[asked.format]
     name = re.sub(r"[^\w-]+", "-", f"streamwatch-{asked.experiment}", flags=re.ASCII)[:80].strip("-")
