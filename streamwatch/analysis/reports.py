@@ -18,9 +18,9 @@ from streamwatch.results import Gate
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import MinMax
 from streamwatch.settings.root import Settings
+from streamwatch.stats.slices import Interval
 from streamwatch.summary import Summary, encode
 from streamwatch.summary.whole import SAMPLED
-from streamwatch.times import Millis
 
 _SLICE_ROWS = 400_000
 # Named one by one, so that a section with addresses or secrets cannot get in by being added to the settings.
@@ -50,7 +50,7 @@ def analyze_summaries(
     summaries: Mapping[SeriesKey, Summary],
     settings: Settings,
     options: Options,
-    slices: Mapping[SeriesKey, Sequence[tuple[Millis, Summary]]] | None = None,
+    slices: Mapping[SeriesKey, Sequence[Interval]] | None = None,
     gates: Mapping[SeriesKey, Gate] | None = None,
     rejected: Mapping[str, int] | None = None,
 ) -> Report:
@@ -64,7 +64,7 @@ def analyze_summaries(
         summary, intervals = summaries[key], (slices or {}).get(key, ())
         analyses.append(analyze_summary(key, summary, settings, options, intervals, (gates or {}).get(key)))
         tallied.update(summary.rejected)
-        digest.update(json.dumps([key, [(time, each.n) for time, each in intervals]]).encode())
+        digest.update(json.dumps([key, [(time, each.n) for time, _, each in intervals]]).encode())
         digest.update(encode(summary)[0])
     across = spanning_summaries(summaries, settings, options)
     return _report(analyses, across, settings, options, rejected or tallied, digest.hexdigest())

@@ -15,9 +15,8 @@ from streamwatch.results import Gate, Result
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats import UndefinedError, figures
-from streamwatch.stats.slices import slice_intervals, slice_rows
+from streamwatch.stats.slices import Interval, slice_intervals, slice_rows
 from streamwatch.summary import Summary, summarize
-from streamwatch.times import Millis
 
 
 def analyze_rows(key: SeriesKey, events: Events, settings: Settings, options: Options) -> Analysis:
@@ -39,12 +38,12 @@ def analyze_summary(
     summary: Summary,
     settings: Settings,
     options: Options,
-    slices: Sequence[tuple[Millis, Summary]] = (),
+    slices: Sequence[Interval] = (),
     gate: Gate | None = None,
 ) -> Analysis:
     """Of a stored window. Parts that need rows come from its reservoir, and `sampled` says so.
 
-    `slices` are (start, summary) of single intervals, for the parts over time. Without a `gate`, the
+    `slices` are the summaries that it was merged from, for the parts over time. Without a `gate`, the
     verdict is that of one look at this window.
     """
     rules = settings.rules(key)
@@ -52,7 +51,7 @@ def analyze_summary(
         summary,
         figures(summary, rules),
         summary.sample if FROM_ROWS & set(options.parts) else Events(),
-        lambda _: slice_intervals(slices, settings.evaluate_every, options.slice_every),
+        lambda _: slice_intervals(slices, options.slice_every),
         rules,
         options,
     )

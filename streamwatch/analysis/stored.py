@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from streamwatch.analysis.model import Report
+from streamwatch.analysis.model import Analysis, Report
 from streamwatch.analysis.options import Options
 from streamwatch.analysis.reports import analyze_summaries
 from streamwatch.errors import InputError
@@ -13,7 +13,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store
 from streamwatch.summary import merge
-from streamwatch.times import Millis, rfc3339, to_datetime
+from streamwatch.times import Millis, rfc3339, to_datetime, to_millis
 
 _MOST_OPEN = 16  # More than there are kinds of alert
 
@@ -39,21 +39,28 @@ def read_window(
 ) -> Stored:
     """`ends` has the end of each series' last evaluated window, which is the default.
 
-    A window that the daemon evaluated keeps the daemon's verdict, which knows of decay and allows for repeated
-    looks. Any other range is judged as one look.
+    The daemon's verdict knows of decay and allows for repeated looks. It is kept where the events are just
+    those that the daemon judged. Any others are judged as one look.
     """
     if since is not None and until is not None and since >= until:
         raise InputError(f"the range is empty: {rfc3339(since)} is not before {rfc3339(until)}")
-    found, evaluated = {}, dict[SeriesKey, Evaluation]()
+    found, evaluated, notes = {}, dict[SeriesKey, Evaluation](), dict[SeriesKey, list[str]]()
     for key, evaluated_until in ends.items():
         end = evaluated_until if until is None else until
         if end is None:
             continue
         start = end - settings.window if since is None else since
-        if slices := store.slices(key, start, end):
-            found[key] = slices
-        if start == end - settings.window and (evaluations := store.history(key, end, end, 1)):
-            evaluated[key] = evaluations[0]
+        if not (slices := store.slices(key, start, end)):
+            continue
+        found[key], notes[key] = slices, []
+        if is_wider := slices[0].start < start or slices[-1].end > end:
+            covered = f"{rfc3339(slices[0].start)} to {rfc3339(slices[-1].end)}"
+            notes[key].append(f"Summaries are taken whole, so these figures cover {covered}.")
+        for evaluation in store.history(key, end, end, 1) if start == end - settings.window else ():
+            if is_wider or evaluation.n != sum(one.summary.n for one in slices):
+                notes[key].append(_other_verdict(evaluation))
+            else:
+                evaluated[key] = evaluation
     if not found:
         if until is None and not any(ends.values()):
             raise NothingStoredError("no interval has been evaluated yet")
@@ -61,11 +68,13 @@ def read_window(
             "the store has no events in that range; it keeps `retention.windows` windows"
         )
     summaries = {key: merge([one.summary for one in slices]) for key, slices in found.items()}
-    intervals = {key: [(one.start, one.summary) for one in slices] for key, slices in found.items()}
     first = to_datetime(min(slices[0].start for slices in found.values()))
     last = to_datetime(max(slices[-1].end for slices in found.values()))
     gates = {key: evaluation.gate for key, evaluation in evaluated.items()}
-    report = analyze_summaries(summaries, settings, options, intervals, gates)
+    report = analyze_summaries(summaries, settings, options, found, gates)
+    report = report.model_copy(
+        update={"results": [_noted(one, notes[one.result.key]) for one in report.results]}
+    )
     alerts = [
         alert
         for key in found
@@ -75,6 +84,18 @@ def read_window(
         or alert.alert not in evaluated[key].alerts
     ]
     return Stored(report, first, last, alerts)
+
+
+def _other_verdict(evaluation: Evaluation) -> str:
+    return (
+        f"The daemon's verdict at {rfc3339(to_millis(evaluation.time))} was {evaluation.gate.verdict}, with "
+        f"{evaluation.n:,} events in its window. These events are not the same, and are judged as one look."
+    )
+
+
+def _noted(analysis: Analysis, notes: list[str]) -> Analysis:
+    result = analysis.result.model_copy(update={"notes": [*analysis.result.notes, *notes]})
+    return analysis.model_copy(update={"result": result})
 
 
 def _open_alerts(store: Store, key: SeriesKey) -> list[Alert]:

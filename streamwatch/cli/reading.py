@@ -76,7 +76,9 @@ def analyze_files(
         settings = settings.model_copy(update={"evaluate_every": options.slice_every})
     found = summarize_parquet(_named(paths), settings, by_interval=bool(options.slice_every), as_of=as_of)
     slices = {
-        key: list(intervals.items()) for key, intervals in found.intervals.items() if options.slice_every
+        key: [(start, start + options.slice_every, summary) for start, summary in intervals.items()]
+        for key, intervals in found.intervals.items()
+        if options.slice_every
     }
     return analyze_summaries(found.whole(), settings, options, slices, rejected=found.rejected)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from streamwatch.events.batch import Events
 from streamwatch.stats.undefined import UndefinedError
 from streamwatch.summary import Summary, merge, summarize
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis, format_duration
+
+Interval: TypeAlias = tuple[Millis, Millis, Summary]  # with its start and end
 
 _USUAL, _MOST = 24, 500  # slices
 _EVENTS = 200  # in a slice, on average, where its length is left to us
@@ -46,20 +48,19 @@ def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[Slic
     ]
 
 
-def slice_intervals(
-    intervals: Sequence[tuple[Millis, Summary]], interval: Millis, every: Millis | None
-) -> list[Slice]:
-    """Of summaries that each cover `interval` from their time. A slice holds a whole number of them."""
-    filled = sorted((each for each in intervals if each[1].n), key=lambda each: each[0])
+def slice_intervals(intervals: Sequence[Interval], every: Millis | None) -> list[Slice]:
+    """A slice holds a whole number of the longest of them, which like the others are aligned to the epoch."""
+    filled = sorted((each for each in intervals if each[2].n), key=lambda each: each[0])
     if not filled:
         raise UndefinedError("the events were not summarised by interval")
-    first = filled[0][0]
-    every = _length(filled[-1][0] + interval - first, sum(each.n for _, each in filled), every, interval)
+    step = max(end - start for start, end, _ in filled)
+    first = filled[0][0] // step * step
+    every = _length(filled[-1][1] - first, sum(each.n for _, _, each in filled), every, step)
     slices = []
     for number, group in groupby(filled, lambda each: (each[0] - first) // every):
         members = list(group)
-        whole = merge(each for _, each in members)
-        centre = sum(time * each.n for time, each in members) / whole.n + interval / 2
+        whole = merge(each for _, _, each in members)
+        centre = sum((start + end) * each.n for start, end, each in members) / (2 * whole.n)
         slices.append(Slice(first + number * every, centre, whole))
     return slices
 

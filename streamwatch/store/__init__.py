@@ -4,7 +4,6 @@ Each module holds the queries of one subject, as functions of an open transactio
 and has the reads that pages and commands need.
 """
 
-from itertools import groupby
 from typing import NamedTuple
 
 from streamwatch.results import Evaluation
@@ -49,13 +48,19 @@ class Store(Database):
             return latest_incidents(db, key and key.id, limit)
 
     def slices(self, key: SeriesKey, since: Millis, until: Millis, *, samples: bool = True) -> list[Slice]:
-        """The summaries that start in a range, in order. Recent ones span an interval, old ones a window."""
+        """The summaries that reach into a range, in order. Recent ones span an interval, old ones a window."""
         with self.transaction() as db:
-            stored = parts.load(db, key.id, since, until, samples=samples)
-        by_start = [list(group) for _, group in groupby(stored, lambda part: part.start)]
+            stored = parts.overlapping(db, key.id, since, until, samples=samples)
+        groups: list[list[parts.Part]] = []
+        ends: list[Millis] = []
+        for part in stored:
+            if not ends or part.start >= ends[-1]:
+                groups.append([])
+                ends.append(part.start)
+            groups[-1].append(part)
+            ends[-1] = max(ends[-1], part.start + part.span)
         return [
-            Slice(same[0].start, max(p.start + p.span for p in same), parts.combined(same))
-            for same in by_start
+            Slice(same[0].start, end, parts.combined(same)) for same, end in zip(groups, ends, strict=True)
         ]
 
     def dead_letters(self, reason: str | None = None, limit: int = 100) -> list[letters.StoredLetter]:

@@ -26,8 +26,10 @@ def events_of(frame):
 def stored(frame, reservoir=2048):
     events, slices = events_of(frame), {}
     for series, start, summary in fold(events, SETTINGS.evaluate_every, reservoir):
-        slices.setdefault(events.names[series], []).append((start, decode(*encode(summary))))
-    windows = {key: merge(summary for _, summary in intervals) for key, intervals in slices.items()}
+        slices.setdefault(events.names[series], []).append(
+            (start, start + SETTINGS.evaluate_every, decode(*encode(summary)))
+        )
+    windows = {key: merge(summary for *_, summary in intervals) for key, intervals in slices.items()}
     return analyze_summaries(windows, SETTINGS, ALL, slices)
 
 
