@@ -40,7 +40,8 @@ def baseline(
         return bool(fitting([key], experiment, metric, version))
 
     settings = o.settings_from(config)
-    store = Store(settings.store.get_secret_value(), create=bool(history))
+    # Baselines may be pinned before the daemon's first run, in a store that a configuration names.
+    store = Store(settings.store.get_secret_value(), create=bool(history and config))
     if history:
         _adopt(store, settings, history, spark, is_asked)
     elif reset:
@@ -59,14 +60,16 @@ def _adopt(
 ) -> None:
     from streamwatch.cli.reading import intervals_of
     from streamwatch.engine import operations
+    from streamwatch.monitor import Monitor
 
-    adopted = False
-    for key, intervals in intervals_of(paths, settings, spark=spark):
-        if is_asked(key):
-            operations.adopt_baseline(store, settings, key, intervals, wall_clock())
-            adopted = True
-    if not adopted:
+    learnt = {
+        key: Monitor(key, settings).learn_baseline(intervals)
+        for key, intervals in intervals_of(paths, settings, spark=spark)
+        if is_asked(key)
+    }
+    if not learnt:
         raise InputError("the files hold no such series")
+    operations.adopt_baselines(store, settings, learnt, wall_clock())
 
 
 def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool], output: str) -> None:

@@ -37,7 +37,7 @@ def check(
 
 
 def _store_state(settings: Settings) -> str:
-    from streamwatch.engine.worker import require_same_intervals
+    from streamwatch.engine.intervals import require_same_intervals
     from streamwatch.store.database import NoStoreError
 
     try:

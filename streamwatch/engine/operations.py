@@ -1,19 +1,20 @@
 """Changes that a person asks for. They take the lead like any decision, so a running daemon just finds them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
 from streamwatch.engine import upkeep
+from streamwatch.engine.intervals import fix_intervals
 from streamwatch.engine.journal import commit_decisions
 from streamwatch.engine.watch import Decisions, Watch
 from streamwatch.errors import InputError
+from streamwatch.monitor.decay import Decay
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store, series
 from streamwatch.store.series import Entry
-from streamwatch.summary import Summary
 from streamwatch.times import Millis
 
 
@@ -41,17 +42,17 @@ def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis
         watch.save()
 
 
-def adopt_baseline(
-    store: Store, settings: Settings, key: SeriesKey, intervals: Iterable[Summary], now: Millis
-) -> None:
-    """Pin a baseline that was learnt from history. The series need not have been seen yet."""
+def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey, Decay], now: Millis) -> None:
+    """Pin baselines that were learnt from history, all or none. The series need not have been seen yet."""
     with _deciding(store, settings, now) as (db, decisions):
-        series.register(db, {key.id: key}, now)
-        watch = Watch(db, _entry(db, key), settings, decisions)
-        watch.send(watch.monitor.adopt_baseline(intervals, watch.entry.closed_until or now))
-        watch.void_gate("The baseline was replaced, and no interval has closed since.")
-        watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
-        watch.save()
+        fix_intervals(db, settings)
+        series.register(db, {key.id: key for key in learnt}, now)
+        for key, baseline in learnt.items():
+            watch = Watch(db, _entry(db, key), settings, decisions)
+            watch.send(watch.monitor.adopt_baseline(baseline, watch.entry.closed_until or now))
+            watch.void_gate("The baseline was replaced, and no interval has closed since.")
+            watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
+            watch.save()
 
 
 def forget(store: Store, settings: Settings, key: SeriesKey, now: Millis) -> None:

@@ -7,21 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sqlalchemy import Connection
-
 from streamwatch.engine.claim import Claim, register
 from streamwatch.engine.intake import Intake, Work
+from streamwatch.engine.intervals import fix_intervals
 from streamwatch.engine.journal import log_decisions
 from streamwatch.engine.leader import Leader, Turn
 from streamwatch.engine.observer import Observer
-from streamwatch.errors import InputError, UnavailableError
+from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
 from streamwatch.store import Store, partitions, sightings, signs
-from streamwatch.store.database import get, put
 from streamwatch.store.partitions import FencedError
-from streamwatch.times import Millis, format_duration
+from streamwatch.times import Millis
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +27,6 @@ _SHORTEST_PAUSE, _IDLE_PAUSE, _LONGEST_PAUSE = 0.5, 2.0, 10.0  # Seconds between
 _PAUSE_PER_COST = 8  # Saves then take no more than an eighth of the time, however many series there are.
 _BACKLOG_ROWS = 200_000
 _LONGEST_LEAD = 5.0  # Seconds, after which the consumer has to be polled again
-
-
-def require_same_intervals(db: Connection, settings: Settings) -> None:
-    every = format_duration(settings.evaluate_every)
-    if (stored := get(db, "evaluate_every")) not in (None, every):
-        raise InputError(
-            f"evaluate_every is {every}, but the store holds intervals of {stored}, and baselines depend on "
-            f"their length. Set it back to {stored}, or use a new store to read the topics again."
-        )
 
 
 class Worker:
@@ -64,8 +53,7 @@ class Worker:
         """Check that the store fits the settings, and show what it holds."""
         with self._store.lead() as db:
             assert db
-            require_same_intervals(db, self._settings)
-            put(db, "evaluate_every", format_duration(self._settings.evaluate_every))
+            fix_intervals(db, self._settings)
         self.snapshot = replace(self._observer.snapshot(self._settings), unready=self.snapshot.unready)
 
     def configure(self, settings: Settings) -> None:

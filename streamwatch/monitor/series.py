@@ -152,8 +152,8 @@ class Monitor:
             ended.append("SampleRatioMismatch")
         return self._end(now, "The baseline was reset. Nothing shows that the series recovered.", ended)
 
-    def adopt_baseline(self, intervals: Iterable[Summary], now: Millis) -> list[Message]:
-        """Reset the baseline, and pin that of these intervals, given in order."""
+    def learn_baseline(self, intervals: Iterable[Summary]) -> Decay:
+        """That of these intervals, given in order, for `adopt_baseline`. Changes nothing."""
         decay, reader, rules = Decay(adopted=True), Reader(), self._rules
         for interval in intervals:
             for reading in reader.read(interval, 0, self._every, rules.higher_is_better):
@@ -164,6 +164,10 @@ class Monitor:
                 f"a baseline for {self.key} needs at least {WARM_UP_INTERVALS} intervals with events, "
                 f"and {WARM_UP_EVENTS} events in all"
             )
+        return decay
+
+    def adopt_baseline(self, decay: Decay, now: Millis) -> list[Message]:
+        """Reset the baseline, and pin this one."""
         messages = self.reset_baseline(now)
         if self._turned():
             self._state.gate.turn()

@@ -93,7 +93,7 @@ def test_a_reset_ends_the_alerts_and_takes_what_follows_as_normal():
 
 def test_one_from_history_is_pinned_and_watched_at_once():
     series = Driver()
-    series.monitor.adopt_baseline([pairs(series.rng) for _ in range(12)], 0)
+    series.monitor.adopt_baseline(series.monitor.learn_baseline([pairs(series.rng) for _ in range(12)]), 0)
     adopted = series.monitor.baseline
     assert series.run(5, lift=0.03) == []
     assert adopted.state == "pinned" and series.last.baseline == adopted
@@ -105,7 +105,7 @@ def test_a_day_of_history_makes_a_strong_daily_cycle_normal():
         return (pairs(rng, 0.02 + 0.015 * math.cos(2 * math.pi * step / 288)) for step in range(288))
 
     unprepared, prepared = Driver(), Driver()
-    prepared.monitor.adopt_baseline(day(prepared.rng), 0)
+    prepared.monitor.adopt_baseline(prepared.monitor.learn_baseline(day(prepared.rng)), 0)
     assert "MeanDecay firing" in unprepared.feed(*day(unprepared.rng))
     assert prepared.feed(*day(prepared.rng)) == []
 
@@ -139,7 +139,9 @@ def test_too_little_history_is_refused_and_changes_nothing():
     series = Driver()
     series.run(20)
     with pytest.raises(InputError, match="at least 12 intervals"):
-        series.monitor.adopt_baseline([pairs(series.rng) for _ in range(11)], series.end)
+        series.monitor.adopt_baseline(
+            series.monitor.learn_baseline([pairs(series.rng) for _ in range(11)]), series.end
+        )
     assert series.monitor.baseline == series.last.baseline
 
 
