@@ -3,6 +3,7 @@
 import polars as pl
 
 from streamwatch.settings.mapping import Mapping
+from streamwatch.settings.time_format import layouts
 
 _END_OF_TIME = 253_370_764_800_000  # The year 9999
 _ISO_8601 = (
@@ -22,13 +23,24 @@ def milliseconds(values: pl.Series, mapping: Mapping) -> pl.Series:
     if values.dtype in (pl.Datetime, pl.Date):
         millis = values.dt.epoch("ms")
     elif mapping.time_format:
-        millis = _parsed(values.cast(pl.String).str.strip_chars(), mapping.time_format)
+        millis = _from_pattern(values.cast(pl.String).str.strip_chars(), mapping.time_format)
     elif values.dtype == pl.String:
         millis = _from_text(values, mapping.time_unit)
     else:
         millis = _from_epoch(values, mapping.time_unit)
     impossible = ~millis.is_between(0, _END_OF_TIME)
     return millis.scatter(impossible.arg_true(), None) if impossible.any() else millis
+
+
+def _from_pattern(values: pl.Series, time_format: str) -> pl.Series:
+    (first, *others), suffix = layouts(time_format)
+    if suffix:
+        values = values + suffix
+    millis = _parsed(values, first)
+    for pattern in others:
+        if millis.null_count() > values.null_count():
+            millis = millis.fill_null(_parsed(values, pattern))
+    return millis
 
 
 def _from_text(values: pl.Series, unit: str) -> pl.Series:

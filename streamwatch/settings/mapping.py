@@ -4,9 +4,10 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from streamwatch.settings.base import OneOrMore, Section
+from streamwatch.settings.time_format import usable
 
 ScoreField: TypeAlias = Literal["score_a", "score_b", "score", "uplift_score"]
 TextField: TypeAlias = Literal[
@@ -74,7 +75,7 @@ class Mapping(Extraction):
     time_unit: Literal["auto", "s", "ms", "us", "ns"] = Field(
         "auto", description="Unit of numeric timestamps."
     )
-    time_format: str | None = Field(
+    time_format: Annotated[str, AfterValidator(usable)] | None = Field(
         None, description="A strftime pattern for timestamps, such as `%d/%m/%Y %H:%M`."
     )
     decimal: Literal[".", ","] | None = Field(

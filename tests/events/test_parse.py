@@ -1,4 +1,5 @@
 import math
+from datetime import datetime
 
 import pytest
 
@@ -7,7 +8,7 @@ from streamwatch.events.parse import Parsed, Parser
 from streamwatch.events.reasons import HINTS
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.times import DAY
+from streamwatch.times import DAY, to_millis
 from tests.records import TEN, pair, table
 
 
@@ -111,3 +112,35 @@ def test_one_experiment_cannot_use_up_the_series_of_the_others():
     events, parsed = parse(records, limits={"series": 10, "series_per_experiment": 3})
     assert parsed.rejected == {"limit_series_per_experiment": 47}
     assert SeriesKey("other") in events.names.values()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        ("%Y-%m-%d %H", "2026-01-01 09"),
+        ("%Y%m%d%H", "2026010109"),
+        ("%d/%m/%Y %I %p", "31/12/2025 09 PM"),
+        ("%d/%m/%Y %I:%M %p", "31/12/2025 12:30 AM"),
+        ("%Y-%m-%d %H:%M:%S.%f", "2026-01-01 09:00:00.5"),
+        ("%Y-%m-%d %H:%M:%S,%f", "2026-01-01 09:00:00,500"),
+        ("%Y%m%d%H%M%S%f", "20260101090000500000"),
+        ("%Y-%m-%dT%H:%M:%S.%f%z", "2026-01-01T09:00:00.250000Z"),
+        ("%Y-%m-%d %H:%M %z", "2026-01-01 09:00 +0230"),
+        ("%d %b %y", "31 Dec 25"),
+    ],
+)
+def test_a_time_format_reads_what_python_reads(pattern, text):
+    wanted = datetime.strptime(text, pattern)  # noqa: DTZ007
+    events, parsed = parse(
+        [pair(timestamp=text), pair(timestamp="soon")], mappings=[{"time_format": pattern}]
+    )
+    assert (events.pairs["time"].item(), parsed.rejected) == (to_millis(wanted), {"invalid_timestamp": 1})
+
+
+@pytest.mark.parametrize(
+    "pattern", ["%d/%m/%Y %I:%M", "%F %H:%M %p", "%F %M", "%F %S", "%F %Q", "%F %", "%H:%M", "yyyy-MM-dd"]
+)
+def test_a_time_format_that_cannot_work_is_refused_with_the_settings(pattern):
+    with pytest.raises(ValueError, match="time_format"):
+        Settings(mappings=[{"time_format": pattern}])
