@@ -15,7 +15,9 @@ from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.experiment import Rules
-from streamwatch.settings.root import CONNECTIONS, Settings, overlay
+from streamwatch.settings.mapping import Mapping
+from streamwatch.settings.overrides import overridden
+from streamwatch.settings.root import Settings, overlay
 from streamwatch.settings.value import ValueSettings
 from streamwatch.sources.table import Table
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side, validated
@@ -70,18 +72,11 @@ def _settings(
     if money := {name: rules.pop(name) for name in ValueSettings.model_fields if name in rules}:
         rules = overlay(rules, {"value": money})
     given = validated(Rules, rules).model_dump(exclude_unset=True)
-    mapping = overlay(base.mapping(_ORIGIN).model_dump(exclude_unset=True), {"fields": columns})
-    if "experiment" not in (*present, *mapping["fields"], *mapping.get("constants", ())):
+    mapping = base.mapping(_ORIGIN).model_dump(exclude_unset=True, exclude={"match"})
+    if "experiment" not in (*present, *mapping.get("fields", ()), *mapping.get("constants", ())):
         mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
-    return validated(
-        Settings,
-        base.model_dump(exclude_unset=True, exclude=CONNECTIONS)
-        | {
-            "defaults": overlay(base.defaults.model_dump(exclude_unset=True), given),
-            "segments": list(dict.fromkeys([*base.segments, *segments])),
-            "mappings": [mapping],
-        },
-    )
+    base = base.model_copy(update={"mappings": [Mapping.model_validate(mapping)]})
+    return validated(Settings, overridden(base, given, {"fields": columns}, segments))
 
 
 def _listed(names: list[Any]) -> str:

@@ -78,15 +78,16 @@ def settings_from(
     time_format: str | None = None,
     decimal: str | None = None,
     attribution: str | None = None,
+    value: dict[str, Any] | None = None,
     **top_level: object,
 ) -> Settings:
-    """The file's settings, with the flags laid over them: over each mapping, and over each experiment's rules."""
+    """The file's settings, with the flags laid over them."""
     from streamwatch.settings.load import load
-    from streamwatch.settings.root import overlay
+    from streamwatch.settings.overrides import overridden
 
     filters: dict[str, list[str]] = {}
-    for path, value in _assignments("--where", where):
-        filters.setdefault(path, []).append(value)
+    for path, wanted in _assignments("--where", where):
+        filters.setdefault(path, []).append(wanted)
     mapping = given(
         fields=dict(_assignments("--field", fields)),
         constants=dict(_assignments("--set", constants)),
@@ -106,19 +107,12 @@ def settings_from(
         alpha=alpha,
         attribution=attribution,
         higher_is_better=False if lower_is_better else None,
+        value=value,
     )
-    overrides = given(segments=segments, **top_level)
-    settings = load(config, overrides)
-    if rules:
-        overrides["defaults"] = rules
-        overrides["experiments"] = {
-            name: rules | {"metrics": dict.fromkeys(own.metrics, rules)}
-            for name, own in settings.experiments.items()
-        }
-    if mapping:
-        configured = [one.model_dump(exclude_unset=True) for one in settings.mappings]
-        overrides["mappings"] = [overlay(one, mapping) for one in (*configured, {})]
-    return load(config, overrides) if rules or mapping else settings
+    settings = load(config, given(**top_level))
+    if rules or mapping or segments:
+        return load(None, overridden(settings, rules, mapping, segments or ()))
+    return settings
 
 
 def given(**values: object) -> dict[str, Any]:

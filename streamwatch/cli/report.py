@@ -107,6 +107,8 @@ def report(
     segment_curves: SegmentCurves = False,
 ) -> None:
     """Judge B against A, from files or from a window in the daemon's store."""
+    from streamwatch.settings.value import ValueSettings
+
     reading = o.given(
         fields=fields,
         constants=constants,
@@ -126,9 +128,8 @@ def report(
     if experiment is not None and (paths or reading or lower_is_better or as_of or spark):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
     money = o.given(volume=volume, per_point=per_point, cost=cost, budget=budget)
-    settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, **reading)
-    if money:
-        settings = _priced(settings, money)
+    _validated(ValueSettings, money)
+    settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, value=money, **reading)
     tuning = o.given(
         seed=seed,
         bootstrap_values=bootstrap_values,
@@ -151,23 +152,6 @@ def report(
     else:
         found = _from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)
-
-
-def _priced(settings: Settings, money: dict[str, Any]) -> Settings:
-    """The settings, with these values for every experiment and metric."""
-    from streamwatch.settings.load import load
-    from streamwatch.settings.root import overlay
-    from streamwatch.settings.value import ValueSettings
-
-    _validated(ValueSettings, money)
-    rules = {"value": money}
-    experiments = {
-        name: {**rules, "metrics": dict.fromkeys(own.metrics, rules)}
-        for name, own in settings.experiments.items()
-    }
-    layers = {"defaults": rules, "experiments": experiments}
-    given = {name: getattr(settings, name) for name in settings.model_fields_set}
-    return load(None, given | overlay(settings.model_dump(include=set(layers), exclude_unset=True), layers))
 
 
 def _options(parts: str, tuning: dict[str, Any], flags: set[str]) -> Options:
