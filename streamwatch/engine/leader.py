@@ -79,7 +79,7 @@ class Leader:
             evaluation.decisions.messages += changes
 
             outlook.save(db, before.model_copy(update={"alerts": alerts, **(reached if is_done else {})}))
-            released = _release(db, settings, live_at + _RELEASE_SLACK if is_done and live_at else 0)
+            released = _release(db, settings, live_at + _RELEASE_SLACK if is_done and live_at else 0, now)
         return Turn(evaluation.decisions, is_done, released)
 
     def _lagging(self, marks: list[Mark], before: Outlook) -> dict[Partition, Millis]:
@@ -104,8 +104,8 @@ class Leader:
                 upkeep.forget_idle(db, settings, complete_at, decisions)
 
 
-def _release(db: Connection, settings: Settings, created_by: Millis) -> int:
-    released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify})
+def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis) -> int:
+    released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify}, now)
     for trigger in dropped:
         for entry in series.entries(db, [trigger.key.id]).values():
             watch = Watch(db, entry, settings, Decisions())

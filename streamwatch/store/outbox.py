@@ -63,21 +63,20 @@ def _row(receiver: str, message: Message, created: Millis) -> dict[str, object]:
 
 
 def release(
-    db: Connection, created_by: Millis, receivers: Mapping[str, Callable[[Message], bool]]
+    db: Connection, created_by: Millis, receivers: Mapping[str, Callable[[Message], bool]], now: Millis
 ) -> tuple[int, list[Trigger]]:
     """Release what was held by a time, unless it is about incidents that were over before anyone was told.
 
-    Returns how many deliveries that makes, and the triggers that were dropped.
+    A delivery is created `now`, however long its message was held. Returns how many deliveries that makes,
+    and the triggers that were dropped.
     """
-    query = sql.select(outbox.c.id, outbox.c.created, outbox.c.message).where(outbox.c.receiver == _HELD)
+    query = sql.select(outbox.c.id, outbox.c.message).where(outbox.c.receiver == _HELD)
     rows = db.execute(query.where(outbox.c.created <= created_by).order_by(outbox.c.id)).all()
     released, dropped = [], []
     for row in rows:
         message = _MESSAGE.validate_json(row.message)
         if _is_news(db, message):
-            released += [
-                _row(name, message, row.created) for name, wants in receivers.items() if wants(message)
-            ]
+            released += [_row(name, message, now) for name, wants in receivers.items() if wants(message)]
         elif isinstance(message, Trigger):
             dropped.append(message)
     delete_ids(db, outbox, [row.id for row in rows])

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.faults import differ
-from streamwatch.engine import joiner, operations
+from streamwatch.engine import joiner, operations, upkeep
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND
@@ -310,3 +310,12 @@ def test_old_summaries_are_merged_then_dropped_and_idle_series_forgotten(rig):
     assert len(one.history()) == 4
     one.step(at=one.now + 2 * HOUR)
     assert one.store.evaluated() == {}
+
+
+@pytest.mark.parametrize(("after", "told"), [(MINUTE, [("LimitReached", "firing")]), (DAY + MINUTE, [])])
+def test_a_replica_that_does_not_know_a_receiver_leaves_its_urgent_messages_for_a_day(rig, after, told):
+    one = rig(limits={"series": 1})
+    one.step([pair(), pair(experiment="y")])
+    with one.store.transaction(write=True) as db:
+        upkeep.trim(db, one.settings.model_copy(update={"notify": []}), one.now + after)
+    assert one.delivered() == told

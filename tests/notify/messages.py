@@ -31,4 +31,4 @@ def enqueue(store, receivers, *messages):
     for message in messages:
         with store.transaction(write=True) as db:
             outbox.hold(db, [message], NOW)
-            outbox.release(db, NOW, {receiver.name: receiver.wants for receiver in receivers})
+            outbox.release(db, NOW, {receiver.name: receiver.wants for receiver in receivers}, NOW)
