@@ -8,6 +8,7 @@ import typer
 
 from streamwatch.cli import audit, baseline, check, dead_letters, demo, gate, replay, report, run, simulate
 from streamwatch.errors import StreamwatchError
+from streamwatch.escapes import visible
 from streamwatch.logs import configure_logging
 
 app = typer.Typer(
@@ -41,5 +42,5 @@ def main() -> None:
     try:
         app()
     except StreamwatchError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(*map(visible, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -7,6 +7,7 @@ import typer
 
 from streamwatch.cli import options as o
 from streamwatch.errors import InputError
+from streamwatch.escapes import visible
 from streamwatch.times import wall_clock
 
 if TYPE_CHECKING:
@@ -96,11 +97,10 @@ def forget(
     experiment: str, config: o.Config = None, metric: o.Metric = None, version: o.Version = None
 ) -> None:
     """Delete a series that has ended, with its history, and end its alerts."""
-    from streamwatch.cli.text import printable
     from streamwatch.engine import operations
 
     settings = o.settings_from(config)
     store = o.open_store(settings)
     key = o.named_series(store, experiment, metric, version)
     operations.forget(store, settings, key, wall_clock())
-    print(f"Forgot {printable(key)}.")
+    print(f"Forgot {visible(key)}.")

@@ -8,6 +8,7 @@ import typer
 
 from streamwatch.cli import options as o
 from streamwatch.errors import InputError
+from streamwatch.escapes import visible
 from streamwatch.times import rfc3339, wall_clock
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def _show(sample: Sample) -> None:
     for reason, count in sample.rejected.most_common():
         letter = sample.examples[reason]
         print(f"\nRejected {explain({reason: count})[0]}")
-        record = text.printable(letter.record[:300].decode(errors="backslashreplace"))
+        record = visible(letter.record[:300].decode(errors="backslashreplace"))
         print(f"  {letter.origin}[{letter.partition}] offset {letter.offset}: {record}")
     for hint in sample.hints(wall_clock()):
-        print(f"Hint: {text.printable(hint)}")
+        print(f"Hint: {visible(hint)}")

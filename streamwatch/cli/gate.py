@@ -7,6 +7,7 @@ import typer
 
 from streamwatch.cli import options as o
 from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.escapes import visible
 
 if TYPE_CHECKING:
     from streamwatch.results import Gate
@@ -28,9 +29,8 @@ def gate(
         answer = _from_store(config, experiment, metric, version)
     else:
         answer = _from_daemon(url or _LOCAL, {"experiment": experiment, "metric": metric, "version": version})
-    from streamwatch.cli.text import printable
 
-    print(answer.model_dump_json() if output == "json" else printable(f"{answer.verdict}: {answer.reason}"))
+    print(answer.model_dump_json() if output == "json" else visible(f"{answer.verdict}: {answer.reason}"))
     raise typer.Exit(_EXIT_CODES[answer.verdict])
 
 

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from streamwatch.cli import options as o
+from streamwatch.escapes import visible
 
 
 def replay(
@@ -53,7 +54,7 @@ def replay(
     )
     with Replay(settings) as engine:
         engine.read(with_progress(open_files(paths, settings)), o.instant("--as-of", as_of))
-        width = max((len(text.printable(key)) for key in engine.series()), default=0)
+        width = max((len(visible(key)) for key in engine.series()), default=0)
         line = f"{{:20}}  {{:{max(width, 6)}}} {{:>10}} {{:>10}} {{:>10}} {{:>10}} {{:>10}}  {{}}".format
         if output == "table":
             print(line("Window ends", "Series", "n", *text.HEADLINES, "Gate"))
@@ -62,7 +63,7 @@ def replay(
                 if not isinstance(one, Trigger):
                     print(one.model_dump_json())
             elif isinstance(one, Evaluation):
-                time, name = rfc3339(to_millis(one.time)), text.printable(one.key)
+                time, name = rfc3339(to_millis(one.time)), visible(one.key)
                 print(line(time, name, f"{one.n:,}", *text.headlines(one), one.gate.verdict))
             else:
                 print(text.message_line(one))

@@ -7,15 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamwatch.escapes import visible
 from streamwatch.results import Alert, Estimate, Figures, Message
 from streamwatch.times import rfc3339, to_millis
 
 HEADLINES = {"UE": "ue", "Floor": "floor", "Mean": "mean", "AUUC": "auuc"}
-
-
-def printable(text: object) -> str:
-    """Users' text, with anything that a terminal would act on escaped."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def number(estimate: Estimate | None) -> str:
@@ -29,7 +25,7 @@ def headlines(figures: Figures) -> list[str]:
 def message_line(message: Message) -> str:
     what = f"{message.alert} {message.state}" if isinstance(message, Alert) else "Retraining trigger"
     series = f" for {message.key}" if message.experiment else ""
-    return printable(f"{rfc3339(to_millis(message.time))}  {what}{series}: {message.summary}")
+    return visible(f"{rfc3339(to_millis(message.time))}  {what}{series}: {message.summary}")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -37,7 +33,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for header in headers:
         result.add_column(header, overflow="fold")
     for row in rows:
-        result.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+        result.add_row(*(cell if isinstance(cell, Text) else Text(visible(cell)) for cell in row))
     return result
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from streamwatch.escapes import visible
 from streamwatch.report.blocks import Figure
-from streamwatch.report.wording import visible, with_interval
+from streamwatch.report.wording import with_interval
 from streamwatch.results import Estimate, Statistic
 
 Trace: TypeAlias = dict[str, Any]

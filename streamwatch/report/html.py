@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from streamwatch.escapes import visible
 from streamwatch.report import wording
 from streamwatch.report.blocks import Page
 
@@ -33,7 +34,7 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.globals["words"] = wording
-    environment.filters["visible"] = wording.visible
+    environment.filters["visible"] = visible
     environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
     return environment
 

@@ -8,9 +8,10 @@ from rich.console import Console, RenderableType
 from rich.text import Text as Line
 
 from streamwatch.analysis.model import Report
+from streamwatch.escapes import visible
 from streamwatch.report import page
 from streamwatch.report.blocks import Block, Section, Source, Table, Text, Tiles
-from streamwatch.report.wording import VERDICTS, visible
+from streamwatch.report.wording import VERDICTS
 
 MOST_IN_FULL = 8  # With more series than this, each gets one line unless parts were asked for.
 

@@ -1,7 +1,6 @@
 """Numbers, names and times as people read them."""
 
 import math
-import unicodedata
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -25,9 +24,6 @@ VERDICTS: dict[Verdict, tuple[str, Tone]] = {
 
 _DIGITS = 3
 _MOST_DIGITS = 6
-# Control characters, line breaks, and the marks that reorder the text around them.
-_UNSEEN = {"Cc", "Cs", "Zl", "Zp"}
-_REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def number(value: float | None, sign: str = "", digits: int = _DIGITS) -> str:
@@ -114,16 +110,3 @@ def span(duration: float) -> str:
         ((unit, name) for unit, name in units if duration >= 2 * unit or duration == unit), (SECOND, "second")
     )
     return count(max(0, round(duration / unit)), name)
-
-
-def visible(text: object) -> str:
-    """Users' text on one line, with escapes for whatever would steer a terminal or hide in a page."""
-    line = str(text)
-    if line.isprintable():
-        return line
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in _UNSEEN or unicodedata.bidirectional(character) in _REORDERING
-        else character
-        for character in line
-    )

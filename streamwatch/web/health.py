@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from streamwatch.escapes import visible
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.page import rejection_table
-from streamwatch.report.wording import count, moment, number, percent, visible
+from streamwatch.report.wording import count, moment, number, percent
 from streamwatch.settings.experiment import Rules
 from streamwatch.store.letters import StoredLetter
 from streamwatch.times import Millis, to_datetime

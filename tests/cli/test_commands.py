@@ -128,3 +128,10 @@ def test_the_example_configurations_load(monkeypatch):
         monkeypatch.setenv(name, "http://127.0.0.1/long-enough")
     assert len(load(production).mappings) == 3
     assert load(ROOT / "config/streamwatch.yaml").model_dump() == Settings(source={"kafka": {}}).model_dump()
+
+
+def test_a_name_in_an_error_cannot_steer_the_terminal(tmp_path):
+    (tmp_path / "c.yaml").write_text(f"store: sqlite:///{tmp_path}/state.db")
+    record = json.dumps(pair(experiment="m\x1b[2J"))
+    done = cli("baseline", "--from", "-", "-c", tmp_path / "c.yaml", input=record)
+    assert "error: a baseline for m\\x1b[2J needs" in done.stderr

@@ -9,9 +9,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from streamwatch import analyze
+from streamwatch.escapes import visible
 from streamwatch.report import formats, terminal
 from streamwatch.report.blocks import Source
-from streamwatch.report.wording import visible
 
 FILES = ["trec8_ap.csv", "wmt20_ende.csv", "elec2.csv"]
 NUMBER = r"[-+]?\d[\d,]*(?:\.\d+)?"

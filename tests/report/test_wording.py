@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamwatch.report.wording import interval, number, percent, point, span, visible
+from streamwatch.report.wording import interval, number, percent, point, span
 from streamwatch.results import Estimate
 from streamwatch.times import DAY, HOUR, MINUTE
 
@@ -34,7 +34,3 @@ def test_a_share_is_never_rounded_to_none_or_all():
 
 def test_spans():
     assert [span(length) for length in (HOUR, 90 * MINUTE, 7 * DAY)] == ["1 hour", "90 minutes", "7 days"]
-
-
-def test_what_would_steer_a_terminal_or_hide_is_made_visible():
-    assert visible("a\nb\x1b[2J\u202ec 实验") == "a\\nb\\x1b[2J\\u202ec 实验"

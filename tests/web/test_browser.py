@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from services.daemon import PROGRAM, Demo
-from streamwatch.report.wording import visible
+from streamwatch.escapes import visible
 from streamwatch.sources.simulated import Traffic
 from tests.web.fleet import HOSTILE, ROW_ID, TOKEN, advance, serving
 
