@@ -114,8 +114,9 @@ def _text(values: pl.Series) -> pl.Series:
     if values.dtype.is_float():
         # A data frame holds whole numbers as floats once one is missing; id 7 has to stay "7".
         values = values.fill_nan(None)
-        if ((values == values.round()) & (values.abs() < 2**53)).all():
-            values = values.cast(pl.Int64)
+        is_whole = ((values == values.round()) & (values.abs() < 2**53)).fill_null(True)
+        whole = values.cast(pl.Int64, strict=False).cast(pl.String)
+        return whole if is_whole.all() else whole.zip_with(is_whole, values.cast(pl.String))
     return values.bin.encode("hex") if values.dtype == pl.Binary else values.cast(pl.String)
 
 

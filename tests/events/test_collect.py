@@ -1,10 +1,12 @@
 import random
 
+import polars as pl
 import pytest
 
 from streamwatch.errors import InputError
 from streamwatch.events import collect
 from streamwatch.settings.root import Settings
+from streamwatch.sources.table import Table
 from streamwatch.summary import summarize
 from streamwatch.times import DAY, HOUR
 from tests.records import TEN, pair, separate, table
@@ -70,3 +72,12 @@ def test_an_outcome_finds_its_exposure_under_a_decomposed_name():
     names = {"experiment": "cafe\u0301", "metric": "cafe\u0301"}
     records = [exposure(1, **names), {"id": 1, "outcome": 5, "timestamp": TEN, **names}]
     assert collected(records, TEN + DAY).events.uplift["outcome"].to_list() == [5]
+
+
+def test_a_float_is_spelt_alike_in_any_batch():
+    batches = [
+        [pair(version=number, id=number) for number in numbers] for numbers in ([2.0], [2.0, 2.1, None])
+    ]
+    found = collect([Table("frame", pl.DataFrame(rows), lambda _: b"") for rows in batches], Settings())
+    assert sorted(map(str, found.events.names.values())) == ["x", "x@2", "x@2.1"]
+    assert found.rejected == {"duplicate": 1}
