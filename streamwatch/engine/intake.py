@@ -8,7 +8,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from streamwatch.events.batch import Events, event_count
-from streamwatch.events.duplicates import Memory, Sightings
+from streamwatch.events.duplicates import Archive, Memory, Sightings
 from streamwatch.events.join import attribution
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.events.reasons import DUPLICATE
@@ -54,13 +54,18 @@ class Work:
 
 class Intake:
     def __init__(
-        self, settings: Settings, seen: Iterable[Sightings] = (), *, reservoir: int | None = None
+        self,
+        settings: Settings,
+        seen: Iterable[Sightings] = (),
+        *,
+        reservoir: int | None = None,
+        archive: Archive | None = None,
     ) -> None:
         self.parser = Parser(settings)
         self.rows = 0
         self._settings = settings
         self._reservoir = settings.reservoir if reservoir is None else reservoir
-        self._memory = Memory(settings.duplicates.within, settings.duplicates.remember, seen)
+        self._memory = Memory(settings.duplicates.within, settings.duplicates.remember, seen, archive)
         self._parsed = Parsed()
 
     @property

@@ -11,6 +11,7 @@ from streamwatch.engine.intake import Intake
 from streamwatch.engine.joiner import Join, join_halves, join_outcomes
 from streamwatch.errors import InputError
 from streamwatch.events.collect import require_usable
+from streamwatch.events.duplicates import Archive
 from streamwatch.events.join import outcomes_complete_until
 from streamwatch.events.parse import DeadLetter
 from streamwatch.events.reasons import OUTCOME_PENDING
@@ -45,7 +46,7 @@ class Replay:
 
     def read(self, tables: Iterable[Table], as_of: Millis | None = None) -> None:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
-        intake = Intake(self._settings, reservoir=0)
+        intake = Intake(self._settings, reservoir=0, archive=Archive(Path(self._folder.name)))
         for table in tables:
             self._latest = max([self._latest, *intake.add(table, self._horizon).values()])
             if intake.is_full:

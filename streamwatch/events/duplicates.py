@@ -6,8 +6,9 @@ new fingerprints together proves that; only the few that do repeat get a closer 
 
 import hashlib
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +22,7 @@ SIGHTING = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
 Sightings = npt.NDArray[np.void]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
+_SIEVE = 1 << 24  # Slots for a batch's fingerprints: a million fill 6% of them.
 
 
 def _salt(word: str) -> np.uint64:
@@ -33,10 +35,50 @@ def fingerprints(frame: pl.DataFrame, kind: str) -> npt.NDArray[np.uint64]:
     return prints ^ (frame["arm"].to_numpy() * _salt("b")) if kind == "halves" else prints
 
 
-class Memory:
-    """The last `capacity` events or somewhat more. Of two repeats, the one that came first counts."""
+class Archive:
+    """Sightings in files, for an input that may go back in time. One that never does only writes here."""
 
-    def __init__(self, within: Millis, capacity: int, blocks: Iterable[Sightings] = ()) -> None:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._blocks: list[tuple[Path, Millis, Millis]] = []  # With their first and last times
+
+    def keep(self, block: Sightings) -> None:
+        if len(block):
+            path = self._folder / f"{len(self._blocks)}.sightings"
+            block.tofile(path)
+            self._blocks.append((path, block["time"].min(), block["time"].max()))
+
+    def matching(self, new: Sightings, within: Millis, most: int) -> Iterator[Sightings]:
+        """Those with a fingerprint of `new`, from the blocks that it goes back into; about `most` at a time."""
+        earliest, latest = new["time"].min(), new["time"].max()
+        paths = [path for path, first, last in self._blocks if earliest <= last and first <= latest + within]
+        if not paths:
+            return
+        prints, sieve = np.sort(new["print"]), np.zeros(_SIEVE, bool)
+        sieve[prints & (_SIEVE - 1)] = True
+        found = np.empty(0, SIGHTING)
+        for path in paths:
+            block = np.fromfile(path, SIGHTING)
+            block = block[sieve[block["print"] & (_SIEVE - 1)]]
+            nearest = prints.take(prints.searchsorted(block["print"]), mode="clip")
+            found = np.concatenate([found, block[nearest == block["print"]]])
+            if len(found) >= most:
+                yield found
+                found = np.empty(0, SIGHTING)
+        if len(found):
+            yield found
+
+
+class Memory:
+    """The last `capacity` events or somewhat more. Of two repeats, the one that came first counts.
+
+    Older events go to the `archive`, and are forgotten if there is none.
+    """
+
+    def __init__(
+        self, within: Millis, capacity: int, blocks: Iterable[Sightings] = (), archive: Archive | None = None
+    ) -> None:
+        self._archive = archive
         self.within = within
         self.capacity = capacity
         self._blocks: deque[Sightings] = deque()
@@ -52,8 +94,7 @@ class Memory:
                 sightings = np.empty(frame.height, SIGHTING)
                 sightings["print"] = fingerprints(frame, kind)
                 sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
-                rows = _repeats(frame, sightings["print"], self.within, self._blocks, ())
-                frame = _without(frame, rows)
+                frame = _without(frame, self._repeats(frame, sightings))
                 seen.append(sightings)  # Repeats too, so that where a batch ends makes no difference
             frames[kind] = frame.drop("lane", strict=False)
         fresh = replace(events, **frames)  # type: ignore[arg-type]
@@ -61,13 +102,23 @@ class Memory:
         self._remember(block)
         return fresh, event_count(events) - event_count(fresh), block
 
+    def _repeats(self, frame: pl.DataFrame, new: Sightings) -> npt.NDArray[np.uint32]:
+        rows = _repeats(frame, new["print"], self.within, self._blocks, ())
+        # One earlier sighting is enough to make a repeat, so they can be looked at a few at a time.
+        for old in self._archive.matching(new, self.within, self.capacity) if self._archive else ():
+            rows = np.union1d(rows, _repeats(frame, new["print"], self.within, [old], ()))
+        return rows
+
     def _remember(self, block: Sightings) -> None:
         if self._blocks and len(self._blocks[-1]) < _SMALL:
             block = np.concatenate([self._blocks.pop(), block])
         self._blocks.append(block)
         held = sum(map(len, self._blocks))
         while held - len(self._blocks[0]) >= self.capacity:
-            held -= len(self._blocks.popleft())
+            oldest = self._blocks.popleft()
+            held -= len(oldest)
+            if self._archive:
+                self._archive.keep(oldest)
 
 
 def distinct(frame: pl.DataFrame, kind: str, within: Millis) -> pl.DataFrame:

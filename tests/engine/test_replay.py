@@ -1,6 +1,13 @@
+import random
+
+import numpy as np
+import pytest
+
+from streamwatch.engine import intake
 from streamwatch.engine.replay import Replay
+from streamwatch.events import duplicates
 from streamwatch.settings.root import Settings
-from streamwatch.times import DAY
+from streamwatch.times import DAY, HOUR
 from tests.records import EVERY, TEN, pair, separate, table, traffic
 
 
@@ -35,3 +42,31 @@ def test_a_tail_of_rejected_rows_is_evaluated():
 def test_a_rejected_row_from_the_future_does_not_prolong_a_replay():
     evaluations, _ = replayed(traffic([0.02] * 2), [pair(score_b=None, timestamp="2099-01-01")])
     assert len(evaluations) == 2
+
+
+@pytest.fixture
+def forgetful(monkeypatch):
+    """Replays in batches of 100 rows, of which it holds two in memory."""
+    monkeypatch.setattr(intake, "_FULL_ROWS", 100)
+    monkeypatch.setattr(duplicates, "_SMALL", 1)
+
+    def replay(records):
+        batches = (records[start : start + 100] for start in range(0, len(records), 100))
+        return replayed(*batches, duplicates={"remember": 200})
+
+    return replay
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_copies_count_once_however_far_apart_in_the_input(forgetful, is_shuffled):
+    once = traffic([0.02] * 6, 100)
+    records = once * 2 + [one | {"timestamp": one["timestamp"] + 2 * HOUR} for one in once[:50]]
+    if is_shuffled:
+        random.Random(1).shuffle(records)
+    evaluations, rejected = forgetful(records)
+    assert (evaluations[5].n, evaluations[-1].n, rejected) == (600, 50, {"duplicate": 600})
+
+
+def test_an_input_in_order_never_reads_what_it_has_put_away(forgetful, monkeypatch):
+    monkeypatch.delattr(np, "fromfile")
+    assert forgetful(traffic([0.02] * 6, 100))[0][-1].n == 600
