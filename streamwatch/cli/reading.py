@@ -90,7 +90,9 @@ def intervals_of(
     from streamwatch.engine.replay import Replay
 
     if spark:
-        found = summarize_parquet(paths, settings.model_copy(update={"reservoir": 0}))
+        found = summarize_parquet(
+            paths, settings.model_copy(update={"reservoir": 0}), pair_wait=settings.pair_wait
+        )
         warn_of_rejections(found.rejected)
         yield from ((key, list(intervals.values())) for key, intervals in found.intervals.items())
         return

@@ -72,6 +72,7 @@ class Job:
     shards: int
     by_interval: bool  # else each series has one summary, under the start 0, and needs no timestamps
     as_of: Millis | None
+    pair_wait: Millis | None = None
 
     def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | Census]:
         """A numbered file's events as packets with the number of their shard, and its census."""
@@ -101,7 +102,7 @@ class Job:
             for packet in sorted(packets)
         )
         until = outcomes_complete_until(self.as_of, census.latest, census.outcomes > 0)
-        settled = settle(read, self.settings, until)
+        settled = settle(read, self.settings, until, self.pair_wait)
         every = self.settings.evaluate_every if self.by_interval else None
         for series, start, summary in fold(settled.events, every, self.settings.reservoir):
             yield (series, start), encode(summary)

@@ -41,10 +41,12 @@ def summarize_parquet(
     *,
     by_interval: bool = True,
     as_of: Millis | None = None,
+    pair_wait: Millis | None = None,
 ) -> Backfill:
     """Summaries of files, folders or globs, validated, de-duplicated and joined as by `events.collect`.
 
     Without `by_interval`, a series has one summary, under the start 0, and events need no timestamps.
+    With `pair_wait`, halves further apart stay unmatched, as in the daemon.
     `master` is by default that of `spark-submit`, or else all cores of this machine.
     """
     files = inputs.find(paths)
@@ -53,7 +55,9 @@ def summarize_parquet(
     with _context(master) as spark:
         from py4j.protocol import Py4JJavaError
 
-        job = Job(needed, max(-(-rows // SHARD_ROWS), spark.defaultParallelism), by_interval, as_of)
+        job = Job(
+            needed, max(-(-rows // SHARD_ROWS), spark.defaultParallelism), by_interval, as_of, pair_wait
+        )
         try:
             return _run(spark, job, [glob.escape(file.name) for file in files])
         except Py4JJavaError as error:

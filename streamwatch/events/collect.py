@@ -40,8 +40,13 @@ def collect(tables: Iterable[Table], settings: Settings, as_of: Millis | None = 
     return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)))
 
 
-def settle(read: Events, settings: Settings, until: Millis | None) -> Collected:
-    """De-duplicated and joined. Delayed outcomes are complete up to `until`, and missing if that is None."""
+def settle(
+    read: Events, settings: Settings, until: Millis | None, pair_wait: Millis | None = None
+) -> Collected:
+    """De-duplicated and joined. Delayed outcomes are complete up to `until`, and missing if that is None.
+
+    With the whole input at hand no half has to wait, so only a caller that stands in for the daemon gives `pair_wait`.
+    """
     frames = {kind: distinct(getattr(read, kind), kind, settings.duplicates.within) for kind in VALUES}
     events = Events(
         read.names, tallies=read.tallies, **{k: f.drop("lane", strict=False) for k, f in frames.items()}
@@ -49,7 +54,7 @@ def settle(read: Events, settings: Settings, until: Millis | None) -> Collected:
     rejected = Counter({DUPLICATE: event_count(read) - event_count(events)})
     joined = [replace(events, halves=pl.DataFrame(), exposures=pl.DataFrame(), outcomes=pl.DataFrame())]
     if events.halves.height:
-        joined.append(pair_halves(events.halves, events.names, settings)[0])
+        joined.append(pair_halves(events.halves, events.names, settings, pair_wait)[0])
     if events.exposures.height:
         matured, young = _by_maturity(events, settings, until)
         rejected[OUTCOME_PENDING] = young.height

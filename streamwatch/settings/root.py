@@ -78,7 +78,8 @@ class Settings(Section):
     )
     grace: Duration = Field(30 * SECOND, description="How long an interval stays open for stragglers.")
     pair_wait: Duration = Field(
-        5 * MINUTE, description="How long, in event time, a half waits for the other."
+        5 * MINUTE,
+        description="How long, in event time, a half waits for the other; `report` on files has no such limit.",
     )
     reservoir: int = Field(2048, ge=50, le=100_000, description="Rows sampled per series and interval.")
     segments: list[str] = Field([], max_length=16, description="Fields to break results down by.")

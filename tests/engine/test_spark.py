@@ -9,12 +9,16 @@ import pytest
 
 from benchmarks.spark import SETTINGS, in_one_process, write_files
 from services.daemon import PROGRAM
+from streamwatch.analysis import Options
+from streamwatch.cli.reading import analyze_files, intervals_of
 from streamwatch.engine.shards import Census, Job
 from streamwatch.engine.spark import summarize_parquet
 from streamwatch.errors import InputError
 from streamwatch.settings.root import Settings
 from streamwatch.summary import decode
+from streamwatch.times import MINUTE
 from tests.conftest import require
+from tests.records import TEN
 from tests.summary.comparison import mismatches
 
 
@@ -117,3 +121,13 @@ def test_a_file_without_events_is_named(tmp_path):
     pl.DataFrame({"colour": ["red"]}).write_parquet(path := tmp_path / "other.parquet")
     with pytest.raises(InputError, match=r"other\.parquet"):
         census_of([pairs(tmp_path / "a.parquet"), str(path)], Settings()).check(Settings())
+
+
+def test_halves_far_apart_pair_in_a_report_but_in_no_baseline(spark, tmp_path):
+    halves = {"id": 1, "arm": ["a", "b"], "score": 1, "timestamp": [TEN, TEN + 10 * MINUTE]}
+    pl.DataFrame({"experiment": "x", **halves}).write_parquet(path := tmp_path / "halves.parquet")
+    settings = Settings(defaults={"pair_tolerance": "15m"})
+    assert analyze_files([str(path)], settings, Options(), None, spark=False).only.result.n == 1
+    for on_spark in (False, True):
+        [(_, intervals)] = intervals_of([str(path)], settings, spark=on_spark)
+        assert [summary.tallies for summary in intervals] == [{"unmatched_a": 1}, {"unmatched_b": 1}]
