@@ -1,5 +1,6 @@
 """Runs the joins whose wait is over, a bounded number of rows at a time."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -10,6 +11,7 @@ from streamwatch.engine.intake import chunks_of, fold_parts
 from streamwatch.events.batch import Events
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import attribute, pair_halves, tally
+from streamwatch.events.reasons import DUPLICATE, LATE_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import parts, pending, series
@@ -17,15 +19,17 @@ from streamwatch.store.database import get, put
 from streamwatch.store.pending import Listed
 from streamwatch.times import Millis
 
-Join: TypeAlias = Callable[[Connection, Settings, Millis, int], bool]
+Join: TypeAlias = Callable[[Connection, Settings, Millis, int, Counter[str]], bool]
 
 _ROWS = 500_000
 _LARGE, _SHARDS = 1_000_000, 32  # More halves than that are joined by shards of their ids.
 _DROPPED_UNTIL = "outcomes_dropped_until"
 
 
-def join_halves(db: Connection, settings: Settings, watermark: Millis, reservoir: int) -> bool:
-    """Returns whether there was anything to do."""
+def join_halves(
+    db: Connection, settings: Settings, watermark: Millis, reservoir: int, rejected: Counter[str]
+) -> bool:
+    """Returns whether there was anything to do, and adds the rows that it set aside to `rejected`."""
     due = pending.listing(db, "halves", due_by=watermark)
     if not due:
         return False
@@ -39,7 +43,7 @@ def join_halves(db: Connection, settings: Settings, watermark: Millis, reservoir
         shards = sorted({chunk.shard or 0 for chunk in due if chunk.start < before})
         shards = shards[: max(1, _SHARDS * _ROWS // total)]
         chunks = [chunk for chunk in chunks if chunk.shard in shards]
-    halves = _rows(db, "halves", chunks, names, settings)
+    halves = _rows(db, "halves", chunks, names, settings, rejected)
     events, rest = pair_halves(halves, names, settings, settings.pair_wait, before)
     parts.append(db, fold_parts(events, settings, reservoir))
     if is_large:
@@ -57,8 +61,10 @@ def _keep_by_shard(
         pending.append(db, (one._replace(shard=shard) for one in chunks_of("halves", rows, names, settings)))
 
 
-def join_outcomes(db: Connection, settings: Settings, watermark: Millis, reservoir: int) -> bool:
-    """Returns whether there was anything to do."""
+def join_outcomes(
+    db: Connection, settings: Settings, watermark: Millis, reservoir: int, rejected: Counter[str]
+) -> bool:
+    """Returns whether there was anything to do, and adds the rows that it set aside to `rejected`."""
     dropped_until = int(get(db, _DROPPED_UNTIL) or -settings.grace)
     due = _some(pending.listing(db, "exposures", due_by=watermark))
     if not due:
@@ -73,15 +79,17 @@ def join_outcomes(db: Connection, settings: Settings, watermark: Millis, reservo
             put(db, _DROPPED_UNTIL, str(max(dropped_until, spent[-1].start + settings.evaluate_every)))
         return False
     every, names = settings.evaluate_every, _names(db)
-    exposures = _rows(db, "exposures", due, names, settings)
+    exposures = _rows(db, "exposures", due, names, settings, rejected)
     # Scoring these would take outcomes that are gone for outcomes that never were.
     is_late = pl.col("time") - settings.grace < dropped_until
+    late = exposures.filter(is_late)
+    rejected += Counter({LATE_EXPOSURE: late.height})
     reach = due[0].start - settings.grace - every, max(chunk.due for chunk in due)
     outcomes = pending.pieces(db, pending.listing(db, "outcomes", starts=reach))
     events = Events(
         names,
         uplift=attribute(exposures.filter(~is_late), outcomes, names, settings),
-        tallies=tally(exposures.filter(is_late), pl.lit("late_exposure"), every),
+        tallies=tally(late, pl.lit(LATE_EXPOSURE), every),
     )
     parts.append(db, fold_parts(events, settings, reservoir))
     return True
@@ -96,11 +104,18 @@ def _names(db: Connection) -> dict[int, SeriesKey]:
 
 
 def _rows(
-    db: Connection, kind: pending.Kind, chunks: list[Listed], names: dict[int, SeriesKey], settings: Settings
+    db: Connection,
+    kind: pending.Kind,
+    chunks: list[Listed],
+    names: dict[int, SeriesKey],
+    settings: Settings,
+    rejected: Counter[str],
 ) -> pl.DataFrame:
     """Copies that different replicas read meet here for the first time."""
     rows = _take(db, chunks).filter(pl.col("series").is_in(list(names)))
-    return distinct(rows, kind, settings.duplicates.within)
+    kept = distinct(rows, kind, settings.duplicates.within)
+    rejected += Counter({DUPLICATE: rows.height - kept.height})
+    return kept
 
 
 def _take(db: Connection, chunks: list[Listed]) -> pl.DataFrame:

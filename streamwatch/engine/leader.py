@@ -54,10 +54,12 @@ class Leader:
             marks = [known.get(name) or Mark(*name, "", 0) for name in expected]
             reached = {name: _least(marks, name) for name in ("watermark", "complete_at", "live_at")}
             watermark, complete_at, live_at = reached.values()
+            joined = Decisions()
             if watermark is not None and any(
-                join(db, settings, watermark, settings.reservoir) for join in (join_halves, join_outcomes)
+                join(db, settings, watermark, settings.reservoir, joined.rejected)
+                for join in (join_halves, join_outcomes)
             ):
-                return Turn(Decisions(), is_done=False)
+                return Turn(joined, is_done=False)
 
             before = outlook.load(db)
             changes = health.judge(

@@ -74,7 +74,7 @@ class Replay:
         is_busy = True
         while is_busy:
             with self._store.transaction(write=True) as db:
-                is_busy = join(db, self._settings, until, 0)
+                is_busy = join(db, self._settings, until, 0, self.rejected)
 
     def _save(self, intake: Intake) -> None:
         work = intake.flush()

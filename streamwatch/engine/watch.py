@@ -1,6 +1,6 @@
 """One series' monitor, loaded from the store for the length of a transaction."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -24,6 +24,7 @@ class Decisions:
     messages: list[Message] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)  # For the audit log, beside the messages
     late: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)  # By a join, after they were accepted and saved
 
 
 class Watch:

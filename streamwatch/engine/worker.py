@@ -181,6 +181,7 @@ class Worker:
             self._progress = replace(
                 self._progress,
                 late=self._progress.late + turn.decisions.late,
+                rejected=turn.decisions.rejected + Counter(self._progress.rejected),
                 evaluations=self._progress.evaluations + len(turn.decisions.evaluations),
             )
             self.on_turn(turn)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 DUPLICATE = "duplicate"
+LATE_EXPOSURE = "late_exposure"
 OUTCOME_PENDING = "outcome_pending"
 
 HINTS = {
@@ -43,7 +44,7 @@ HINTS = {
     "limit_series_per_experiment": "A new series would pass `limits.series_per_experiment`.",
     "limit_pending": "Rows waiting for a join have reached `limits.pending` or `limits.pending_per_series`.",
     "limit_outcomes": "The outcomes that are kept for their exposures have reached `limits.pending`.",
-    "late_exposure": "The exposure came after the outcomes of its attribution window were dropped.",
+    LATE_EXPOSURE: "The exposure came after the outcomes of its attribution window were dropped.",
     OUTCOME_PENDING: "The exposure's attribution window reaches past the end of the input. "
     "If the outcomes are complete, say up to when with `--as-of`.",
     DUPLICATE: "The same id came before, for the same series, kind and arm.",

@@ -319,3 +319,24 @@ def test_a_replica_that_does_not_know_a_receiver_leaves_its_urgent_messages_for_
     with one.store.transaction(write=True) as db:
         upkeep.trim(db, one.settings.model_copy(update={"notify": []}), one.now + after)
     assert one.delivered() == told
+
+
+def test_copies_that_meet_only_in_a_join_are_counted(rig):
+    one = rig(partitions=2)
+    workers = [one.new_worker([number])[0] for number in range(2)]
+    halves = [{"experiment": "x", "id": 1, "timestamp": TEN, "arm": arm, "score": 1} for arm in "ab"]
+    one.log[:] = halves, halves
+    for one.now in (TEN, TEN + HOUR):
+        for worker in workers:
+            worker.read(0)
+            worker.cycle()
+    progress = [worker.snapshot.progress for worker in workers]
+    assert [(each.accepted, each.rejected) for each in progress] == [(2, {}), (2, {"duplicate": 2})]
+
+
+def test_an_exposure_that_comes_after_its_outcomes_were_dropped_is_counted(rig):
+    one = rig(defaults={"attribution": "10m"})
+    one.step([{"id": 1, "outcome": 1, "timestamp": TEN}])
+    one.step(at=TEN + HOUR)
+    one.step([{"experiment": "x", "id": 1, "timestamp": TEN, "uplift_score": 1, "treatment": 1}])
+    assert one.worker.snapshot.progress.rejected == {"late_exposure": 1}
