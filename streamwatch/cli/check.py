@@ -13,6 +13,7 @@ from streamwatch.times import rfc3339, wall_clock
 
 if TYPE_CHECKING:
     from streamwatch.engine.sampling import Sample
+    from streamwatch.settings.kafka import KafkaSettings
     from streamwatch.settings.root import Settings
     from streamwatch.sources.table import Table
 
@@ -26,9 +27,10 @@ def check(
     from streamwatch.events.reasons import faulty
 
     settings = o.settings_from(config)
+    kafka = settings.kafka  # Optional for other commands, but not for `run`
     print(f"Configuration: {config} is valid.")
     print(f"Store: {_store_state(settings)}")
-    sample = Sample(_latest(settings, records), settings, wall_clock())
+    sample = Sample(_latest(settings, kafka, records), settings, wall_clock())
     _show(sample)
     accepted = sample.outcomes + sum(one.count for one in sample.found)
     if sum(faulty(sample.rejected).values()) > accepted:
@@ -50,12 +52,11 @@ def _store_state(settings: Settings) -> str:
         return "new; `streamwatch run` will set it up."
 
 
-def _latest(settings: Settings, records: int) -> list[Table]:
+def _latest(settings: Settings, kafka: KafkaSettings, records: int) -> list[Table]:
     from streamwatch.engine.sampling import last_records
     from streamwatch.events import wanted
     from streamwatch.sources.kafka.stream import KafkaStream
 
-    kafka = settings.kafka
     with closing(
         KafkaStream(kafka, partial(wanted, settings), settings.limits.record_bytes, alone=True)
     ) as stream:

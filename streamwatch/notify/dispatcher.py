@@ -20,7 +20,7 @@ STOP_SECONDS = 1.0
 class Dispatcher:
     """A thread per receiver, so that one that hangs delays no other. It can be started once.
 
-    The constructor does no I/O, and raises `InputError` for a receiver that cannot work.
+    The constructor does no I/O.
     """
 
     def __init__(self, outbox: Outbox, settings: Settings, link_base: str) -> None:
@@ -62,5 +62,5 @@ def _sender(receiver: ReceiverSettings, outbox: Outbox, settings: Settings, link
         case "alertmanager":
             return AlertmanagerSender(receiver, link_base, outbox.announced)
         case "kafka":
-            return TopicSender(receiver, link_base, settings.source.kafka if settings.source else None)
+            return TopicSender(receiver, link_base, receiver.cluster or settings.kafka)
     assert_never(receiver)

@@ -3,11 +3,11 @@
 from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
-from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.errors import StreamwatchError
 from streamwatch.notify.payload import CLOUDEVENTS_JSON, cloud_event
 from streamwatch.notify.sender import DeliveryError, RefusedError, Sender
 from streamwatch.results import Message
-from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.settings.kafka import ClusterSettings
 from streamwatch.settings.receivers import TopicSettings
 from streamwatch.sources.kafka.options import kafka_python_options
 from streamwatch.times import SECOND, Millis
@@ -18,16 +18,7 @@ _API_VERSION = (2, 3)
 
 
 class TopicSender(Sender):
-    def __init__(self, settings: TopicSettings, link_base: str, source: KafkaSettings | None) -> None:
-        cluster = settings.cluster or source
-        if cluster is None:
-            raise InputError(f"notify: {settings.name} needs a `cluster`, since there is no Kafka source")
-        if (
-            source
-            and cluster.bootstrap_servers == source.bootstrap_servers
-            and settings.topic in source.topics
-        ):
-            raise InputError(f"notify: {settings.topic} is read for events; send messages to another topic")
+    def __init__(self, settings: TopicSettings, link_base: str, cluster: ClusterSettings) -> None:
         self._settings = settings
         self._link_base = link_base
         self._cluster = cluster

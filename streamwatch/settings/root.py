@@ -124,6 +124,24 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _topics_to_write(self) -> Self:
+        source = self.source.kafka if self.source else None
+        for index, receiver in enumerate(self.notify):
+            if receiver.type != "kafka":
+                continue
+            if (cluster := receiver.cluster or source) is None:
+                raise ValueError(f"notify.{index}: needs a `cluster`, since there is no Kafka source")
+            if (
+                source
+                and cluster.bootstrap_servers == source.bootstrap_servers
+                and receiver.topic in source.topics
+            ):
+                raise ValueError(
+                    f"notify.{index}.topic: {receiver.topic} is read for events; send messages to another topic"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _rules_combine(self) -> Self:
         self._rules  # noqa: B018 - a clash between layers has to fail at load time
         return self

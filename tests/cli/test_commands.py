@@ -12,6 +12,7 @@ import pytest
 
 from config.generate import ROOT
 from services.daemon import PROGRAM, Demo
+from services.process import free_port
 from streamwatch import stats
 from streamwatch.settings.load import load
 from streamwatch.settings.root import Settings
@@ -135,3 +136,21 @@ def test_a_name_in_an_error_cannot_steer_the_terminal(tmp_path):
     record = json.dumps(pair(experiment="m\x1b[2J"))
     done = cli("baseline", "--from", "-", "-c", tmp_path / "c.yaml", input=record)
     assert "error: a baseline for m\\x1b[2J needs" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("notify: [{type: kafka, topic: t}]", "line 2: notify.0: needs a `cluster`"),
+        (
+            "notify: [{type: kafka, topic: t}]\nsource: {kafka: {topics: [t], bootstrap_servers: 'BROKER'}}",
+            "t is read for events",
+        ),
+        ("", "source: expected a `kafka` section"),
+    ],
+)
+def test_check_calls_nothing_valid_that_run_refuses(tmp_path, more, cause):
+    text = f"store: sqlite:///{tmp_path}/state.db\n{more}".replace("BROKER", f"127.0.0.1:{free_port()}")
+    (tmp_path / "c.yaml").write_text(text)
+    done = cli("check", "-c", tmp_path / "c.yaml")
+    assert (done.returncode, done.stdout, cause in done.stderr) == (2, "", True)

@@ -23,7 +23,7 @@ def trigger(id="t1", **changes):
 
 
 def receiver_settings(type, **more):
-    return Settings(notify=[{"type": type, **more}]).notify[0]
+    return Settings(source={"kafka": {}}, notify=[{"type": type, **more}]).notify[0]
 
 
 def enqueue(store, receivers, *messages):

@@ -5,7 +5,6 @@ import pytest
 from kafka import KafkaConsumer
 
 from services.process import free_port, wait_for
-from streamwatch.errors import InputError
 from streamwatch.notify.sender import DeliveryError, RefusedError
 from streamwatch.notify.topic import TopicSender
 from streamwatch.settings.kafka import KafkaSettings
@@ -33,20 +32,11 @@ def test_a_series_messages_reach_the_sources_cluster_in_order(kafka):
 
 def test_a_broker_that_is_down_is_worth_a_retry_and_leaves_no_thread():
     cluster = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
-    sender = TopicSender(
-        receiver_settings("kafka", topic="alerts", cluster=cluster, timeout="200ms"), BASE, None
-    )
+    receiver = receiver_settings("kafka", topic="alerts", cluster=cluster, timeout="200ms")
+    sender = TopicSender(receiver, BASE, receiver.cluster)
     before = set(threading.enumerate())
     for _ in range(3):
         with pytest.raises(DeliveryError, match="topic alerts") as failure:
             sender.send(alert(), NOW)
         assert failure.type is DeliveryError
     wait_for(lambda: set(threading.enumerate()) <= before, 20, threading.enumerate)
-
-
-@pytest.mark.parametrize(
-    ("source", "cause"), [(None, "needs a `cluster`"), (KafkaSettings(), "read for events")]
-)
-def test_refuses_a_receiver_that_cannot_work(source, cause):
-    with pytest.raises(InputError, match=cause):
-        TopicSender(receiver_settings("kafka", topic="paired-events"), BASE, source)
