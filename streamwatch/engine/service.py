@@ -40,10 +40,10 @@ class Service:
     def __enter__(self) -> Self:
         with ExitStack() as unless_started:
             unless_started.push(self._resources)
-            self._dispatcher = self._new_dispatcher(self.settings)  # For its errors, and for early scrapes
-            self._server.start()
+            self._server.bind()  # First, so that links have the real port
             self._resources.callback(self._server.stop)
-            self._dispatcher = self._new_dispatcher(self.settings)  # Links now have the real port.
+            self._dispatcher = self._new_dispatcher(self.settings)
+            self._server.start()  # Only now, since a scrape asks the dispatcher
             self._dispatcher.start()
             self._resources.callback(lambda: self._dispatcher.stop())
             unless_started.pop_all()

@@ -38,23 +38,25 @@ class Server:
 
     @property
     def url(self) -> str:
-        """Where this machine reaches the server. After `start`, it has the real port in place of 0."""
+        """Where this machine reaches the server. After `bind`, it has the real port in place of 0."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
         scheme = "https" if self._settings.http.cert_file else "http"
         return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self._port}"
 
-    def start(self) -> None:
-        """Connections are accepted from the moment this returns."""
+    def bind(self) -> None:
+        """Connections are accepted from the moment this returns, and answered after `start`."""
         try:
             self._uvicorn.config.load()
         except OSError as error:
             raise InputError(
                 f"http.cert_file, http.key_file: expected a PEM certificate and its unencrypted key ({error})"
             ) from None
-        listener = self._bind()
-        self._port = listener.getsockname()[1]
+        self._listener = self._listen()
+        self._port = self._listener.getsockname()[1]
+
+    def start(self) -> None:
         self._thread = threading.Thread(
-            target=self._uvicorn.run, args=([listener],), name="http", daemon=True
+            target=self._uvicorn.run, args=([self._listener],), name="http", daemon=True
         )
         self._thread.start()
 
@@ -62,8 +64,10 @@ class Server:
         self._uvicorn.should_exit = True
         if self._thread:
             self._thread.join(_SHUTDOWN_SECONDS + 1)
+        else:
+            self._listener.close()
 
-    def _bind(self) -> socket.socket:
+    def _listen(self) -> socket.socket:
         family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
         try:
             listener = socket.create_server((self._host, self._port), family=family)
