@@ -70,6 +70,7 @@ def analyze_files(
 
     if not spark:
         files = open_files(paths, settings)
+        files.start_hashing()
         collected = collect(with_progress(files), settings, as_of)
         return analyze_events(collected.events, settings, options, collected.rejected, files.sha256())
     if options.slice_every:

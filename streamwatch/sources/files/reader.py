@@ -48,10 +48,9 @@ class Files:
 
     def sha256(self) -> str:
         """Of one file, its SHA-256. Of several, the SHA-256 of theirs, in hex, each on a line."""
-        return self._hashing().result()
+        return self.start_hashing().result()
 
     def __iter__(self) -> Iterator[Table]:
-        self._hashing()
         for source in self._inputs:
             source.share_read = 0.0
         empty = 0
@@ -95,8 +94,8 @@ class Files:
                 frame = step.convert(frame)
             yield replace(table, frame=frame, identity=identity)
 
-    def _hashing(self) -> Future[str]:
-        """Hashing runs beside reading, in a thread that does not hold up an exit."""
+    def start_hashing(self) -> Future[str]:
+        """So that `sha256` is worked out beside the reading, in a thread that does not hold up an exit."""
         if self._digest is None:
             self._digest = Future()
             threading.Thread(target=self._hash, args=[self._digest], name="sha256", daemon=True).start()

@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import io
 import sys
+import threading
 from datetime import UTC, datetime
 
 import polars as pl
@@ -84,3 +85,11 @@ def test_parquet_comes_in_slices_with_row_numbers(files, tmp_path, monkeypatch):
 def test_unusable_parquet_is_refused(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_reading_alone_hashes_nothing(files, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(written(FRAME, "csv"))))
+    started = []
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread.name))
+    assert sum(table.frame.height for table in files("-")) == 3
+    assert "sha256" not in started
