@@ -13,6 +13,7 @@ from streamwatch.analysis.options import Options
 from streamwatch.analysis.reports import analyze_events
 from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
+from streamwatch.events.parse import horizon
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.mapping import Mapping
@@ -21,6 +22,7 @@ from streamwatch.settings.root import Settings, overlay
 from streamwatch.settings.value import ValueSettings
 from streamwatch.sources.table import Table
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side, validated
+from streamwatch.times import wall_clock
 
 _ORIGIN = "frame"
 
@@ -62,7 +64,7 @@ def analyze(
             f"impressions per arm. Found {_listed(present)}: name them with columns={{'score_a': ...}}"
         )
     table = Table(_ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode())
-    collected = collect([table], settings)
+    collected = collect([table], settings, horizon=horizon(wall_clock()))
     return analyze_events(collected.events, settings, options, collected.rejected, _digest(rows))
 
 

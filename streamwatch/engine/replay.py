@@ -13,14 +13,14 @@ from streamwatch.errors import InputError
 from streamwatch.events.collect import require_usable
 from streamwatch.events.duplicates import Archive
 from streamwatch.events.join import outcomes_complete_until
-from streamwatch.events.parse import DeadLetter
+from streamwatch.events.parse import DeadLetter, horizon
 from streamwatch.events.reasons import OUTCOME_PENDING
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
 from streamwatch.store import Slice, Store, pending
-from streamwatch.times import DAY, Millis, wall_clock
+from streamwatch.times import Millis, wall_clock
 
 _END_OF_TIME = 2**62
 
@@ -30,7 +30,7 @@ class Replay:
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self._settings = settings
-        self._horizon = wall_clock() + DAY  # Allows for local times without a zone.
+        self._horizon = horizon(wall_clock())
         self._latest = 0  # The time of the last event
         self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
         self._examples: dict[str, DeadLetter] = {}

@@ -73,11 +73,12 @@ class Job:
     by_interval: bool  # else each series has one summary, under the start 0, and needs no timestamps
     as_of: Millis | None
     pair_wait: Millis | None = None
+    horizon: Millis | None = None  # as in `Parser`
 
     def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | Census]:
         """A numbered file's events as packets with the number of their shard, and its census."""
         number, path = file
-        parser = Parser(self.settings, needs_time=self.by_interval)
+        parser = Parser(self.settings, needs_time=self.by_interval, horizon=self.horizon)
         try:
             for at, table in enumerate(Files([path], self.settings, partial(wanted, self.settings))):
                 parser.parse(table, parsed := Parsed())

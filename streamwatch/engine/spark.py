@@ -16,11 +16,12 @@ import polars as pl
 
 from streamwatch.engine.shards import Census, Job, combine
 from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.events.parse import horizon
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import CONNECTIONS, Settings
 from streamwatch.sources.files import inputs
 from streamwatch.summary import Summary, decode, merge
-from streamwatch.times import Millis
+from streamwatch.times import Millis, wall_clock
 
 SHARD_ROWS = 1_000_000
 
@@ -55,9 +56,8 @@ def summarize_parquet(
     with _context(master) as spark:
         from py4j.protocol import Py4JJavaError
 
-        job = Job(
-            needed, max(-(-rows // SHARD_ROWS), spark.defaultParallelism), by_interval, as_of, pair_wait
-        )
+        shards = max(-(-rows // SHARD_ROWS), spark.defaultParallelism)
+        job = Job(needed, shards, by_interval, as_of, pair_wait, horizon(wall_clock()))
         try:
             return _run(spark, job, [glob.escape(file.name) for file in files])
         except Py4JJavaError as error:

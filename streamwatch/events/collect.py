@@ -24,12 +24,15 @@ class Collected:
     rejected: dict[str, int]
 
 
-def collect(tables: Iterable[Table], settings: Settings, as_of: Millis | None = None) -> Collected:
+def collect(
+    tables: Iterable[Table], settings: Settings, as_of: Millis | None = None, horizon: Millis | None = None
+) -> Collected:
     """Raises `InputError` if most rows are faulty.
 
-    Delayed outcomes are taken to be complete up to `as_of`, by default the last time in the input.
+    Delayed outcomes are taken to be complete up to `as_of`, by default the last time in the input that
+    is not after `horizon`.
     """
-    parser, parsed = Parser(settings, needs_time=False), Parsed()
+    parser, parsed = Parser(settings, needs_time=False, horizon=horizon), Parsed()
     for table in tables:
         parser.parse(table, parsed)
     read = Events.concat(parsed.events)

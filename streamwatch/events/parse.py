@@ -17,7 +17,7 @@ from streamwatch.events.validate import VALUES, Fault, Rows
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Table
-from streamwatch.times import DAY, Millis, wall_clock
+from streamwatch.times import DAY, Millis
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
 MAX_LETTER_BYTES = 4096
@@ -53,8 +53,15 @@ class Parsed:
     latest: dict[int, Millis] = field(default_factory=dict)  # Event time reached, by lane
 
 
+def horizon(now: Millis) -> Millis:
+    """The latest time that a file can plausibly hold, allowing for local times without a zone."""
+    return now + DAY
+
+
 class Parser:
-    def __init__(self, settings: Settings, *, needs_time: bool = True) -> None:
+    def __init__(self, settings: Settings, *, needs_time: bool = True, horizon: Millis | None = None) -> None:
+        """An event after `horizon` counts, but does not show how far time has got."""
+        self._horizon = horizon
         self._settings = settings
         self._needs_time = needs_time
         self._plans: dict[str, list[Plan]] = {}
@@ -96,7 +103,7 @@ class Parser:
         fields = _with_hashes(fields)
         frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
         into.events.append(Events(names, tallies=tallies, **frames))
-        timely = good & (fields["time"] <= (now or wall_clock()) + DAY)  # A report takes any time.
+        timely = good if self._horizon is None else good & (fields["time"] <= self._horizon)
         for lane, time in fields.select("lane", "time").filter(timely).group_by("lane").max().iter_rows():
             into.latest[lane] = max(into.latest.get(lane, 0), time or 0)
 

@@ -81,3 +81,11 @@ def test_a_float_is_spelt_alike_in_any_batch():
     found = collect([Table("frame", pl.DataFrame(rows), lambda _: b"") for rows in batches], Settings())
     assert sorted(map(str, found.events.names.values())) == ["x", "x@2", "x@2.1"]
     assert found.rejected == {"duplicate": 1}
+
+
+def test_an_event_after_the_horizon_matures_no_exposure():
+    settings = Settings()
+    records = [exposure(1), {"id": 1, "outcome": 1, "timestamp": TEN}, pair(timestamp=TEN + 2 * DAY)]
+    for horizon, rejected in ((TEN + DAY, {"outcome_pending": 1}), (TEN + 2 * DAY, {})):
+        found = collect([table(records, settings)], settings, horizon=horizon)
+        assert (found.events.pairs.height, found.rejected) == (1, rejected)
