@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from streamwatch.store import Store
 
 
-def _text(*names: str, metavar: str, help: str) -> Any:
+def option(*names: str, metavar: str, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
@@ -26,38 +26,38 @@ _CONFIG = typer.Option("--config", "-c", metavar="FILE", help="The configuration
 Config = Annotated[Path | None, _CONFIG]
 RequiredConfig = Annotated[Path, _CONFIG]
 Format = Annotated[Literal["table", "json"], typer.Option("--format", help="Of the output.")]
-Metric = Annotated[str | None, _text(metavar="NAME", help="Needed where the experiment has several.")]
-Version = Annotated[str | None, _text(metavar="NAME", help="Needed where the experiment has several.")]
+Metric = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
+Version = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
 
 Paths = Annotated[
     list[str] | None,
     typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet; gzip, globs and - for stdin work."),
 ]
-Fields = Annotated[list[str] | None, _text("--field", metavar="FIELD=COLUMN", help="Where a field is.")]
+Fields = Annotated[list[str] | None, option("--field", metavar="FIELD=COLUMN", help="Where a field is.")]
 Constants = Annotated[
-    list[str] | None, _text("--set", metavar="FIELD=VALUE", help="A fixed value for a field.")
+    list[str] | None, option("--set", metavar="FIELD=VALUE", help="A fixed value for a field.")
 ]
-Where = Annotated[list[str] | None, _text("--where", metavar="COLUMN=VALUE", help="Read only such rows.")]
-Segments = Annotated[list[str] | None, _text("--segment", metavar="FIELD", help="Break results down by it.")]
+Where = Annotated[list[str] | None, option("--where", metavar="COLUMN=VALUE", help="Read only such rows.")]
+Segments = Annotated[list[str] | None, option("--segment", metavar="FIELD", help="Break results down by it.")]
 Scales = Annotated[
     list[str] | None,
-    _text("--scale", metavar="FIELD=HOW", help="Map a score to [0, 1]: sigmoid, or MIN,MAX."),
+    option("--scale", metavar="FIELD=HOW", help="Map a score to [0, 1]: sigmoid, or MIN,MAX."),
 ]
-Arms = Annotated[str | None, _text(metavar="A,B", help="The values of `arm`.")]
-Treatments = Annotated[str | None, _text(metavar="CONTROL,TREATED", help="The values of `treatment`.")]
-Bounds = Annotated[str | None, _text(metavar="LOW,HIGH", help="Reject scores outside them.")]
-Alpha = Annotated[float | None, _text(metavar="SHARE", help="Share of pairs above the UE; 0.05 by default.")]
+Arms = Annotated[str | None, option(metavar="A,B", help="The values of `arm`.")]
+Treatments = Annotated[str | None, option(metavar="CONTROL,TREATED", help="The values of `treatment`.")]
+Bounds = Annotated[str | None, option(metavar="LOW,HIGH", help="Reject scores outside them.")]
+Alpha = Annotated[float | None, option(metavar="SHARE", help="Share of pairs above the UE; 0.05 by default.")]
 LowerIsBetter = Annotated[bool, typer.Option("--lower-is-better", help="For scores such as latency or loss.")]
 TimeUnit = Annotated[
-    str | None, _text(metavar="s|ms|us|ns", help="Of numeric timestamps; else told by size.")
+    str | None, option(metavar="s|ms|us|ns", help="Of numeric timestamps; else told by size.")
 ]
-TimeFormat = Annotated[str | None, _text(metavar="PATTERN", help="Of timestamps, such as '%d/%m/%Y %H:%M'.")]
-Decimal = Annotated[str | None, _text(metavar=".|,", help="The decimal mark of a CSV file.")]
+TimeFormat = Annotated[str | None, option(metavar="PATTERN", help="Of timestamps, such as '%d/%m/%Y %H:%M'.")]
+Decimal = Annotated[str | None, option(metavar=".|,", help="The decimal mark of a CSV file.")]
 Attribution = Annotated[
-    str | None, _text(metavar="DURATION", help="How late an outcome may come; 24h by default.")
+    str | None, option(metavar="DURATION", help="How late an outcome may come; 24h by default.")
 ]
 AsOf = Annotated[
-    str | None, _text(metavar="TIME", help="Delayed outcomes are complete up to this time, or `now`.")
+    str | None, option(metavar="TIME", help="Delayed outcomes are complete up to this time, or `now`.")
 ]
 
 

@@ -21,33 +21,35 @@ _Format = Literal["table", "json", "markdown", "html"]
 _BY_SUFFIX: dict[str, _Format] = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
 
-def _option(*names: str, metavar: str, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
-
-
 Format = Annotated[_Format | None, typer.Option(help="By the name of --output, else table.")]
-Output = Annotated[Path | None, _option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
-Experiment = Annotated[str | None, _option(metavar="NAME", help="Read it from the store, in place of files.")]
-Only = Annotated[str | None, _option(metavar="NAME", help="With --experiment: only this one.")]
-Since = Annotated[str | None, _option("--from", metavar="TIME", help="One window before --to by default.")]
-Until = Annotated[str | None, _option("--to", metavar="TIME", help="The last evaluation by default.")]
+Output = Annotated[Path | None, o.option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
+Experiment = Annotated[
+    str | None, o.option(metavar="NAME", help="Read it from the store, in place of files.")
+]
+Only = Annotated[str | None, o.option(metavar="NAME", help="With --experiment: only this one.")]
+Since = Annotated[str | None, o.option("--from", metavar="TIME", help="One window before --to by default.")]
+Until = Annotated[str | None, o.option("--to", metavar="TIME", help="The last evaluation by default.")]
 Parts = Annotated[
     str | None,
-    _option(metavar="all|NAME,...", help="Further statistics; all in HTML and Markdown by default."),
+    o.option(metavar="all|NAME,...", help="Further statistics; all in HTML and Markdown by default."),
 ]
-Volume = Annotated[float | None, _option(metavar="N", help="Events or people that a rollout would reach.")]
-PerPoint = Annotated[float | None, _option(metavar="MONEY", help="Worth of a point of score, or an outcome.")]
-Costs = Annotated[list[float] | None, _option("--cost", metavar="MONEY", help="Of treating one person.")]
-Budget = Annotated[float | None, _option(metavar="MONEY", help="The most to spend on treatment.")]
-Seed = Annotated[int | None, _option(metavar="N", help="Of every random draw; 0 by default.")]
-BootstrapValues = Annotated[int | None, _option(metavar="N", help="List this many resampled values.")]
-TopShare = Annotated[float | None, _option(metavar="SHARE", help="For the truncated AUUC; 0.3 by default.")]
-SliceEvery = Annotated[str | None, _option(metavar="DURATION", help="Length of a time slice.")]
-Threshold = Annotated[float | None, _option(metavar="UE", help="Project a decline to this value.")]
-Quantile = Annotated[float | None, _option(metavar="SHARE", help="Of the envelope curve; 0.9 by default.")]
-Bandwidth = Annotated[float | None, _option(metavar="SCORE", help="Half the width of the curve's window.")]
-Bins = Annotated[float | None, _option(metavar="SHARE", help="Fixed bins instead, each this share wide.")]
-ScoreError = Annotated[float | None, _option(metavar="SCORE", help="A's score is known only to within this.")]
+Volume = Annotated[float | None, o.option(metavar="N", help="Events or people that a rollout would reach.")]
+PerPoint = Annotated[
+    float | None, o.option(metavar="MONEY", help="Worth of a point of score, or an outcome.")
+]
+Costs = Annotated[list[float] | None, o.option("--cost", metavar="MONEY", help="Of treating one person.")]
+Budget = Annotated[float | None, o.option(metavar="MONEY", help="The most to spend on treatment.")]
+Seed = Annotated[int | None, o.option(metavar="N", help="Of every random draw; 0 by default.")]
+BootstrapValues = Annotated[int | None, o.option(metavar="N", help="List this many resampled values.")]
+TopShare = Annotated[float | None, o.option(metavar="SHARE", help="For the truncated AUUC; 0.3 by default.")]
+SliceEvery = Annotated[str | None, o.option(metavar="DURATION", help="Length of a time slice.")]
+Threshold = Annotated[float | None, o.option(metavar="UE", help="Project a decline to this value.")]
+Quantile = Annotated[float | None, o.option(metavar="SHARE", help="Of the envelope curve; 0.9 by default.")]
+Bandwidth = Annotated[float | None, o.option(metavar="SCORE", help="Half the width of the curve's window.")]
+Bins = Annotated[float | None, o.option(metavar="SHARE", help="Fixed bins instead, each this share wide.")]
+ScoreError = Annotated[
+    float | None, o.option(metavar="SCORE", help="A's score is known only to within this.")
+]
 Spark = Annotated[bool, typer.Option("--spark", help="Read the files, as Parquet, on Spark.")]
 SegmentCurves = Annotated[bool, typer.Option("--segment-curves", help="Add an envelope curve per segment.")]
 
