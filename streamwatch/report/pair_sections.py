@@ -55,12 +55,11 @@ def envelope(analysis: Analysis) -> Iterator[Block]:
 
 def _merged(readings: Iterable[Reading]) -> Iterator[str]:
     """Stretches of which the same is said share a sentence."""
-    places: dict[str, list[str]] = {}
-    for reading in readings:
-        place, _, claim = reading.text.partition(", ")
-        places.setdefault(claim, []).append(place)
-    for claim, (first, *others) in places.items():
-        yield f"{listing([first, *(place.removeprefix('Where A scores ') for place in others)])}, {claim}"
+    alike: dict[object, list[Reading]] = {}
+    for one in readings:
+        alike.setdefault((one.claim, *one.segments), []).append(one)
+    for same in alike.values():
+        yield same[0].model_copy(update={"place": listing(one.place for one in same)}).text
 
 
 def temporal(analysis: Analysis) -> Iterator[Block]:

@@ -55,13 +55,7 @@ def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> 
         segments = makeup.over_represented(rows, rules.confidence)
         ends = [evidence.shown(start), evidence.shown(end)]
         place = f"about {ends[0]}" if first == last else " to ".join(ends)
-        text = f"Where A scores {place}, {claim}"
-        if segments:
-            named = (
-                f"{s.field} = {s.value} ({s.share:.0%} against {s.overall:.0%} overall)" for s in segments
-            )
-            text += f" Over-represented there: {', '.join(named)}."
-        found.append(Reading(kind=kind, start=start, end=end, text=text, segments=segments))
+        found.append(Reading(kind=kind, start=start, end=end, place=place, claim=claim, segments=segments))
     return found
 
 

@@ -1,7 +1,7 @@
 """A report without anything that is, or would give away, a single event."""
 
 from streamwatch.analysis import Analysis, Report
-from streamwatch.stats.records.pairs import Envelope, Reading, Scatter, SegmentShare
+from streamwatch.stats.records.pairs import Envelope, Scatter, SegmentShare
 
 FEWEST_ROWS = 10  # The figures of a smaller segment come close to its rows, and its name may be a person's.
 
@@ -38,16 +38,9 @@ def _envelope(curve: Envelope) -> Envelope:
             "scatter": Scatter(score_a=[], score_b=[]),
             "points": points,
             "readings": [
-                one if all(map(is_common, one.segments)) else _unnamed(one) for one in curve.readings
+                one if all(map(is_common, one.segments)) else one.model_copy(update={"segments": []})
+                for one in curve.readings
             ],
             "by_segment": by_segment,
         }
-    )
-
-
-def _unnamed(reading: Reading) -> Reading:
-    """Its sentences up to the first that names a segment."""
-    named_at = min(reading.text.index(f"{part.field} = {part.value}") for part in reading.segments)
-    return reading.model_copy(
-        update={"text": reading.text[:named_at].rpartition(". ")[0] + ".", "segments": []}
     )

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from streamwatch.results import Estimate, Record
 
@@ -68,8 +68,19 @@ class Reading(Record):
     kind: Literal["above", "below", "steep", "flat", "dip"]
     start: float = Field(description="Of the stretch of A's score")
     end: float
-    text: str = Field(description="Whole sentences, which name any `segments`")
+    place: str = Field(description="That stretch, in words")
+    claim: str = Field(description="What holds there; it names no segment")
     segments: list[SegmentShare] = Field([], description="Those over-represented beyond chance")
+
+    @computed_field(description="Whole sentences, which name any `segments`")  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        named = ", ".join(
+            f"{s.field} = {s.value} ({s.share:.0%} against {s.overall:.0%} overall)" for s in self.segments
+        )
+        return f"Where A scores {self.place}, {self.claim}" + f" Over-represented there: {named}." * bool(
+            named
+        )
 
 
 class SegmentCurve(Record):
