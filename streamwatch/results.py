@@ -22,6 +22,8 @@ HealthAlert: TypeAlias = Literal[
 ]
 AlertName: TypeAlias = DecayAlert | Literal["VersionRegression"] | HealthAlert
 
+GATE_FAILING: frozenset[AlertName] = frozenset({"FloorDecay", "MeanDecay", "AUUCDecay"})
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)

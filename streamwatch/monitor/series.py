@@ -15,6 +15,7 @@ from streamwatch.monitor.spread import WARM_UP_EVENTS, WARM_UP_INTERVALS
 from streamwatch.monitor.state import State, Terms
 from streamwatch.monitor.wording import Notice
 from streamwatch.results import (
+    GATE_FAILING,
     Alert,
     AlertName,
     Baseline,
@@ -32,7 +33,6 @@ from streamwatch.summary import Summary
 from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
 
 _HEALTH: tuple[AlertName, ...] = get_args(HealthAlert)
-_FAILING: tuple[AlertName, ...] = ("FloorDecay", "MeanDecay", "AUUCDecay")
 
 
 class Monitor:
@@ -261,7 +261,7 @@ class Monitor:
             return Gate(verdict="inconclusive", reason=" ".join(["The data is unhealthy.", *troubles]))
         findings = [
             Finding(
-                "fail" if alert.alert in _FAILING else "inconclusive",
+                "fail" if alert.alert in GATE_FAILING else "inconclusive",
                 f"{alert.alert} is firing. {alert.summary}",
             )
             for alert in self.firing

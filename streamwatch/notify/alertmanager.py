@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 from streamwatch.notify.http import post, revealed
 from streamwatch.notify.payload import link
 from streamwatch.notify.sender import DeliveryError, Sender
-from streamwatch.results import Alert, Message
+from streamwatch.results import GATE_FAILING, Alert, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.receivers import AlertmanagerSettings
 from streamwatch.times import Millis, rfc3339, to_millis
 
 # An alert outlives this many missed re-sends, so that a restart of the daemon does not resolve it.
 LIFETIME_IN_RESENDS = 15
-CRITICAL = {"FloorDecay", "MeanDecay", "AUUCDecay"}  # Those that fail the gate.
 
 _Identity: TypeAlias = tuple[str, SeriesKey]  # What the labels say, and Alertmanager tells alerts apart by.
 
@@ -101,7 +100,7 @@ class AlertmanagerSender(Sender):
         return {
             "labels": {
                 "service": "streamwatch",
-                "severity": "critical" if alert.alert in CRITICAL else "warning",
+                "severity": "critical" if alert.alert in GATE_FAILING else "warning",
                 **self._settings.labels,
                 "alertname": alert.alert,
                 **{name: value for name, value in alert.key._asdict().items() if value},

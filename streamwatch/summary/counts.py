@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from streamwatch.events.validate import VALUES
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.histogram import Floats, Hashes, Integers
 from streamwatch.summary.reservoir import RESERVOIR, smallest
 
-COLUMNS = ("clicks_a", "impressions_a", "clicks_b", "impressions_b")
+COLUMNS = VALUES["counts"]
 
 
 class Counts(Struct, frozen=True, array_like=True):

@@ -12,8 +12,7 @@ import yaml
 from config.generate import ROOT, generated
 from streamwatch.metrics.daemon import DAEMON_FAMILIES
 from streamwatch.metrics.series import SERIES_ALERTS, SERIES_FAMILIES, STREAM_ALERTS
-from streamwatch.notify.alertmanager import CRITICAL
-from streamwatch.results import AlertName
+from streamwatch.results import GATE_FAILING, AlertName
 from streamwatch.settings.root import Settings
 from tests.conftest import require
 
@@ -60,7 +59,7 @@ def test_rules_and_dashboards_name_only_metrics_that_exist():
 def test_each_alert_has_a_metric_and_a_rule_with_the_severity_that_is_pushed():
     assert {*SERIES_ALERTS, *STREAM_ALERTS} == ALERT_NAMES
     severities = {rule["alert"]: rule["labels"]["severity"] for rule in rules("incidents.yml")}
-    assert severities == {name: "critical" if name in CRITICAL else "warning" for name in ALERT_NAMES}
+    assert severities == {name: "critical" if name in GATE_FAILING else "warning" for name in ALERT_NAMES}
     assert all(f'alert="{rule["alert"]}"' in rule["expr"] for rule in rules("incidents.yml"))
 
 
