@@ -16,12 +16,13 @@ from streamwatch.events import collect, wanted
 from streamwatch.events.parse import horizon
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.experiment import Rules
+from streamwatch.settings.faults import validated
 from streamwatch.settings.mapping import Mapping
 from streamwatch.settings.overrides import overridden
 from streamwatch.settings.root import Settings, overlay
 from streamwatch.settings.value import ValueSettings
 from streamwatch.sources.table import Table
-from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side, validated
+from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side
 from streamwatch.times import wall_clock
 
 _ORIGIN = "frame"

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -10,13 +10,10 @@ from streamwatch.cli import options as o
 from streamwatch.errors import InputError
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from streamwatch.analysis import Options, Report
     from streamwatch.report.blocks import Source
     from streamwatch.settings.root import Settings
 
-_Model = TypeVar("_Model", bound="BaseModel")
 _Format = Literal["table", "json", "markdown", "html"]
 _BY_SUFFIX: dict[str, _Format] = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
@@ -109,6 +106,7 @@ def report(
     segment_curves: SegmentCurves = False,
 ) -> None:
     """Judge B against A, from files or from a window in the daemon's store."""
+    from streamwatch.settings.faults import validated
     from streamwatch.settings.value import ValueSettings
 
     reading = o.given(
@@ -130,7 +128,7 @@ def report(
     if experiment is not None and (paths or reading or lower_is_better or as_of or spark):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
     money = o.given(volume=volume, per_point=per_point, cost=cost, budget=budget)
-    _validated(ValueSettings, money)
+    validated(ValueSettings, money, _flag)
     settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, value=money, **reading)
     tuning = o.given(
         seed=seed,
@@ -158,24 +156,17 @@ def report(
 
 def _options(parts: str, tuning: dict[str, Any], flags: set[str]) -> Options:
     from streamwatch.analysis import ALL_PARTS, Options
+    from streamwatch.settings.faults import validated
 
     names = {name.strip().replace("-", "_") for name in parts.split(",") if name.strip()}
     if unknown := names - {"all", *ALL_PARTS}:
         raise InputError(f"--parts {min(unknown)}: expected all, or some of {', '.join(ALL_PARTS)}")
     names |= {part for part, tuned_by in _IMPLIED.items() if flags.intersection(tuned_by)}
-    return _validated(Options, {**tuning, "parts": "all" if "all" in names else names})
+    return validated(Options, {**tuning, "parts": "all" if "all" in names else names}, _flag)
 
 
-def _validated(model: type[_Model], flags: dict[str, Any]) -> _Model:
-    """A fault is named by its flag."""
-    from pydantic import ValidationError
-
-    try:
-        return model.model_validate(flags)
-    except ValidationError as error:
-        first = error.errors()[0]
-        flag = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
-        raise InputError(flag + first["msg"].removeprefix("Value error, ")) from None
+def _flag(steps: list[str]) -> str:
+    return f"--{steps[0]}".replace("_", "-") if steps else ""
 
 
 def _check_output(output: Path, paths: list[str]) -> None:

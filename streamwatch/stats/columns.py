@@ -1,11 +1,10 @@
 """From a caller's arrays or data frame to checked columns, in the form that events have."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ValidationError
 
 from streamwatch.errors import InputError
 from streamwatch.events.batch import SEGMENT
@@ -13,7 +12,6 @@ from streamwatch.events.hashing import hash_text
 
 # A list, a NumPy array, or a pandas or Polars series; in first place also a data frame.
 Column: TypeAlias = Any
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def is_frame(data: object) -> bool:
@@ -66,21 +64,6 @@ def checked(required: Mapping[str, Column], optional: Mapping[str, Column] | Non
     if not rows.height:
         raise InputError("there are no rows")
     return pl.DataFrame([_typed(column) for column in rows])
-
-
-def validated(model: type[_Model], given: Mapping[str, Any]) -> _Model:
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        faults = [
-            ": ".join(filter(None, [".".join(map(str, fault["loc"])), _plainly(fault["type"], fault["msg"])]))
-            for fault in error.errors()
-        ]
-        raise InputError("; ".join(faults)) from None
-
-
-def _plainly(kind: str, message: str) -> str:
-    return "no such keyword" if kind == "extra_forbidden" else message.removeprefix("Value error, ")
 
 
 def _typed(column: pl.Series) -> pl.Series:

@@ -14,9 +14,10 @@ from streamwatch.events.timestamps import milliseconds
 from streamwatch.results import Figures
 from streamwatch.settings.envelope import EnvelopeSettings
 from streamwatch.settings.experiment import Rules
+from streamwatch.settings.faults import validated
 from streamwatch.settings.mapping import Mapping as FieldMapping
 from streamwatch.stats import counts
-from streamwatch.stats.columns import Column, checked, is_frame, names_of, series_of, side_by_side, validated
+from streamwatch.stats.columns import Column, checked, is_frame, names_of, series_of, side_by_side
 from streamwatch.stats.envelope import envelope_of
 from streamwatch.stats.figures import figures
 from streamwatch.stats.joint import joint_bounds

@@ -7,10 +7,11 @@ from streamwatch.errors import InputError
 from streamwatch.events.batch import Events
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
+from streamwatch.settings.faults import validated
 from streamwatch.settings.value import ValueSettings
 from streamwatch.stats.auuc import bare_auuc
 from streamwatch.stats.causal import doubly_robust
-from streamwatch.stats.columns import Column, checked, is_frame, names_of, validated
+from streamwatch.stats.columns import Column, checked, is_frame, names_of
 from streamwatch.stats.comparison import compare
 from streamwatch.stats.figures import figures
 from streamwatch.stats.gain import cutoffs, normalisations, thinned_curves

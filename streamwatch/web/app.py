@@ -1,9 +1,7 @@
 """The application: its routes, and what holds for all of them."""
 
-from collections.abc import Mapping
 from http import HTTPStatus
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamwatch.analysis.stored import NothingStoredError
 from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.results import Record
+from streamwatch.settings.faults import explained
 from streamwatch.settings.root import Settings
 from streamwatch.web import api, assets, gate, pages, probes, reports, session
 from streamwatch.web.backend import Backend
@@ -67,7 +66,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
-        status, detail = 400, "; ".join(map(_fault, error.errors()))
+        status, detail = 400, explained(error.errors(), _parameter)
     else:
         status = (
             404 if isinstance(error, NothingStoredError) else 400 if isinstance(error, InputError) else 503
@@ -80,9 +79,9 @@ async def _explain(request: Request, error: Exception) -> Response:
     return response
 
 
-def _fault(error: Mapping[str, Any]) -> str:
-    """Its place starts with `query` or `body`."""
-    return ": ".join([*map(str, error["loc"][1:2]), error["msg"].removeprefix("Value error, ")])
+def _parameter(steps: list[str]) -> str:
+    """They start with `query` or `body`."""
+    return "".join(steps[1:2])
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:
