@@ -57,8 +57,6 @@ def worst_pairs(pairs: pl.DataFrame, floor: float, higher_is_better: bool) -> li
     segments = sorted(name for name in pairs.columns if name.startswith(SEGMENT))
     order = ["d", "score_a", *(name for name in ("id", "time") if name in pairs), *segments]
     losses = pairs.with_columns(d=difference).filter(pl.col("d") <= floor, pl.col("d") < 0)
-    if not losses.height:
-        raise UndefinedError("B loses in none of the pairs looked at")
     return [
         Pair(
             id=row.get("id"),

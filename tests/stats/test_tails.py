@@ -39,5 +39,4 @@ def test_sensitivity_is_numpys_quantiles():
 def test_worst_pairs_are_losses_at_or_under_the_floor():
     rows = pl.DataFrame({"id": list("wxyz"), "score_a": [0.0] * 4, "score_b": [1.0, 5.0, -9.0, 3.0]})
     assert [(pair.id, pair.difference) for pair in worst_pairs(rows, -3, False)] == [("x", -5), ("z", -3)]
-    with pytest.raises(stats.UndefinedError, match="loses in none"):
-        worst_pairs(rows.head(2), 1, True)
+    assert worst_pairs(rows.head(2), 1, True) == []
