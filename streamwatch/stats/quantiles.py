@@ -52,12 +52,12 @@ def quantile_interval(
     return estimate(float(values[1]), low, high)
 
 
-def share_above(differences: Differences, threshold: float, ties: float = 1.0) -> Measured:
-    """The share of d above `threshold`, where a d equal to it counts as `ties` (1: at or above; 0: above)."""
+def share_above(differences: Differences, threshold: float) -> Measured:
+    """The share of d at or above `threshold`."""
     n = differences.n
     over, equal = _split(differences.histogram, threshold)
-    share = (over + ties * equal) / n
-    spread = max((over + ties * ties * equal) / n - share * share, 0.0)
+    share = (over + equal) / n
+    spread = max(share - share * share, 0.0)
     return tail_design(differences, share).measured(share, spread / (n - 1) if n > 1 else None, n - 1)
 
 

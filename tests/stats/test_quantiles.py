@@ -48,10 +48,10 @@ def test_the_ends_of_a_binned_histogram_are_real_values():
     assert values_at(differences(d), [1, len(d)]).tolist() == pytest.approx([d.min(), d.max()], abs=1e-15)
 
 
-@given(samples, st.integers(-4, 4), st.sampled_from([0, 0.5, 1]))
-def test_a_share_is_the_mean_of_an_indicator(d, threshold, ties):
-    indicator = (d > threshold) + ties * (d == threshold)
-    share = share_above(differences(d), threshold, ties)
+@given(samples, st.integers(-4, 4))
+def test_a_share_is_the_mean_of_an_indicator(d, threshold):
+    indicator = d >= threshold
+    share = share_above(differences(d), threshold)
     assert share.value == pytest.approx(indicator.mean())
     assert share.variance == (pytest.approx(indicator.var(ddof=1) / len(d)) if len(d) > 1 else None)
 
