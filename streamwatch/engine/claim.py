@@ -18,8 +18,8 @@ _MAX_TARGETS = 1000
 _SURVEY_GAP = 15 * SECOND  # Surveys of a working daemon are closer together than this.
 
 
-class Reading:
-    """One partition."""
+class Cursor:
+    """Where a worker stands in one partition."""
 
     def __init__(self, mark: Mark, grace: Millis, now: Millis) -> None:
         self.mark = mark
@@ -76,29 +76,29 @@ class Claim:
             marks = partitions.claim(db, self.owner, list(stream.assignment))
         # Surveyed after the claim, so that no earlier owner can have saved a position beyond these ends.
         extents = stream.survey()
-        self.readings = {}
+        self.cursors = {}
         for mark in (mark for mark in marks if mark.partition in extents):
             if gap := _reconcile(mark, extents[mark.partition]):
                 log.error("%s", gap)
                 self.gaps.append(Sign("gap", 1, gap))
-            self.readings[mark.partition] = Reading(mark, grace, now)
+            self.cursors[mark.partition] = Cursor(mark, grace, now)
         stream.seek(self.positions)
 
     @property
     def positions(self) -> dict[Partition, int]:
-        return {name: reading.mark.position for name, reading in self.readings.items()}
+        return {name: cursor.mark.position for name, cursor in self.cursors.items()}
 
     def is_outdated(self, extents: Mapping[Partition, Extent]) -> bool:
         """Whether a topic is no longer the one that was claimed."""
         return any(
-            name not in extents or extents[name].topic_id != reading.mark.topic_id
-            for name, reading in self.readings.items()
+            name not in extents or extents[name].topic_id != cursor.mark.topic_id
+            for name, cursor in self.cursors.items()
         )
 
     def hear(self, latest: Mapping[int, Millis], now: Millis) -> None:
-        for reading in self.readings.values():
-            if reading.lane in latest:
-                reading.hear(latest[reading.lane], now)
+        for cursor in self.cursors.values():
+            if cursor.lane in latest:
+                cursor.hear(latest[cursor.lane], now)
 
 
 def register(store: Store, stream: Stream, extents: Mapping[Partition, Extent]) -> None:

@@ -83,10 +83,10 @@ class Worker:
     def _claim(self) -> tuple[Claim, Intake]:
         claim = Claim(self._store, self._stream, self._settings.grace, self._clock())
         with self._store.transaction() as db:
-            lanes = [reading.lane for reading in claim.readings.values()]
+            lanes = [cursor.lane for cursor in claim.cursors.values()]
             intake = Intake(self._settings, sightings.load(db, lanes) if lanes else ())
         intake.parser.learn(self._observer.room(self._settings))
-        if claim.readings:
+        if claim.cursors:
             log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in claim.positions.items()))
         self._held = claim, intake
         return self._held
@@ -106,10 +106,10 @@ class Worker:
 
     def _closes_an_interval(self) -> bool:
         """Live traffic is saved as soon as it ends an interval. A backlog ends one all the time."""
-        readings = self._held[0].readings.values() if self._held else ()
+        cursors = self._held[0].cursors.values() if self._held else ()
         now, every = self._clock(), self._settings.evaluate_every
-        saved = min((reading.mark.watermark or 0 for reading in readings), default=0)
-        reached = min((reading.watermark(now) or 0 for reading in readings), default=0)
+        saved = min((cursor.mark.watermark or 0 for cursor in cursors), default=0)
+        reached = min((cursor.watermark(now) or 0 for cursor in cursors), default=0)
         return reached // every > saved // every and now - self._settings.grace - reached < every
 
     def cycle(self) -> None:
@@ -139,11 +139,11 @@ class Worker:
         with self._timed("fold"):
             work = intake.flush() if intake.rows else None
         before = claim.positions
-        for name, reading in claim.readings.items():
-            reading.advance(self._stream.positions[name], extents[name].end, surveyed_at)
+        for name, cursor in claim.cursors.items():
+            cursor.advance(self._stream.positions[name], extents[name].end, surveyed_at)
         try:
             with self._timed("save"), self._store.transaction(write=True) as db:
-                partitions.advance(db, claim.owner, [reading.mark for reading in claim.readings.values()])
+                partitions.advance(db, claim.owner, [cursor.mark for cursor in claim.cursors.values()])
                 signs.append(db, claim.gaps, surveyed_at)
                 if work:
                     work.save(db, surveyed_at)

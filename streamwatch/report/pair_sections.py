@@ -16,7 +16,7 @@ from streamwatch.report.wording import (
     signed,
     with_interval,
 )
-from streamwatch.stats.records.pairs import Reading
+from streamwatch.stats.records.pairs import Observation
 
 
 def distribution(analysis: Analysis) -> Iterator[Block]:
@@ -53,9 +53,9 @@ def envelope(analysis: Analysis) -> Iterator[Block]:
         yield Plot(f"envelope by {segments.field}", plots.segment_curves(curve, segments), caption)
 
 
-def _merged(readings: Iterable[Reading]) -> Iterator[str]:
+def _merged(readings: Iterable[Observation]) -> Iterator[str]:
     """Stretches of which the same is said share a sentence."""
-    alike: dict[object, list[Reading]] = {}
+    alike: dict[object, list[Observation]] = {}
     for one in readings:
         alike.setdefault((one.claim, *one.segments), []).append(one)
     for same in alike.values():

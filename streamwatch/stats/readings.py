@@ -11,7 +11,7 @@ import numpy as np
 
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.makeup import Makeup
-from streamwatch.stats.records.pairs import Reading
+from streamwatch.stats.records.pairs import Observation
 from streamwatch.summary.histogram import Flags, Floats
 
 _Kind: TypeAlias = Literal["above", "below", "steep", "flat", "dip"]
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
         return f"{round(float(score), digits) + 0.0:.12g}"
 
 
-def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> list[Reading]:
+def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> list[Observation]:
     dips = list(_dips(evidence))
     outside_dips = evidence.solid.copy()
     for _, first, last, _ in dips:
@@ -55,7 +55,9 @@ def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> 
         segments = makeup.over_represented(rows, rules.confidence)
         ends = [evidence.shown(start), evidence.shown(end)]
         place = f"about {ends[0]}" if first == last else " to ".join(ends)
-        found.append(Reading(kind=kind, start=start, end=end, place=place, claim=claim, segments=segments))
+        found.append(
+            Observation(kind=kind, start=start, end=end, place=place, claim=claim, segments=segments)
+        )
     return found
 
 

@@ -21,7 +21,7 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-class Lane:
+class Pool:
     """Threads for one kind of slow work, so that scrapes, probes and the gate never queue behind it."""
 
     def __init__(self, threads: int, queue: int) -> None:
@@ -42,8 +42,8 @@ class Lane:
 class Site:
     backend: Backend
     bound_to: str
-    reads: Lane = field(default_factory=lambda: Lane(threads=2, queue=64))
-    analyses: Lane = field(default_factory=lambda: Lane(threads=1, queue=16))
+    reads: Pool = field(default_factory=lambda: Pool(threads=2, queue=64))
+    analyses: Pool = field(default_factory=lambda: Pool(threads=1, queue=16))
 
 
 async def _site(request: Request) -> Site:

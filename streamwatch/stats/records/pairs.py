@@ -64,7 +64,7 @@ class EnvelopePoint(Record):
     makeup: list[SegmentShare] = Field([], description="The commonest segments here")
 
 
-class Reading(Record):
+class Observation(Record):
     kind: Literal["above", "below", "steep", "flat", "dip"]
     start: float = Field(description="Of the stretch of A's score")
     end: float
@@ -110,7 +110,7 @@ class Envelope(Record):
     half_width: float = Field(description="Of a window or bin, in A's score")
     bounds: tuple[float, float] = Field(description="Declared, else observed")
     points: list[EnvelopePoint]
-    readings: list[Reading]
+    readings: list[Observation]
     scatter: Scatter = Field(description="A uniform sample of at most 2,000 pairs")
     by_segment: list[SegmentCurves] = Field([])
 
