@@ -48,7 +48,8 @@ class Cursor:
         while self._targets and self._targets[0][0] <= position:
             mark.complete_at = self._targets.popleft()[1]
         mark.watermark = self.watermark(mark.complete_at)
-        # A backlog that ends long ago may yet turn out to be followed by silence, which would close more intervals.
+        # `live_at` releases held messages, so it moves only if the partition is silent or was written to just now.
+        # A backlog that ends long ago is neither: silence may yet close more intervals, and end their incidents.
         alive_at = max(self._written_after, mark.event_time or 0) + self._grace + _SURVEY_GAP
         if mark.complete_at and (self._is_silent(mark.complete_at) or alive_at >= mark.complete_at):
             mark.live_at = mark.complete_at

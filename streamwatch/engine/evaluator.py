@@ -107,10 +107,13 @@ class Pass:
         ids = (id for id in self._versions[active.entry.key[:2]] if id != interval.series)
         others = [watches[id].entry if id in watches else self._entries[id] for id in ids]
         earlier = [one for one in others if one.first_end is not None and one.first_end <= interval.start]
-        inherits, is_back = active.entry.first_end is None, active.entry.closed_until != interval.start
+        inherits = active.entry.first_end is None
+        had_last_interval = active.entry.closed_until == interval.start
         for entry in sorted(earlier, key=lambda entry: (entry.first_end, entry.key), reverse=True):
-            if entry.idle_at is None and not is_back:
-                continue  # It was told before.
+            # The active version's last interval has already told this older one that it is superseded, and it
+            # has had no events since, or it would be watching for silence again.
+            if had_last_interval and entry.idle_at is None:
+                continue
             other = watches.get(entry.id) or watches.setdefault(entry.id, self._watch(entry.id))
             if interval.n and (entry.closed_until or 0) <= interval.start:
                 other.supersede()

@@ -66,7 +66,10 @@ class Monitor:
     def idle_at(self) -> Millis | None:
         """The event time from which `idle` has something to say."""
         state = self._state
-        if state.last_data is None or state.superseded != ("StaleInput" in state.incidents.open):
+        is_stale = "StaleInput" in state.incidents.open
+        may_fire = not is_stale and not state.superseded
+        may_resolve = is_stale and state.superseded  # Another version has taken over since it fired.
+        if state.last_data is None or not (may_fire or may_resolve):
             return None
         return state.last_data + self._stale_after
 

@@ -27,7 +27,9 @@ class Mark:
     event_time: Millis | None = None  # The latest seen
     watermark: Millis | None = None  # No earlier event is expected
     complete_at: Millis | None = None  # All that the partition held at this wall time has been read
-    live_at: Millis | None = None  # The same, and the watermark was not about to leap after the clock
+    # The last `complete_at` at which no more intervals were about to close. Held messages are released once the
+    # `live_at` of every partition has passed them, since until then their incident may turn out to be long over.
+    live_at: Millis | None = None
 
     @property
     def partition(self) -> tuple[str, int]:
