@@ -45,7 +45,7 @@ class Archive:
     def keep(self, block: Sightings) -> None:
         if len(block):
             path = self._folder / f"{len(self._blocks)}.sightings"
-            block.tofile(path)
+            path.write_bytes(block.data)  # A tenth of the time of `tofile`
             self._blocks.append((path, block["time"].min(), block["time"].max()))
 
     def matching(self, new: Sightings, within: Millis, most: int) -> Iterator[Sightings]:
@@ -58,7 +58,7 @@ class Archive:
         sieve[prints & (_SIEVE - 1)] = True
         found = np.empty(0, SIGHTING)
         for path in paths:
-            block = np.fromfile(path, SIGHTING)
+            block = np.frombuffer(path.read_bytes(), SIGHTING)
             block = block[sieve[block["print"] & (_SIEVE - 1)]]
             nearest = prints.take(prints.searchsorted(block["print"]), mode="clip")
             found = np.concatenate([found, block[nearest == block["print"]]])

@@ -1,6 +1,6 @@
 import random
+from pathlib import Path
 
-import numpy as np
 import pytest
 
 from streamwatch.engine import intake
@@ -68,5 +68,5 @@ def test_copies_count_once_however_far_apart_in_the_input(forgetful, is_shuffled
 
 
 def test_an_input_in_order_never_reads_what_it_has_put_away(forgetful, monkeypatch):
-    monkeypatch.delattr(np, "fromfile")
+    monkeypatch.delattr(Path, "read_bytes")
     assert forgetful(traffic([0.02] * 6, 100))[0][-1].n == 600
