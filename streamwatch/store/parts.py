@@ -79,16 +79,6 @@ def load(db: Connection, series: int, since: Millis, until: Millis, *, samples: 
     ]
 
 
-def overlapping(db: Connection, series: int, since: Millis, until: Millis, *, samples: bool) -> list[Part]:
-    """The parts that reach into a range, and any late ones that lie within those, in order."""
-    end = parts.c.start + parts.c.span
-    query = sql.select(sql.func.min(parts.c.start), sql.func.max(end)).where(
-        parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series
-    )
-    first, last = db.execute(query.where(parts.c.start < until, end > since)).one()
-    return [] if first is None else load(db, series, first, last, samples=samples)
-
-
 def close(db: Connection, stored: Iterable[Part]) -> None:
     for batch in batches([part.id for part in stored if part.id is not None]):
         db.execute(parts.update().where(parts.c.id.in_(batch)).values(closed=True))
@@ -105,6 +95,16 @@ def compact(db: Connection, stored: Sequence[Part], start: Millis, span: Millis,
     merged = Part.of(stored[0].series, start, span, combined(whole))
     delete_ids(db, parts, ids)
     append(db, [merged._replace(closed=closed)])
+
+
+def overlapping(db: Connection, series: int, since: Millis, until: Millis, *, samples: bool) -> list[Part]:
+    """The parts that reach into a range, and any late ones that lie within those, in order."""
+    end = parts.c.start + parts.c.span
+    query = sql.select(sql.func.min(parts.c.start), sql.func.max(end)).where(
+        parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series
+    )
+    first, last = db.execute(query.where(parts.c.start < until, end > since)).one()
+    return [] if first is None else load(db, series, first, last, samples=samples)
 
 
 def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:
