@@ -2,17 +2,20 @@
 
 import gc
 import os
+import pickle
+import select
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
-from multiprocessing.connection import Connection, Pipe
 from typing import Any, Protocol
 
 from streamwatch.errors import StreamwatchError
 from streamwatch.logs import configure_logging
 
+_HUNG_UP = EOFError, ConnectionError, pickle.UnpicklingError  # The last in the middle of a message
 _PARENTS_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 # By default glibc returns large blocks to the kernel at once, and a tenth of the time goes on getting them back.
 _MALLOC = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
@@ -25,9 +28,34 @@ class Hosted(Protocol):
     def close(self) -> None: ...
 
 
+class _Pipe:
+    """Pickles go straight through the socket. The pipes of `multiprocessing` copy each three times more."""
+
+    def __init__(self, end: socket.socket) -> None:
+        with end:  # The file keeps it open.
+            self._file = end.makefile("rwb")
+            self._arrivals = select.poll()
+            self._arrivals.register(end, select.POLLIN)
+
+    def send(self, message: object) -> None:
+        pickle.dump(message, self._file, pickle.HIGHEST_PROTOCOL)
+        self._file.flush()
+
+    def recv(self) -> Any:
+        return pickle.load(self._file)
+
+    def poll(self) -> bool:
+        return bool(self._arrivals.poll(0))
+
+    def close(self) -> None:
+        with suppress(ConnectionError):
+            self._file.close()
+
+
 class Child:
     def __init__(self, build: Callable[[], Hosted]) -> None:
-        self._pipe, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        self._pipe = _Pipe(ours)
         # A terminal or an init system signals the whole group. The child inherits the mask, and stays to the end.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PARENTS_SIGNALS)
         try:
@@ -42,7 +70,7 @@ class Child:
         try:
             self._pipe.send((method, arguments))
             result, error = self._pipe.recv()
-        except (EOFError, ConnectionError):
+        except _HUNG_UP:
             code = self._process.wait()
             raise StreamwatchError(
                 f"the process that reads Kafka ended with status {code}"
@@ -62,7 +90,7 @@ class Child:
             self._process.wait()
 
 
-def _serve(pipe: Connection, hosted: Hosted) -> None:
+def _serve(pipe: _Pipe, hosted: Hosted) -> None:
     while True:
         while not pipe.poll() and hosted.work_ahead():
             continue
@@ -75,8 +103,8 @@ def _serve(pipe: Connection, hosted: Hosted) -> None:
 
 if __name__ == "__main__":
     configure_logging()
-    parent = Connection(sys.stdin.fileno())
-    with suppress(EOFError, ConnectionError), closing(parent.recv()()) as built:
+    parent = _Pipe(socket.socket(fileno=os.dup(sys.stdin.fileno())))
+    with suppress(*_HUNG_UP), closing(parent.recv()()) as built:
         # Records are short-lived objects by the million, and none is in a cycle.
         gc.freeze()
         gc.set_threshold(200_000)
