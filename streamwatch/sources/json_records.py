@@ -27,14 +27,15 @@ _MISFITS = (TypeError, ValueError, OverflowError)
 class _Layout:
     """A struct type for a set of paths.
 
-    Reading a column costs time even when it is empty, and most streams use few of the possible fields. So a
-    path that is not `present` is typed as null: its first value fails to decode, which widens the layout.
+    Reading a column costs time even when it is empty, and most streams use few of the possible fields. So the
+    first value at a path that is not `present` fails to decode, which widens the layout. A `closed` layout, the
+    quickest, fails on any other key. An open one skips unwanted keys, and types the absent paths as null.
     """
 
-    def __init__(self, paths: Sequence[Path], present: Iterable[Path]) -> None:
-        self.present = set(present)
+    def __init__(self, paths: Sequence[Path], present: Iterable[Path], *, closed: bool) -> None:
+        self.present, self.closed = set(present), closed
         self.getters: dict[Path, Callable[[list[Any]], list[Any]]] = {}
-        self.type = self._struct(paths, (), "")
+        self.type = self._struct([path for path in paths if path in self.present or not closed], (), "")
         self.empty = self.type()
         self.decode = msgspec.json.Decoder(self.type).decode
 
@@ -54,7 +55,7 @@ class _Layout:
                 if here in self.present:
                     # Twice as quick as `attrgetter`. The slots are our own names, never a user's.
                     self.getters[here] = eval(f"lambda rows: [row.{attribute}{slot} for row in rows]")
-        return msgspec.defstruct("Record", fields, frozen=True, gc=False)
+        return msgspec.defstruct("Record", fields, frozen=True, gc=False, forbid_unknown_fields=self.closed)
 
 
 class JsonRecords:
@@ -63,7 +64,7 @@ class JsonRecords:
         self._max_bytes = max_bytes
         # "a.b" is a nested field, or a key with a dot in it.
         self._names = {path: name for name in wanted for path in (tuple(name.split(".")), (name,))}
-        self._layout = _Layout(list(self._names), ())
+        self._layout = _Layout(list(self._names), (), closed=True)
 
     def frame(self, values: Sequence[bytes | None], size: float = math.inf) -> pl.DataFrame:
         """One row per record. The `ERROR` column names those that could not be read.
@@ -105,8 +106,10 @@ class JsonRecords:
                     rows.append(self._layout.empty)
                     continue
                 found = {path: value for path in self._names if (value := _at(record, path)) is not None}
-                if found.keys() - self._layout.present:
-                    self._layout = _Layout(list(self._names), self._layout.present | found.keys())
+                new = found.keys() - self._layout.present
+                if new or self._layout.closed:
+                    closed = self._layout.closed and bool(new)
+                    self._layout = _Layout(list(self._names), self._layout.present | new, closed=closed)
                     return self._rows(records, reader, parse)
                 rows.append(self._convert()(_nested(found)))
         return rows, errors

@@ -48,6 +48,16 @@ def test_a_field_that_first_appears_late_is_read():
     assert (len(read), read[0]["at"], read[-1]["at"]) == (5001, None, 7)
 
 
+def test_unwanted_keys_and_nulls_that_first_appear_late_change_nothing():
+    read = rows(b'{"name": "a"}', b'{"name": "b", "at": null}', b'{"name": "c", "x": [1]}', b'{"at": 4}')
+    assert [(row["name"], row["at"], row[ERROR]) for row in read] == [
+        ("a", None, None),
+        ("b", None, None),
+        ("c", None, None),
+        (None, 4, None),
+    ]
+
+
 def test_a_value_is_spelt_alike_whatever_stands_beside_it():
     values = [b'{"name": 7}', b'{"name": true}', b'{"name": "x"}', b'{"name": 12345678901234567890123}']
     assert [row["name"] for row in rows(*values)] == [rows(value)[0]["name"] for value in values]
