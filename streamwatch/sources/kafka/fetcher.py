@@ -16,9 +16,8 @@ from streamwatch.sources.kafka.reader import TopicReader
 from streamwatch.sources.stream import Partition, ReassignedError
 from streamwatch.sources.table import Wanted
 
-_TAKE_ROWS = 100_000  # Enough to make the fixed cost of each later step small
-_LEAST_AHEAD, _MAX_BYTES = 400_000, 96 << 20  # Of what is held
-_SMALL_BYTES = 300  # Per record
+_TAKE_ROWS, _TAKE_BYTES = 100_000, 24 << 20  # Enough to make the fixed cost of each later step small
+_LEAST_AHEAD, _MAX_BYTES = 400_000, 128 << 20  # Of what is held
 
 Piece: TypeAlias = tuple[bytes, bytes | None]  # A frame, and the values that are still to be decoded into it
 
@@ -77,7 +76,7 @@ class Fetcher:
     def take(self, timeout: float) -> tuple[dict[str, list[Piece]], dict[Partition, int]]:
         """Each topic's next records, and the positions after them."""
         deadline = time.monotonic() + timeout
-        while self._may_fetch(_TAKE_ROWS) and (left := deadline - time.monotonic()) > 0:
+        while self._may_fetch(_TAKE_ROWS, _TAKE_BYTES) and (left := deadline - time.monotonic()) > 0:
             if not self._has_backlog:
                 self._fetch(left)
             elif not self.work_ahead():
@@ -85,13 +84,13 @@ class Fetcher:
         if failure := self._failure:
             self._failure = ReassignedError()  # The client may be ahead of what was taken.
             raise failure
-        frames, rows, self._taken = defaultdict(list), 0, []
-        while self._held and rows < _TAKE_ROWS:
+        frames, rows, size, self._taken = defaultdict(list), 0, 0, []
+        while self._held and rows < _TAKE_ROWS and size < _TAKE_BYTES:
             chunk = self._held.popleft()
             frames[chunk.topic].append((chunk.frame, None if chunk.is_decoded else chunk.values))
             self._taken.append(chunk)
-            rows += chunk.rows
-        self._has_backlog = rows >= _TAKE_ROWS // 10
+            rows, size = rows + chunk.rows, size + len(chunk.values)
+        self._has_backlog = rows >= _TAKE_ROWS // 10 or size >= _TAKE_BYTES // 10
         self._uncommitted += rows
         return frames, self._taken[-1].positions if self._held else self._positions
 
@@ -101,16 +100,19 @@ class Fetcher:
 
     def work_ahead(self) -> bool:
         """Returns whether there may be more to do."""
-        if not (self._has_backlog and self._may_fetch(self._ahead)):
+        if not (self._has_backlog and self._may_fetch(self._ahead, _MAX_BYTES)):
             return False
         before = len(self._held)
         self._fetch(0.03)
         self._has_backlog = len(self._held) > before
         return self._has_backlog
 
-    def _may_fetch(self, rows: int) -> bool:
-        held, size = sum(chunk.rows for chunk in self._held), sum(len(chunk.values) for chunk in self._held)
-        return not self._failure and held < rows and size < _MAX_BYTES
+    def _may_fetch(self, rows: int, size: int) -> bool:
+        return (
+            not self._failure
+            and sum(chunk.rows for chunk in self._held) < rows
+            and sum(len(chunk.values) for chunk in self._held) < size
+        )
 
     def _fetch(self, timeout: float) -> None:
         try:
@@ -127,8 +129,7 @@ class Fetcher:
         """Move the positions past the records. Any from before a position were counted already."""
         reader, packed = self._readers[records.topic], msgspec.msgpack.encode(records.values)
         # A caller that keeps up has time to spare, and decodes for itself. So both cores stay busy.
-        is_cheap_to_send = len(packed) < _SMALL_BYTES * len(records.values) and not self._settings.registry
-        decode = not (is_cheap_to_send and self._may_fetch(_TAKE_ROWS))
+        decode = bool(self._settings.registry) or not self._may_fetch(_TAKE_ROWS, _TAKE_BYTES)
         frame = reader.frame(records, len(packed)) if decode else reader.outside(records)
         keep = np.ones(frame.height, bool)
         for number in np.flatnonzero(np.bincount(records.partitions)).tolist():
@@ -149,7 +150,7 @@ class Fetcher:
             )
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
-        self._ahead, self._uncommitted = max(_LEAST_AHEAD, self._uncommitted * 3 // 4), 0
+        self._ahead, self._uncommitted = max(_LEAST_AHEAD, self._uncommitted), 0
         self._consumer.commit(positions)
 
     def close(self) -> None:
