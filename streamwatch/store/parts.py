@@ -79,9 +79,12 @@ def load(db: Connection, series: int, since: Millis, until: Millis, *, samples: 
     ]
 
 
+_CLOSE = parts.update().where(parts.c.id == sql.bindparam("part")).values(closed=True)
+
+
 def close(db: Connection, stored: Iterable[Part]) -> None:
-    for batch in batches([part.id for part in stored if part.id is not None]):
-        db.execute(parts.update().where(parts.c.id.in_(batch)).values(closed=True))
+    if ids := [{"part": part.id} for part in stored]:
+        db.execute(_CLOSE, ids)
 
 
 def compact(db: Connection, stored: Sequence[Part], start: Millis, span: Millis, *, closed: bool) -> None:

@@ -104,8 +104,9 @@ def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
 def _summaries(
     events: Events, grouping: Callable[[pl.DataFrame], _Groups], exact: bool, reservoir: int
 ) -> Iterator[tuple[_Group, Summary]]:
+    # In one piece, since gathering rows from several takes ten times as long
     frames: dict[str, pl.DataFrame] = {
-        kind: rows for kind in SAMPLED if (rows := getattr(events, kind)).height
+        kind: rows.rechunk() for kind in SAMPLED if (rows := getattr(events, kind)).height
     }
     groups = {kind: grouping(rows) for kind, rows in frames.items()}
     columns = {kind: _columns(kind, rows) for kind, rows in frames.items()}
