@@ -19,7 +19,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import MinMax
 from streamwatch.settings.root import Settings
 from streamwatch.stats.slices import Interval
-from streamwatch.summary import Summary, encode
+from streamwatch.summary import Summary, encode, without_context
 from streamwatch.summary.whole import SAMPLED
 
 _SLICE_ROWS = 400_000
@@ -40,7 +40,7 @@ def analyze_events(
     events: Events, settings: Settings, options: Options, rejected: Mapping[str, int], input_sha256: str
 ) -> Report:
     """Every series of an input, exactly. `rejected` and `input_sha256` are recorded in the report."""
-    series = _by_series(events)
+    series = _by_series(events if options.parts else without_context(events))
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:  # Most of the time is in NumPy's sorts.
         analyses = list(threads.map(lambda key: analyze_rows(key, series[key], settings, options), series))
     return _report(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
@@ -118,7 +118,7 @@ def _by_series(events: Events) -> dict[SeriesKey, Events]:
             continue
         # A slice at a time stays in the processor's cache, and is several times quicker than the whole.
         for some in rows.iter_slices(max(_SLICE_ROWS, 4000 * len(events.names))):
-            for (series,), piece in some.partition_by("series", as_dict=True).items():
+            for (series,), piece in some.partition_by("series", as_dict=True, include_key=False).items():
                 pieces[series][kind].append(piece)
     frames = {series: {kind: stack(some) for kind, some in kinds.items()} for series, kinds in pieces.items()}
     return {

@@ -28,6 +28,7 @@ _NUMBERS = {
     "counts": COLUMNS,
     "uplift": ("uplift_score", "outcome", "propensity"),
 }
+_OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat")}
 
 
 def fold(
@@ -46,6 +47,18 @@ def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -
     for _, summary in _summaries(events, lambda _: {(0, 0): slice(None)}, exact, reservoir):
         return summary
     return Summary()
+
+
+def without_context(events: Events) -> Events:
+    """With only the columns that `summarize` reads when it keeps no rows: a third of the bytes."""
+    frames = {
+        kind: rows.select(
+            name for name in rows.columns if name in ("series", "unit", *_NUMBERS[kind], *_OTHERS[kind])
+        )
+        for kind in SAMPLED
+        for rows in [getattr(events, kind)]
+    }
+    return Events(events.names, tallies=events.tallies, **frames)
 
 
 def of_pairs(a: ArrayLike, b: ArrayLike, unit: ArrayLike | None = None, exact: bool = False) -> Summary:
@@ -146,13 +159,9 @@ def _columns(kind: str, rows: pl.DataFrame) -> _Columns:
     columns = {name: rows[name].cast(pl.Float64).to_numpy() for name in _NUMBERS[kind] if name in rows}
     if "unit" in rows and rows["unit"].count():
         columns["bucket"] = buckets_of(rows["unit"])
-    if kind == "counts":
-        columns["key"] = rows["key"].to_numpy()
-    if kind == "uplift":
-        columns |= {
-            name: rows[name].fill_null(False).to_numpy() for name in ("treatment", "repeat") if name in rows
-        }
-    return columns
+    return columns | {
+        name: rows[name].fill_null(strategy="zero").to_numpy() for name in _OTHERS[kind] if name in rows
+    }
 
 
 def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.DataFrame]:
