@@ -1,13 +1,14 @@
 """Drops events that repeat (series, kind, arm, id) close in event time.
 
-Recent events are remembered as 64-bit fingerprints. Nearly every batch has no repeat, and one sort of old and
-new fingerprints together proves that; only the few that do repeat get a closer look.
+Recent events are remembered as 64-bit fingerprints. Nearly every batch has no repeat. A sieve rules out most
+old fingerprints, and one sort of the rest with the new ones proves it; only those that repeat get a closer look.
 """
 
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ SIGHTING = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
 Sightings = npt.NDArray[np.void]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
-_SIEVE = 1 << 24  # Slots for a batch's fingerprints: a million fill 6% of them.
+_SLOTS_PER_PRINT = 16
 
 
 def _salt(word: str) -> np.uint64:
@@ -33,6 +34,20 @@ def fingerprints(frame: pl.DataFrame, kind: str) -> npt.NDArray[np.uint64]:
     owner = frame["scope" if kind == "outcomes" else "series"].to_numpy().view(np.uint64)
     prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ owner ^ _salt(kind)
     return prints ^ (frame["arm"].to_numpy() * _salt("b")) if kind == "halves" else prints
+
+
+class _Sieve:
+    """Passes the sightings that have one of some fingerprints, and at most 6% of the others."""
+
+    def __init__(self, prints: npt.NDArray[np.uint64]) -> None:
+        self._slots = np.zeros(1 << (_SLOTS_PER_PRINT * len(prints)).bit_length(), bool)
+        self._slots[self._places(prints)] = True
+
+    def _places(self, prints: npt.NDArray[np.uint64]) -> npt.NDArray[np.int64]:
+        return prints.view(np.int64) & (len(self._slots) - 1)
+
+    def __call__(self, block: Sightings) -> Sightings:
+        return block.take(np.flatnonzero(self._slots.take(self._places(block["print"]))))
 
 
 class Archive:
@@ -48,25 +63,12 @@ class Archive:
             path.write_bytes(block.data)  # A tenth of the time of `tofile`
             self._blocks.append((path, block["time"].min(), block["time"].max()))
 
-    def matching(self, new: Sightings, within: Millis, most: int) -> Iterator[Sightings]:
-        """Those with a fingerprint of `new`, from the blocks that it goes back into; about `most` at a time."""
+    def overlapping(self, new: Sightings, within: Millis) -> Iterator[Sightings]:
+        """The blocks that `new` goes back into."""
         earliest, latest = new["time"].min(), new["time"].max()
-        paths = [path for path, first, last in self._blocks if earliest <= last and first <= latest + within]
-        if not paths:
-            return
-        prints, sieve = np.sort(new["print"]), np.zeros(_SIEVE, bool)
-        sieve[prints & (_SIEVE - 1)] = True
-        found = np.empty(0, SIGHTING)
-        for path in paths:
-            block = np.frombuffer(path.read_bytes(), SIGHTING)
-            block = block[sieve[block["print"] & (_SIEVE - 1)]]
-            nearest = prints.take(prints.searchsorted(block["print"]), mode="clip")
-            found = np.concatenate([found, block[nearest == block["print"]]])
-            if len(found) >= most:
-                yield found
-                found = np.empty(0, SIGHTING)
-        if len(found):
-            yield found
+        for path, first, last in self._blocks:
+            if earliest <= last and first <= latest + within:
+                yield np.frombuffer(path.read_bytes(), SIGHTING)
 
 
 class Memory:
@@ -103,11 +105,15 @@ class Memory:
         return fresh, event_count(events) - event_count(fresh), block
 
     def _repeats(self, frame: pl.DataFrame, new: Sightings) -> npt.NDArray[np.uint32]:
-        rows = _repeats(frame, new["print"], self.within, self._blocks, ())
+        archived = self._archive.overlapping(new, self.within) if self._archive else ()
+        found, old = [], []
         # One earlier sighting is enough to make a repeat, so they can be looked at a few at a time.
-        for old in self._archive.matching(new, self.within, self.capacity) if self._archive else ():
-            rows = np.union1d(rows, _repeats(frame, new["print"], self.within, [old], ()))
-        return rows
+        for block in map(_Sieve(new["print"]), chain(self._blocks, archived)):
+            old.append(block)
+            if sum(map(len, old)) > 2 * self.capacity:
+                found.append(_repeats(frame, new["print"], self.within, old, ()))
+                old = []
+        return np.concatenate([*found, _repeats(frame, new["print"], self.within, old, ())])
 
     def _remember(self, block: Sightings) -> None:
         if self._blocks and len(self._blocks[-1]) < _SMALL:
