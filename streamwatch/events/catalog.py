@@ -25,6 +25,9 @@ class Catalog:
         given = [fields[name].hash(seed) for seed, name in enumerate(_DEFAULTS) if name in fields.columns]
         group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
         first = group.arg_unique()
+        # Twice as quick as `replace_strict`
+        ranks = group[first].arg_sort()
+        which = ranks.gather(group[first].sort().search_sorted(group))
         parts = (
             fields[name].gather(first).fill_null(default)
             if name in fields.columns
@@ -36,10 +39,10 @@ class Catalog:
         ids = pl.Series(
             [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64
         )
-        columns = [group.replace_strict(group[first], ids).alias("series")]
+        columns = [ids.gather(which).alias("series")]
         if ids.has_nulls():
             refusals = pl.Series([v if isinstance(v, str) else None for v in verdicts], dtype=pl.String)
-            columns.append(group.replace_strict(group[first], refusals).alias("refusal"))
+            columns.append(refusals.gather(which).alias("refusal"))
         return pl.DataFrame(columns), {series: key for series, key in zip(ids, keys, strict=True) if series}
 
     def _admit(self, key: SeriesKey) -> int | str:

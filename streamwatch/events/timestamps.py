@@ -1,5 +1,7 @@
 """Timestamps as records spell them, to milliseconds since the epoch."""
 
+import math
+
 import polars as pl
 
 from streamwatch.settings.mapping import Mapping
@@ -68,10 +70,10 @@ def _from_epoch(values: pl.Series, unit: str) -> pl.Series:
         numbers = whole
     if unit != "auto":
         return _converted(numbers, unit)
-    millis = _converted(numbers, "ns")
+    largest = next((name for name, limit in _UNIT_LIMITS.items() if (numbers < limit).all()), "ns")
+    millis = _converted(numbers, largest)
     for smaller, limit in reversed(_UNIT_LIMITS.items()):
-        fits = numbers < limit
-        if fits.any():
+        if limit < _UNIT_LIMITS.get(largest, math.inf) and (fits := numbers < limit).any():
             millis = _converted(numbers, smaller).zip_with(fits, millis)
     return millis
 
