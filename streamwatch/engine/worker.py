@@ -48,6 +48,7 @@ class Worker:
         self._seconds: dict[str, float] = defaultdict(float)
         self._is_drained = self._has_more_to_lead = False
         self._cycled_at = self._cycle_cost = 0.0
+        self._backlog = 0  # Rows read since the last cycle that left none to read
 
     def start(self) -> None:
         """Check that the store fits the settings, and show what it holds."""
@@ -75,6 +76,7 @@ class Worker:
             return
         ends = {name: extent.end for name, extent in self._extents.items()}
         self._is_drained = not tables or self._stream.positions.items() <= ends.items()
+        self._backlog += sum(table.frame.height for table in tables)
         with self._timed("parse"):
             for table in tables:
                 now = self._clock()
@@ -95,7 +97,7 @@ class Worker:
         """Whether it is time for `cycle`."""
         waited = time.monotonic() - self._cycled_at
         rows = self._held[1].rows if self._held else 0
-        has_ended_backlog = self._is_drained and rows >= _BACKLOG_ROWS
+        has_ended_backlog = self._is_drained and self._backlog >= _BACKLOG_ROWS
         if (self._held and self._held[1].is_full) or has_ended_backlog or self._has_more_to_lead:
             return True
         if rows and not self._is_drained:
@@ -115,6 +117,8 @@ class Worker:
     def cycle(self) -> None:
         """Leads even while Kafka is away, so that the lag is alerted on."""
         began = time.monotonic()
+        if self._is_drained:
+            self._backlog = 0
         try:
             try:
                 self.save()
