@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 from sqlalchemy import Connection
 
 from streamwatch.engine.intake import chunks_of, fold_parts
-from streamwatch.events.batch import Events
+from streamwatch.events.batch import Events, stack
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import attribute, pair_halves, tally
 from streamwatch.events.reasons import DUPLICATE, LATE_EXPOSURE
@@ -43,7 +45,7 @@ def join_halves(
         shards = sorted({chunk.shard or 0 for chunk in due if chunk.start < before})
         shards = shards[: max(1, _SHARDS * _ROWS // total)]
         chunks = [chunk for chunk in chunks if chunk.shard in shards]
-    halves = _rows(db, "halves", chunks, names, settings, rejected)
+    halves = _checked(_take_linked(db, chunks, before), "halves", names, settings, rejected)
     events, rest = pair_halves(halves, names, settings, settings.pair_wait, before)
     parts.append(db, fold_parts(events, settings, reservoir))
     if is_large:
@@ -51,6 +53,20 @@ def join_halves(
     else:
         pending.append(db, chunks_of("halves", rest, names, settings))
     return True
+
+
+def _take_linked(db: Connection, chunks: list[Listed], before: Millis) -> pl.DataFrame:
+    """The halves from before a time, and the later chunks that share an id with them. Most later ones do not."""
+    halves = _take(db, [chunk for chunk in chunks if chunk.start < before])
+    later = sorted(chunk for chunk in chunks if chunk.start >= before)  # By id, as they are loaded
+    if not later:
+        return halves
+    rows = pending.load(db, later)
+    owners = np.repeat(np.arange(len(later)), [chunk.height for chunk in later])
+    linked = np.zeros(len(later), bool)
+    linked[owners[rows["key"].is_in(halves["key"].implode()).to_numpy()]] = True
+    pending.remove(db, list(compress(later, linked)))
+    return stack([halves, rows.filter(linked[owners])])
 
 
 def _keep_by_shard(
@@ -79,7 +95,7 @@ def join_outcomes(
             put(db, _DROPPED_UNTIL, str(max(dropped_until, spent[-1].start + settings.evaluate_every)))
         return False
     every, names = settings.evaluate_every, _names(db)
-    exposures = _rows(db, "exposures", due, names, settings, rejected)
+    exposures = _checked(_take(db, due), "exposures", names, settings, rejected)
     # Scoring these would take outcomes that are gone for outcomes that never were.
     is_late = pl.col("time") - settings.grace < dropped_until
     late = exposures.filter(is_late)
@@ -103,16 +119,15 @@ def _names(db: Connection) -> dict[int, SeriesKey]:
     return {id: entry.key for id, entry in series.entries(db).items()}
 
 
-def _rows(
-    db: Connection,
+def _checked(
+    rows: pl.DataFrame,
     kind: pending.Kind,
-    chunks: list[Listed],
     names: dict[int, SeriesKey],
     settings: Settings,
     rejected: Counter[str],
 ) -> pl.DataFrame:
     """Copies that different replicas read meet here for the first time."""
-    rows = _take(db, chunks).filter(pl.col("series").is_in(list(names)))
+    rows = rows.filter(pl.col("series").is_in(list(names))).rechunk()
     kept = distinct(rows, kind, settings.duplicates.within)
     rejected += Counter({DUPLICATE: rows.height - kept.height})
     return kept
