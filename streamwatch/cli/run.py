@@ -5,7 +5,9 @@ from streamwatch.cli.options import RequiredConfig
 
 def run(config: RequiredConfig) -> None:
     """Watch the experiments on Kafka. SIGHUP reloads the configuration."""
-    # Else each thread of Polars keeps the memory that it has freed. Read when Polars is imported.
+    # Both are read when Polars is imported. Batches are too small for more threads to pay for their hand-overs,
+    # and with more arenas, each thread keeps the memory that it has freed.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
     from streamwatch.engine.daemon import Daemon
     from streamwatch.settings.load import load
