@@ -189,6 +189,8 @@ TABLES = (
     Table("Decay", scenarios.DECAY, decay, RULES, as_delay),
     Table("Quiet traffic, not tuned on", scenarios.UNSEEN_QUIET, quiet, RULES, as_share),
     Table("Decay, not tuned on", scenarios.UNSEEN_DECAY, decay, RULES, as_delay),
+    Table("Quiet traffic; each unit stays", scenarios.SESSIONS, quiet, RULES, as_share),
+    Table("d falls by 0.5 s.d.; each unit stays", scenarios.SESSION_FALLS, decay, RULES, as_delay),
     Table("The mean cycles daily by", scenarios.CYCLES, quiet, RULES, as_share),
     Table("`false_alarm_every`", scenarios.BUDGET, budget, {PRODUCT: "Evaluations per alert"}, as_spacing),
     Table("Treated share", scenarios.SPLIT, mismatch, {PRODUCT: "Days with the alert"}, as_mismatch),

@@ -176,15 +176,43 @@ def latency_saved(rng, t):
     return Pairs(work * (rng.lognormal(0, 0.4, n) - 0.9 * rng.lognormal(0, 0.4, n)))
 
 
-def sessions(rng):
-    ids, effects = rng.integers(2**62, size=25), rng.normal(size=25)
+def staying(rng, count, stay):
+    """The ids and effects of the units of each interval. A unit stays for `stay` intervals on average."""
+    ids, effects = rng.integers(2**62, size=count), rng.normal(size=count)
     while True:
-        gone = rng.random(25) < 1 / 6
+        gone = rng.random(count) < 1 / stay
         ids, effects = (
-            np.where(gone, rng.integers(2**62, size=25), ids),
-            np.where(gone, rng.normal(size=25), effects),
+            np.where(gone, rng.integers(2**62, size=count), ids),
+            np.where(gone, rng.normal(size=count), effects),
         )
-        yield of_units(rng, ids, effects)
+        yield ids, effects
+
+
+def sessions(stay: float, fall: float = 0.0) -> Traffic:
+    def traffic(rng):
+        for t, units in enumerate(staying(rng, 25, stay)):
+            d, unit = of_units(rng, *units)
+            yield Pairs(d - fall * SD * (t >= CHANGE), unit)
+
+    return traffic
+
+
+def clicking(rng):
+    """The k-th of 200 units is as active as 1 / k, and each likes B more or less."""
+    activity = 1 / np.arange(1, 201)
+    for ids, effects in staying(rng, 200, 10):
+        who = rng.choice(200, PAIRS, p=activity / activity.sum())
+        a, b = (rng.random(PAIRS) < chance for chance in (0.3, 0.33 + 0.1 * effects[who]))
+        yield Pairs(1.0 * b - a, ids[who])
+
+
+def converting(rng):
+    """A unit keeps its score and its arm, and has its own chance of converting."""
+    for ids, effects in staying(rng, 100, 6):
+        who = rng.integers(100, size=PAIRS)
+        score, treatment = ids[who] / 2**62, ids[who] % 2 == 1
+        outcome = rng.random(PAIRS) < 0.3 + 0.15 * effects[who] + 0.2 * score * treatment
+        yield Exposures(score, treatment, outcome, unit=ids[who])
 
 
 def timeouts(rng, t):
@@ -213,7 +241,8 @@ UNSEEN_QUIET = {
     "latency": Scenario(
         "log-normal latencies, about 200 per interval in bursts", each(latency_saved), size=200
     ),
-    "sessions": Scenario("25 units at a time, each staying about 6 intervals", sessions),
+    "clicks": Scenario("0/1 scores of 200 unevenly active units, each staying about 10 intervals", clicking),
+    "buyers": Scenario("uplift events of 100 units, each staying about 6 intervals", converting),
     "outliers": Scenario("one d in 1,000 is 100 times too large", each(outliers)),
     "weekend": Scenario(
         "7 days, the last two 0.15 s.d. lower", normal(lambda t: -0.15 * (t >= 5 * DAY)), days=7
@@ -236,6 +265,10 @@ UNSEEN_DECAY = {
         size=5000,
     ),
 }
+
+_STAYS = {"about 2 intervals": 2, "about 6 intervals": 6, "about 30 intervals": 30, "for good": math.inf}
+SESSIONS = {f"stay{stay}": Scenario(title, sessions(stay)) for title, stay in _STAYS.items()}
+SESSION_FALLS = {f"fall{stay}": Scenario(title, sessions(stay, 0.5)) for title, stay in _STAYS.items()}
 
 CYCLES = {
     "mild": Scenario("±0.1 s.d.", cycling(0.1), days=2),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from streamwatch.monitor.cusum import Look
+from streamwatch.monitor.persistence import Persistence
 from streamwatch.monitor.readings import TAILS, Reading, level_of
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.spread import WARM_UP_EVENTS, Spread
@@ -56,6 +57,7 @@ class Norm(Struct, frozen=True, array_like=True):
     spreads: dict[Statistic, Spread] = {}  # a tail's is of its share, in standard deviations of one event
     sketch: Sketch | None = None
     scores: tuple[Moments, Moments, Moments] | None = None  # a, b and d
+    persistence: Persistence | None = None  # where events name their units
 
     @property
     def intervals(self) -> int:
@@ -98,12 +100,16 @@ class Norm(Struct, frozen=True, array_like=True):
                 sketch = self.sketch.plus(seen.histogram) if self.sketch else Sketch.of(seen.histogram)
                 for name in TAILS:
                     spreads[name] = self._tail_plus(name, seen, self.sketch or sketch, alpha)
-        return Norm(self.span + reading.span, spreads, sketch, scores)
+        buckets = reading.buckets
+        persistence = Persistence.after(self.persistence, buckets) if buckets else self.persistence
+        return Norm(self.span + reading.span, spreads, sketch, scores, persistence)
 
     def line(self, name: Statistic, alpha: float, known: float | None, margin: float | None) -> Line:
         """`known` and `margin` are what the user has set, if anything."""
         spread = self.spreads[name]
-        between, doubt = spread.beyond_sampling(self.span)
+        between, doubt = spread.beyond_sampling(
+            self.span, self.persistence.share if self.persistence else 0.0
+        )
         if name in TAILS and self.sketch:
             level = level_of(name, alpha)
             value = self.sketch.quantile(1 - level) if known is None else known

@@ -3,20 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
 from streamwatch.monitor.health import faults_at_one_look
-from streamwatch.monitor.ledger import FEWEST_EVENTS, Bounds, Buckets, Ledger
-from streamwatch.monitor.readings import Reading, level_of
+from streamwatch.monitor.ledger import FEWEST_EVENTS, Bounds, Ledger
+from streamwatch.monitor.readings import Buckets, Reading, level_of
 from streamwatch.monitor.wording import NAMES, capital, number
 from streamwatch.results import Estimate, Figures, Gate, Statistic, Verdict
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import score_span
 from streamwatch.stats.quantiles import share_above
-from streamwatch.summary import Differences, Uplift
+from streamwatch.summary import Differences
 from streamwatch.summary.moments import Moments
-from streamwatch.summary.uplift import UnitSums
 
 
 class Finding(NamedTuple):
@@ -57,8 +55,7 @@ class Gatekeeper(Struct, array_like=True):
         if seen := reading.differences:
             span = score_span(seen, (0.0, 1.0) if reading.kind == "counts" else rules.bounds)
             self.spans["mean"] = max(self.spans.get("mean", 0.0), span)
-            units = seen.units
-            self._enter("mean", seen.d, (units.totals, units.histogram.sums.sum(axis=1)) if units else None)
+            self._enter("mean", seen.d, reading.buckets)
             wanted = {_entry(tail, least): least for tail, least in _requirements(rules)}
             self.ledgers = {
                 name: ledger for name, ledger in self.ledgers.items() if name in wanted or name in NAMES
@@ -71,7 +68,7 @@ class Gatekeeper(Struct, array_like=True):
             moments = Moments(reading.n, value, (variance or 0.0) * reading.n**2, value, value)
             outcome = reading.uplift.outcome
             self.spans["qini"] = max(self.spans.get("qini", 0.0), outcome.high - outcome.low)
-            self._enter("qini", moments, _qini_buckets(reading.uplift))
+            self._enter("qini", moments, reading.buckets)
 
     def turn(self) -> None:
         """The better direction has changed."""
@@ -178,16 +175,3 @@ def _reaching(differences: Differences, least: float) -> tuple[Moments, Buckets 
         reached = coarse.low + coarse.high >= 2 * least
         buckets = coarse.sums[:, reached].sum(axis=1), coarse.sums.sum(axis=1)
     return Moments(n, share, n * share * (1 - share), 0.0, 1.0), buckets
-
-
-def _qini_buckets(uplift: Uplift) -> Buckets | None:
-    """Each bucket's part in n times Qini, to first order: its outcomes, weighted by their scores' ranks."""
-    if uplift.units is None:
-        return None
-    n, w, wy = UnitSums.of(uplift.units.sums)
-    weights, sizes = w.sum(axis=(1, 2), keepdims=True), n.sum(axis=0)
-    if not weights.all():
-        return None
-    control, treated = (wy - w * wy.sum(axis=(1, 2), keepdims=True) / weights) / weights
-    ranks = (sizes.cumsum() - sizes / 2) / sizes.sum() - 0.5
-    return np.asarray((treated - control) @ ranks * sizes.sum()), n.sum(axis=1)

@@ -9,7 +9,8 @@ from scipy.special import betainc
 from streamwatch.events.reasons import explain, faulty
 from streamwatch.monitor.cusum import Alarm, Look
 from streamwatch.monitor.detector import evidence_limit
-from streamwatch.monitor.ledger import Buckets, added, unit_design
+from streamwatch.monitor.ledger import added, unit_design
+from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
 from streamwatch.monitor.wording import Notice
 from streamwatch.results import AlertName, Figures

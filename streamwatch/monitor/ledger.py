@@ -5,20 +5,18 @@ sequences of Waudby-Smith and others.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from msgspec import Struct
 from scipy.special import ndtr, stdtrit
 
+from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
 from streamwatch.stats.variance import INDEPENDENT, Design, design
-from streamwatch.summary.histogram import Floats
 from streamwatch.summary.moments import Moments
 
 FEWEST_EVENTS = 30
 _TUNING = 4.0  # the bounds are tightest at about twice the events of the first look, and widen slowly
-
-Buckets: TypeAlias = tuple[Floats, Floats]  # per hash bucket of units: the total, and the number of events
 
 
 class Bounds(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 from msgspec import Struct
 
 from streamwatch.results import Statistic
@@ -10,9 +11,12 @@ from streamwatch.stats.auuc import areas
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import Measured
 from streamwatch.summary import Differences, Summary, Uplift, decode, encode
+from streamwatch.summary.histogram import Floats
+from streamwatch.summary.uplift import UnitSums
 from streamwatch.times import Millis
 
 Kind: TypeAlias = Literal["pairs", "counts", "uplift"]
+Buckets: TypeAlias = tuple[Floats, Floats]  # per hash bucket of units: the total, and the number of events
 
 # The tails of click rates move with the impressions per event, so only their mean can decay.
 WATCHED: dict[Kind, tuple[Statistic, ...]] = {
@@ -36,6 +40,14 @@ class Reading(NamedTuple):
     measured: dict[Statistic, Measured]  # all that are watched but the tails, which depend on a threshold
     differences: Differences | None = None
     uplift: Uplift | None = None
+
+    @property
+    def buckets(self) -> Buckets | None:
+        """Of the mean or of Qini; None where no event names its unit."""
+        if self.uplift:
+            return _qini_buckets(self.uplift)
+        units = self.differences.units if self.differences else None
+        return (units.totals, units.histogram.sums.sum(axis=1)) if units else None
 
 
 class Reader(Struct, array_like=True):
@@ -72,6 +84,19 @@ class Reader(Struct, array_like=True):
         if area is None or any(each.variance is None or not math.isfinite(each.value) for each in area):
             return None
         return Reading("uplift", uplift.n, start, span, {"auuc": area.auuc, "qini": area.qini}, uplift=uplift)
+
+
+def _qini_buckets(uplift: Uplift) -> Buckets | None:
+    """Each bucket's part in n times Qini, to first order: its outcomes, weighted by their scores' ranks."""
+    if uplift.units is None:
+        return None
+    n, w, wy = UnitSums.of(uplift.units.sums)
+    weights, sizes = w.sum(axis=(1, 2), keepdims=True), n.sum(axis=0)
+    if not weights.all():
+        return None
+    control, treated = (wy - w * wy.sum(axis=(1, 2), keepdims=True) / weights) / weights
+    ranks = (sizes.cumsum() - sizes / 2) / sizes.sum() - 0.5
+    return np.asarray((treated - control) @ ranks * sizes.sum()), n.sum(axis=1)
 
 
 def level_of(tail: Statistic, alpha: float) -> float:

@@ -70,12 +70,13 @@ class Spread(Struct, frozen=True, array_like=True):
     def progress(self, events: float = WARM_UP_EVENTS) -> float:
         return min(self.intervals / WARM_UP_INTERVALS, self.n / events, 1.0)
 
-    def beyond_sampling(self, span: Millis) -> tuple[float, float]:
+    def beyond_sampling(self, span: Millis, persistence: float = 0.0) -> tuple[float, float]:
         """The variance that intervals add independently, and how far off the mean a healthy stretch can be.
 
         What neighbouring intervals have in common, such as a daily cycle, does not average out as evidence
         accumulates. Nor does the error of the baseline. So both go into the second, and widen the margin.
-        `span` is the time that the intervals stand for.
+        `span` is the time that the intervals stand for. `persistence` is the share of its sampling variance that
+        an interval has in common with the next.
         """
         gaps = self.intervals - 1
         if not gaps:
@@ -83,7 +84,8 @@ class Spread(Struct, frozen=True, array_like=True):
         weight, between = self._weight, self._between
         slow = min(max(self.products - _CHANCE * self.squares / math.sqrt(gaps), 0.0) / weight, between)
         error = self.per_event / self.n + between * self.n_squared / self.n**2
-        doubt = _DOUBT * math.sqrt(slow + error)
+        lingering = persistence * self.per_event * self.intervals / self.n  # a slow swing too
+        doubt = _DOUBT * math.sqrt(slow + lingering + error)
         if span < DAY:
             early = math.sqrt(_EARLY_DOUBT**2 * slow + _DOUBT**2 * error)
             doubt = max(doubt, min(early, _EARLY_MOST * math.sqrt(self.per_event)))

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from benchmarks import alerts, gate
-from benchmarks.alerts_scenarios import BUDGET, DECAY, QUIET, SPLIT
+from benchmarks.alerts_scenarios import BUDGET, DECAY, QUIET, SESSION_FALLS, SESSIONS, SPLIT
 
 
 def counts(run, scenario, seeds):
@@ -25,6 +25,15 @@ def test_decay_is_found_soon(name):
     delays = sorted(counts(alerts.decay, DECAY[name], 7))
     assert delays[0] > 0
     assert delays[3] <= math.floor(1.2 * DECAY[name].target)  # the median of so few is rough
+
+
+def test_units_that_stay_for_a_while_are_no_decay():
+    assert sum(counts(alerts.quiet, SESSIONS["stay6"], 10)) <= 1
+
+
+def test_units_that_stay_for_good_hide_no_decay():
+    delays = sorted(counts(alerts.decay, SESSION_FALLS["fallinf"], 7))
+    assert 0 < delays[0] <= delays[3] <= 4
 
 
 def test_the_budget_holds_on_the_very_line():
