@@ -23,9 +23,13 @@ def names_of(frame: Any) -> list[Any]:
 
 
 def series_of(name: str, values: Column) -> pl.Series:
+    """Durations become seconds, whatever unit they are stored in."""
+    column = values.alias(name) if isinstance(values, pl.Series) else _converted(name, values)
+    return column.dt.total_seconds(fractional=True) if column.dtype == pl.Duration else column
+
+
+def _converted(name: str, values: Column) -> pl.Series:
     """Without pyarrow, which Polars would need for most pandas columns."""
-    if isinstance(values, pl.Series):
-        return values.alias(name)
     if hasattr(values, "isna"):  # pandas
         if getattr(values.dtype, "tz", None):
             values = values.dt.tz_convert(None)
@@ -38,6 +42,8 @@ def series_of(name: str, values: Column) -> pl.Series:
         raise InputError(f"{name}: expected one value per row, not an array of shape {array.shape}")
     if array.dtype.kind == "M":
         array = array.astype("datetime64[ms]")
+    elif array.dtype.kind == "m":
+        array = array.astype("timedelta64[ns]")
     return pl.Series(name, array.tolist() if array.dtype == object else array, strict=False)
 
 

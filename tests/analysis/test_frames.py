@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import streamwatch
+from streamwatch import stats
 from streamwatch.errors import InputError
 from streamwatch.settings.root import Settings
 
@@ -117,3 +118,11 @@ def test_mistakes_are_named(frame, keywords, message):
 def test_importing_the_package_loads_no_numerical_library():
     check = "import sys, streamwatch; sys.exit(bool({'numpy', 'polars', 'pydantic'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_durations_are_seconds_whatever_their_unit(unit):
+    old = pd.Series(np.array([2, 3], "timedelta64[s]").astype(f"timedelta64[{unit}]"))
+    new = pl.Series([1_500_000, 2_500_000]).cast(pl.Duration("us"))
+    assert stats.pair_figures(old, new).mean.value == pytest.approx(-0.5)
+    assert streamwatch.analyze({"score_a": old, "score_b": new}).only.result.mean.value == pytest.approx(-0.5)

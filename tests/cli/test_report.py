@@ -203,3 +203,12 @@ def test_the_store_gives_the_report_that_the_running_daemon_serves(tmp_path):
     assert "Drawn from a uniform sample of 2,048 events" in report(*flags, "--format", "markdown").stdout
     with pytest.raises(InputError, match="Similar: search-ranker"):
         report("-c", config, "--experiment", "search-rnaker")
+
+
+def test_durations_in_parquet_are_seconds_whatever_their_unit(tmp_path):
+    latencies = PAIRS.with_columns(
+        score_a=pl.lit(200).cast(pl.Duration("ms")), score_b=pl.lit(150_000).cast(pl.Duration("us"))
+    )
+    latencies.write_parquet(tmp_path / "latency.parquet")
+    (result,) = as_json(tmp_path / "latency.parquet", "--lower-is-better")["results"]
+    assert result["mean"]["value"] == pytest.approx(0.05)

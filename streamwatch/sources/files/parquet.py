@@ -44,6 +44,8 @@ def _columns(origin: str, schema: pl.Schema, wanted: Wanted) -> dict[str, pl.Exp
         if types[steps].is_nested():
             raise InputError(f"{origin}: {path} holds {types[steps]}; expected one value per row")
         column = reduce(lambda outer, name: outer.struct.field(name), steps[1:], pl.col(steps[0]))
+        if types[steps] == pl.Duration:  # Or two columns would each count in a unit of their own
+            column = column.dt.total_seconds(fractional=True)
         columns[path] = column.cast(pl.String) if types[steps] in (pl.Categorical, pl.Enum) else column
 
     # A partitioned data set keeps some columns in its folder names only: experiment=ranker/part-0.parquet
