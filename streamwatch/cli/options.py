@@ -115,6 +115,17 @@ def settings_from(
     return settings
 
 
+def columns_named(
+    fields: list[str] | None, where: list[str] | None, segments: list[str] | None = None
+) -> list[str]:
+    """Flags are about the files at hand, so these have to be there. A configuration may serve other input too."""
+    return [
+        *(path for _, path in _assignments("--field", fields)),
+        *(path for path, _ in _assignments("--where", where)),
+        *(segments or ()),
+    ]
+
+
 def given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, [], {})}
 

@@ -35,8 +35,8 @@ def _named(paths: Sequence[str] | None) -> Sequence[str]:
     return paths
 
 
-def open_files(paths: Sequence[str] | None, settings: Settings) -> Files:
-    return Files(_named(paths), settings, partial(wanted, settings))
+def open_files(paths: Sequence[str] | None, settings: Settings, columns: Sequence[str] = ()) -> Files:
+    return Files(_named(paths), settings, partial(wanted, settings), columns)
 
 
 def with_progress(files: Files) -> Iterator[Table]:
@@ -64,13 +64,19 @@ def with_progress(files: Files) -> Iterator[Table]:
 
 
 def analyze_files(
-    paths: Sequence[str] | None, settings: Settings, options: Options, as_of: Millis | None, *, spark: bool
+    paths: Sequence[str] | None,
+    settings: Settings,
+    options: Options,
+    as_of: Millis | None,
+    *,
+    spark: bool,
+    columns: Sequence[str] = (),
 ) -> Report:
     """Exact in one process. On Spark it is read from summaries, as a window in the store is."""
     from streamwatch.analysis import analyze_events, analyze_summaries
 
     if not spark:
-        files = open_files(paths, settings)
+        files = open_files(paths, settings, columns)
         files.start_hashing()
         collected = collect(with_progress(files), settings, as_of, horizon(wall_clock()))
         return analyze_events(collected.events, settings, options, collected.rejected, files.sha256())

@@ -53,7 +53,8 @@ def replay(
         attribution=attribution,
     )
     with Replay(settings) as engine:
-        engine.read(with_progress(open_files(paths, settings)), o.instant("--as-of", as_of))
+        files = open_files(paths, settings, o.columns_named(fields, where))
+        engine.read(with_progress(files), o.instant("--as-of", as_of))
         width = max((len(visible(key)) for key in engine.series()), default=0)
         line = f"{{:20}}  {{:{max(width, 6)}}} {{:>10}} {{:>10}} {{:>10}} {{:>10}} {{:>10}}  {{}}".format
         if output == "table":

@@ -148,7 +148,7 @@ def report(
     if output:
         _check_output(output, paths or [])
     if experiment is None:
-        found = _from_files(paths, settings, options, as_of, spark)
+        found = _from_files(paths, settings, options, as_of, spark, o.columns_named(fields, where, segments))
     else:
         found = _from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)
@@ -181,12 +181,17 @@ def _check_output(output: Path, paths: list[str]) -> None:
 
 
 def _from_files(
-    paths: list[str] | None, settings: Settings, options: Options, as_of: str | None, spark: bool
+    paths: list[str] | None,
+    settings: Settings,
+    options: Options,
+    as_of: str | None,
+    spark: bool,
+    columns: list[str],
 ) -> tuple[Report, Source]:
     from streamwatch.cli.reading import analyze_files
     from streamwatch.report.blocks import Source
 
-    found = analyze_files(paths, settings, options, o.instant("--as-of", as_of), spark=spark)
+    found = analyze_files(paths, settings, options, o.instant("--as-of", as_of), spark=spark, columns=columns)
     names = ["standard input" if path == "-" else Path(path).name for path in paths or ()]
     source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return found, Source(source + ", summarised on Spark" * spark)

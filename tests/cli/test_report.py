@@ -212,3 +212,26 @@ def test_durations_in_parquet_are_seconds_whatever_their_unit(tmp_path):
     latencies.write_parquet(tmp_path / "latency.parquet")
     (result,) = as_json(tmp_path / "latency.parquet", "--lower-is-better")["results"]
     assert result["mean"]["value"] == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "report --field unit=usr",
+        "report --field score_a=usr",
+        "report --where usr=1",
+        "report --segment user --segment usr",
+        "replay --field unit=usr",
+    ],
+)
+@pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_parquet"])
+def test_a_misspelt_column_is_refused(tmp_path, words, write):
+    getattr(PAIRS.with_columns(user=1, timestamp=1_767_225_600), write)(tmp_path / "pairs")
+    with pytest.raises(InputError, match=r"there is no column 'usr' in .*pairs"):
+        CliRunner().invoke(app, [*words.split(), str(tmp_path / "pairs")], catch_exceptions=False)
+
+
+def test_a_named_column_may_be_in_one_file_only_or_mapped(saved):
+    files = saved(PAIRS[:200].with_columns(Land=pl.lit("de")), "first.csv"), saved(PAIRS[200:], "second.csv")
+    found = as_json(*files, "--segment", "country", "--field", "country=land", "--field", "unit=")
+    assert found["results"][0]["n"] == 400

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import threading
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -33,9 +33,16 @@ _OTHER_FORMATS = {
 
 
 class Files:
-    """Can be iterated more than once, also over stdin."""
+    """Can be iterated more than once, also over stdin. Each `named` path that is wanted has to be in some file."""
 
-    def __init__(self, patterns: Sequence[str], settings: Settings, wanted: Callable[[str], Wanted]) -> None:
+    def __init__(
+        self,
+        patterns: Sequence[str],
+        settings: Settings,
+        wanted: Callable[[str], Wanted],
+        named: Collection[str] = (),
+    ) -> None:
+        self._named = named
         self._inputs = inputs.find(patterns)
         self._settings = settings
         self._wanted = wanted
@@ -54,19 +61,28 @@ class Files:
         for source in self._inputs:
             source.share_read = 0.0
         empty = 0
+        sought: set[str] = set()
+        found: set[str] = set()
         for source in self._inputs:
             head = source.head()
             if head.removeprefix(BOM_UTF8).strip():
-                yield from self._tables(source, head)
+                wanted = self._wanted(source.name)
+                for table in self._tables(source, head, wanted):
+                    sought.update(wanted)
+                    found.update(table.frame.columns)
+                    yield table
             elif (empty := empty + 1) == len(self._inputs):
                 raise InputError(f"{source.name} is empty" if empty == 1 else "all of the files are empty")
             source.share_read = 1.0
+        if missing := [path for path in self._named if path in sought - found]:
+            place = self._inputs[0].name if len(self._inputs) == 1 else "any of the files"
+            raise InputError(f"there is no column {missing[0]!r} in {place}")
 
-    def _tables(self, source: inputs.Input, head: bytes) -> Iterator[Table]:
+    def _tables(self, source: inputs.Input, head: bytes, wanted: Wanted) -> Iterator[Table]:
         for marks, what in _OTHER_FORMATS.items():
             if head.startswith(marks):
                 raise InputError(f"{source.name} is {what}")
-        wanted, mapping = self._wanted(source.name), self._settings.mapping(source.name)
+        mapping = self._settings.mapping(source.name)
         max_bytes = self._settings.limits.record_bytes
         read: Callable[[inputs.Input], Iterator[Table]]
 
