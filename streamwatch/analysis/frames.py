@@ -21,7 +21,8 @@ from streamwatch.settings.mapping import Mapping
 from streamwatch.settings.overrides import overridden
 from streamwatch.settings.root import Settings, overlay
 from streamwatch.settings.value import ValueSettings
-from streamwatch.sources.table import Table
+from streamwatch.sources.files.names import match
+from streamwatch.sources.table import Table, Wanted
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side
 from streamwatch.times import wall_clock
 
@@ -56,8 +57,8 @@ def analyze(
     if missing := [name for name in (*(columns or {}).values(), *segments) if name not in present]:
         raise InputError(f"there is no column {missing[0]!r}, only {_listed(present)}")
     settings = _settings(settings or Settings(), columns or {}, segments, keywords, present)
-    paths = wanted(settings, _ORIGIN)
-    rows = side_by_side([series_of(name, frame[name]) for name in sorted(paths) if name in present])
+    spellings = _spellings(wanted(settings, _ORIGIN), present)
+    rows = side_by_side([series_of(path, frame[spellings[path]]) for path in sorted(spellings)])
     values = {name for names in VALUES.values() for name in names}
     if not (settings.mappings[0].fields or settings.mappings[0].each or values & set(rows.columns)):
         raise InputError(
@@ -76,10 +77,24 @@ def _settings(
         rules = overlay(rules, {"value": money})
     given = validated(Rules, rules).model_dump(exclude_unset=True)
     mapping = base.mapping(_ORIGIN).model_dump(exclude_unset=True, exclude={"match"})
-    if "experiment" not in (*present, *mapping.get("fields", ()), *mapping.get("constants", ())):
+    placed = (
+        *_spellings({"experiment": "text"}, present),
+        *mapping.get("fields", ()),
+        *mapping.get("constants", ()),
+    )
+    if "experiment" not in placed:
         mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
     base = base.model_copy(update={"mappings": [Mapping.model_validate(mapping)]})
     return validated(Settings, overridden(base, given, {"fields": columns}, segments))
+
+
+def _spellings(paths: Wanted, present: list[Any]) -> dict[str, str]:
+    """The frame's name for each path that it has: the same, or else one that would match in a file."""
+    others = {path: kind for path, kind in paths.items() if path not in present}
+    loose = match(
+        _ORIGIN, others, [(name,) for name in present if isinstance(name, str) and name not in paths]
+    )
+    return {path: path for path in paths if path in present} | {path: name for path, (name,) in loose.items()}
 
 
 def _listed(names: list[Any]) -> str:

@@ -126,3 +126,16 @@ def test_durations_are_seconds_whatever_their_unit(unit):
     new = pl.Series([1_500_000, 2_500_000]).cast(pl.Duration("us"))
     assert stats.pair_figures(old, new).mean.value == pytest.approx(-0.5)
     assert streamwatch.analyze({"score_a": old, "score_b": new}).only.result.mean.value == pytest.approx(-0.5)
+
+
+def test_names_match_as_in_a_file():
+    columns = {
+        "experiment": ["x"] * 40,
+        "score_a": [0] * 40,
+        "score_b": range(40),
+        "unit": sorted([*"abcd"] * 10),
+    }
+    titled = {name.replace("_", " ").title(): values for name, values in columns.items()}
+    assert streamwatch.analyze(titled).only.result == streamwatch.analyze(columns).only.result
+    both = columns | {"Score B": [0] * 40, 7: [0] * 40}
+    assert streamwatch.analyze(both).only.result == streamwatch.analyze(columns).only.result
