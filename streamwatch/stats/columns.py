@@ -30,7 +30,9 @@ def series_of(name: str, values: Column) -> pl.Series:
 
 def _converted(name: str, values: Column) -> pl.Series:
     """Without pyarrow, which Polars would need for most pandas columns."""
-    if hasattr(values, "isna"):  # pandas
+    if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
+        return _converted(name, values.data).set(pl.Series(np.ma.getmaskarray(values)), None)
+    if hasattr(values, "isna") and values.ndim == 1:  # pandas
         if getattr(values.dtype, "tz", None):
             values = values.dt.tz_convert(None)
         if not isinstance(values.dtype, np.dtype) or values.dtype == object:

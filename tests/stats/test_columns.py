@@ -47,3 +47,13 @@ def test_frames_and_their_columns_give_what_arrays_do(frame):
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_masked_value_is_missing():
+    with pytest.raises(InputError, match="score_b: expected a finite number, but row 1 has None"):
+        stats.pair_figures([1, 2], np.ma.masked_equal([2, -999], -999))
+
+
+def test_a_name_that_two_columns_share_is_refused():
+    with pytest.raises(InputError, match="score_b: expected one value per row"):
+        stats.pair_figures(pd.DataFrame([[1, 2, 3]], columns=["score_a", "score_b", "score_b"]))
