@@ -109,7 +109,7 @@ def _digest(rows: pl.DataFrame) -> str:
             digest.update(
                 column.cast(pl.Float64 if column.dtype.is_decimal() else column.dtype).to_numpy().tobytes()
             )
-        elif not (column.dtype.is_nested() or column.dtype == pl.Object):
+        elif not column.dtype.is_nested():
             text = column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
             digest.update(text.fill_null("").str.join("\0").item().encode())
     return digest.hexdigest()

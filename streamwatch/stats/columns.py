@@ -23,8 +23,10 @@ def names_of(frame: Any) -> list[Any]:
 
 
 def series_of(name: str, values: Column) -> pl.Series:
-    """Durations become seconds, whatever unit they are stored in."""
+    """Durations become seconds, whatever unit they are stored in, and objects their text."""
     column = values.alias(name) if isinstance(values, pl.Series) else _converted(name, values)
+    if column.dtype == pl.Object:  # Such as UUIDs, or the bins of pandas.cut
+        return pl.Series(name, [None if value is None else str(value) for value in column], pl.String)
     return column.dt.total_seconds(fractional=True) if column.dtype == pl.Duration else column
 
 
@@ -76,7 +78,7 @@ def checked(required: Mapping[str, Column], optional: Mapping[str, Column] | Non
 
 def _typed(column: pl.Series) -> pl.Series:
     name = column.name
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if column.dtype.is_nested():
         raise InputError(f"{name}: expected one plain value per row")
     if name == "unit" or name.startswith(SEGMENT):
         labels = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)

@@ -71,6 +71,7 @@ def envelope_curve(
     """`segments` are labels by field, or names of the frame's columns. Also takes `EnvelopeSettings`."""
     drawing = {name: options.pop(name) for name in EnvelopeSettings.model_fields if name in options}
     rules = validated(Rules, options)
+    segments = [segments] if isinstance(segments, str) else segments
     labels = segments if isinstance(segments, Mapping) else dict.fromkeys(segments)
     rows = _pairs(score_a, score_b, rules, {"unit": unit} | {SEGMENT + k: v for k, v in labels.items()})
     return envelope_of(rows, rules, validated(EnvelopeSettings, drawing), seed)
@@ -96,7 +97,10 @@ def temporal_envelope(
     times = milliseconds(series_of("timestamp", timestamp), FieldMapping()).alias("time")
     if times.has_nulls():
         raise InputError(f"timestamp: row {times.is_null().arg_max()} is no date and no epoch time")
-    every = parse_duration(slice_every) if slice_every else None
+    try:
+        every = parse_duration(str(slice_every)) if slice_every else None
+    except ValueError as error:
+        raise InputError(f"slice_every: {error}") from None
     if every == 0 or (threshold is not None and not threshold > 0):
         raise InputError("slice_every and threshold have to be above 0")
     return over_time(slice_rows(side_by_side([*rows, times]), "pairs", every), chosen, threshold)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -139,3 +140,19 @@ def test_names_match_as_in_a_file():
     assert streamwatch.analyze(titled).only.result == streamwatch.analyze(columns).only.result
     both = columns | {"Score B": [0] * 40, 7: [0] * 40}
     assert streamwatch.analyze(both).only.result == streamwatch.analyze(columns).only.result
+
+
+def test_uuids_and_bins_are_labels():
+    frame = pd.DataFrame({"score_a": np.arange(60.0), "score_b": np.arange(60) * 1.5})
+    frame["id"] = [uuid.UUID(int=row % 59) for row in range(60)]
+    frame["band"] = pd.cut(frame.score_a, [-1, 29, 59])
+    report = streamwatch.analyze(frame, segments="band")
+    assert report.rejected == {"duplicate": 1}
+    assert {segment.value for segment in report.only.segments} == {"(-1, 29]", "(29, 59]"}
+    assert stats.envelope_curve(frame, segments="band") == stats.envelope_curve(frame, segments=["band"])
+
+
+@pytest.mark.parametrize("length", [86_400, "daily"])
+def test_a_slice_needs_a_duration(length):
+    with pytest.raises(InputError, match="slice_every: expected a duration with a unit"):
+        stats.temporal_envelope([1, 2], [2, 3], [0, 60], slice_every=length)
