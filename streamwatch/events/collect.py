@@ -37,6 +37,10 @@ def collect(
         parser.parse(table, parsed)
     read = Events.concat(parsed.events)
     parsed.events.clear()
+    if parsed.skipped and not (event_count(read) or parsed.rejected):
+        raise InputError(
+            f"none of the {parsed.skipped:,} rows passes `where`, whose values have to match exactly"
+        )
     require_usable(event_count(read), parsed.rejected, parsed.letters)
     latest = max(parsed.latest.values(), default=0)
     settled = settle(read, settings, outcomes_complete_until(as_of, latest, read.outcomes.height > 0))

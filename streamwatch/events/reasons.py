@@ -20,10 +20,11 @@ HINTS = {
     "ragged_row": "The row has more or fewer fields than the header.",
     "unclosed_quote": "The row opens a quote that is not closed.",
     "total_row": "The row is a total under the table, and no event.",
-    "missing_experiment": "No `experiment`. Map a field to it, or give it as a constant.",
+    "missing_experiment": "No `experiment`. Map a field to it, or give it as a constant "
+    "(for files, `--set experiment=NAME`).",
     "invalid_name": "An experiment, metric or version is over 256 bytes long or holds a NUL.",
-    "no_scores": "None of an event's value fields is there or all are null. Map them, or skip such records "
-    "with `where`.",
+    "no_scores": "None of an event's value fields is there or all are null. Map them "
+    "(for files, `--field score_a=COLUMN`), or skip such records with `where`.",
     "missing_score": "A score is missing or null.",
     "missing_count": "A count event needs clicks and impressions for both arms.",
     "missing_treatment": "An uplift event needs `treatment`.",

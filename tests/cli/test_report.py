@@ -235,3 +235,17 @@ def test_a_named_column_may_be_in_one_file_only_or_mapped(saved):
     files = saved(PAIRS[:200].with_columns(Land=pl.lit("de")), "first.csv"), saved(PAIRS[200:], "second.csv")
     found = as_json(*files, "--segment", "country", "--field", "country=land", "--field", "unit=")
     assert found["results"][0]["n"] == 400
+
+
+@pytest.mark.parametrize(
+    ("frame", "flags", "remedy"),
+    [
+        (PAIRS.drop("experiment"), [], "--set experiment=NAME"),
+        (PAIRS.rename({"score_a": "old", "score_b": "new"}), [], "--field score_a=COLUMN"),
+        (PAIRS.select(old="score_a", new="score_b"), [], "--field score_a=COLUMN"),
+        (PAIRS, ["--where", "experiment=X"], "none of the 400 rows passes `where`"),
+    ],
+)
+def test_first_mistakes_are_told_with_their_remedy(saved, frame, flags, remedy):
+    with pytest.raises(InputError, match=remedy):
+        report(saved(frame), *flags)

@@ -120,7 +120,8 @@ def _expand(pattern: str) -> list[str]:
         )
     names = [name for match in matches for name in (_parts(Path(match)) if Path(match).is_dir() else [match])]
     if not names:
-        raise InputError(f"{pattern}: no Parquet files in this folder; name others as in '{pattern}/*.csv'")
+        others = Path(pattern, "*.csv")
+        raise InputError(f"{pattern}: no Parquet files in this folder; name others as in '{others}'")
     return names
 
 
