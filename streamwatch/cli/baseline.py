@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,11 +41,15 @@ def baseline(
     def is_asked(key: SeriesKey) -> bool:
         return bool(fitting([key], experiment, metric, version))
 
+    if history and reset:
+        raise InputError("--reset learns a baseline anew and --from pins it, so give only one of them")
+    if spark and not history:
+        raise InputError("--spark goes with --from")
     settings = o.settings_from(config)
     # Baselines may be pinned before the daemon's first run, in a store that a configuration names.
     store = Store(settings.store.get_secret_value(), create=bool(history and config))
     if history:
-        _adopt(store, settings, history, spark, is_asked)
+        _adopt(store, settings, history, spark, is_asked, experiment)
     elif reset:
         if experiment is None:
             raise InputError("--reset needs the name of an experiment")
@@ -57,7 +62,12 @@ def baseline(
 
 
 def _adopt(
-    store: Store, settings: Settings, paths: list[str], spark: bool, is_asked: Callable[[SeriesKey], bool]
+    store: Store,
+    settings: Settings,
+    paths: list[str],
+    spark: bool,
+    is_asked: Callable[[SeriesKey], bool],
+    experiment: str | None,
 ) -> None:
     from streamwatch.cli.reading import intervals_of
     from streamwatch.engine import operations
@@ -68,6 +78,10 @@ def _adopt(
         for key, intervals in intervals_of(paths, settings, spark=spark)
         if is_asked(key)
     }
+    if not learnt and experiment and os.path.exists(experiment):  # noqa: PTH110
+        raise InputError(
+            f"{experiment} was taken for an experiment; give each file its own --from, or quote the glob"
+        )
     if not learnt:
         raise InputError("the files hold no such series")
     operations.adopt_baselines(store, settings, learnt, wall_clock())

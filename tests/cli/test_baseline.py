@@ -50,3 +50,15 @@ def test_only_a_configuration_starts_a_new_store():
     pin("b", "-c", "5m.yaml")
     pin("a")
     assert pinned() == ["a", "b"]
+
+
+def test_a_second_file_after_one_flag_is_told_apart_from_an_experiment():
+    Path("more.jsonl").touch()
+    with pytest.raises(InputError, match="give each file its own --from"):
+        pin("more.jsonl", "-c", "5m.yaml")
+
+
+@pytest.mark.parametrize("words", ["a --reset --from history.jsonl", "--spark"])
+def test_a_flag_that_would_do_nothing_is_refused(words):
+    with pytest.raises(InputError, match="--from"):
+        CliRunner().invoke(app, ["baseline", "-c", "5m.yaml", *words.split()], catch_exceptions=False)
