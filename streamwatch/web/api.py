@@ -4,19 +4,41 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import Field
 
+from streamwatch.errors import InputError
 from streamwatch.monitor.status import Status
 from streamwatch.results import Evaluation, Record
 from streamwatch.series import SeriesKey, fitting
+from streamwatch.settings.base import Section
 from streamwatch.store.letters import StoredLetter
 from streamwatch.store.outbox import Incident
-from streamwatch.web.context import TIME_HELP, Here, Part, Series, Visiting, millis, named_series
+from streamwatch.web.context import TIME_HELP, Here, Named, Visiting, millis, named_series
 
 router = APIRouter(prefix="/api/v1", tags=["results"])
 
-Since = Annotated[datetime | None, Query(alias="from", description=TIME_HELP)]
-Until = Annotated[datetime | None, Query(alias="to", description=TIME_HELP)]
-Limit = Annotated[int, Query(ge=1, le=10_000)]
+Limit = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Filter(Section):
+    experiment: str | None = None
+    metric: str | None = None
+    version: str | None = None
+
+
+class AskedHistory(Named):
+    since: datetime | None = Field(None, alias="from", description=TIME_HELP)
+    until: datetime | None = Field(None, alias="to", description=TIME_HELP)
+    limit: Limit = 1000
+
+
+class AskedIncidents(Filter):
+    limit: Limit = 100
+
+
+class AskedLetters(Section):
+    reason: str | None = None
+    limit: Limit = 100
 
 
 class Results(Record):
@@ -40,49 +62,42 @@ class Reset(Record):
 
 
 @router.get("/results")
-def results(
-    site: Here, experiment: str | None = None, metric: str | None = None, version: str | None = None
-) -> Results:
+def results(site: Here, asked: Annotated[Filter, Query()]) -> Results:
     """The latest result of every series, or of those that match."""
     statuses = {status.key: status for status in site.backend.snapshot().results(site.backend.now())}
-    return Results(results=[statuses[key] for key in fitting(statuses, experiment, metric, version)])
+    keys = fitting(statuses, asked.experiment, asked.metric, asked.version)
+    return Results(results=[statuses[key] for key in keys])
 
 
 @router.get("/history")
-async def history(
-    site: Here, key: Series, since: Since = None, until: Until = None, limit: Limit = 1000
-) -> History:
+async def history(site: Here, visit: Visiting, asked: Annotated[AskedHistory, Query()]) -> History:
     """The last `limit` evaluations of a series in a range, oldest first."""
-    found = await site.reads.run(site.backend.store.history, key, millis(since), millis(until), limit)
+    key, since, until = asked.series(visit), millis(asked.since), millis(asked.until)
+    found = await site.reads.run(site.backend.store.history, key, since, until, asked.limit)
     return History(evaluations=found)
 
 
 @router.get("/incidents")
-async def incidents(
-    site: Here,
-    visit: Visiting,
-    experiment: str | None = None,
-    metric: Part = None,
-    version: Part = None,
-    limit: Limit = 100,
-) -> Incidents:
+async def incidents(site: Here, visit: Visiting, asked: Annotated[AskedIncidents, Query()]) -> Incidents:
     """Of one series or of all: the open ones, then the newest."""
-    key = named_series(visit, experiment, metric, version) if experiment else None
-    return Incidents(incidents=await site.reads.run(site.backend.store.incidents, key, limit))
+    if not asked.experiment and (asked.metric or asked.version):
+        raise InputError("experiment: is required with a metric or a version")
+    key = named_series(visit, asked.experiment, asked.metric, asked.version) if asked.experiment else None
+    return Incidents(incidents=await site.reads.run(site.backend.store.incidents, key, asked.limit))
 
 
 @router.get("/dead-letters", tags=["protected"])
-async def dead_letters(
-    site: Here, visit: Visiting, reason: str | None = None, limit: Limit = 100
-) -> DeadLetters:
+async def dead_letters(site: Here, visit: Visiting, asked: Annotated[AskedLetters, Query()]) -> DeadLetters:
     """Rejected records, newest first."""
     visit.caller.require_rows()
-    return DeadLetters(dead_letters=await site.reads.run(site.backend.store.dead_letters, reason, limit))
+    found = await site.reads.run(site.backend.store.dead_letters, asked.reason, asked.limit)
+    return DeadLetters(dead_letters=found)
 
 
 @router.post("/baseline/reset", tags=["protected"])
-async def reset_baseline(site: Here, visit: Visiting, key: Series) -> Reset:
+async def reset_baseline(site: Here, visit: Visiting, asked: Annotated[Named, Query()]) -> Reset:
     """Forget a series' baseline and learn a new one."""
     visit.caller.require_change()
+    key = asked.series(visit)
     await site.reads.run(site.backend.reset_baseline, key)
     return Reset(reset=key)

@@ -12,6 +12,7 @@ from fastapi import Depends, HTTPException, Query, Request
 from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Snapshot
 from streamwatch.series import SeriesKey, find_series
+from streamwatch.settings.base import Section
 from streamwatch.settings.root import Settings
 from streamwatch.times import Millis, to_millis
 from streamwatch.web.access import Access, judge
@@ -94,3 +95,14 @@ def named_series(visit: Visiting, experiment: str, metric: Part = None, version:
 
 
 Series = Annotated[SeriesKey, Depends(named_series)]
+
+
+class Named(Section):
+    """A query of the API. As a model, it refuses the parameters that it does not know."""
+
+    experiment: str
+    metric: Part = None
+    version: Part = None
+
+    def series(self, visit: Visit) -> SeriesKey:
+        return named_series(visit, self.experiment, self.metric, self.version)

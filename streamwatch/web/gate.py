@@ -1,12 +1,14 @@
 """The rollout gate, in the forms that Argo Rollouts and Flagger need. Asking changes nothing."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from streamwatch.results import Gate, Verdict
-from streamwatch.web.context import Here, Part
+from streamwatch.series import SeriesKey
+from streamwatch.web.context import Here, Part, Site
 
 Hook: TypeAlias = Literal["rollout", "confirm-promotion", "rollback"]
 
@@ -27,18 +29,27 @@ class FlaggerCall(BaseModel):
     )
 
 
-@router.get("")
-def gate(site: Here, experiment: str = "", metric: Part = None, version: Part = None) -> Gate:
-    """Always 200. An unknown series, or a daemon that is starting, is `inconclusive`."""
-    if not experiment:
+def _verdict(site: Site, named: Mapping[str, str]) -> Gate:
+    # To pass over a misspelt `version` would be to answer for the release before.
+    if unknown := named.keys() - SeriesKey._fields:
+        reason = f"A series is named by experiment, metric and version, and not by {min(unknown)!r}."
+        return Gate(verdict="inconclusive", reason=reason)
+    if not named.get("experiment"):
         return Gate(verdict="inconclusive", reason="No experiment was named.")
-    return site.backend.snapshot().gate(site.backend.now(), experiment, metric, version)
+    return site.backend.snapshot().gate(site.backend.now(), **named)
+
+
+@router.get("")
+def gate(
+    site: Here, request: Request, experiment: str = "", metric: Part = None, version: Part = None
+) -> Gate:
+    """Always 200. An unknown series or parameter, or a daemon that is starting, is `inconclusive`."""
+    return _verdict(site, request.query_params)
 
 
 @router.post("/flagger/{hook}", responses={412: {"model": Gate, "description": "The hook fails"}})
 def flagger(site: Here, hook: Hook, call: FlaggerCall, response: Response) -> Gate:
     """200 for `rollout` unless the gate fails, `confirm-promotion` if it passes, `rollback` if it fails."""
-    named = call.metadata or {}
-    answer = gate(site, named.get("experiment", ""), named.get("metric"), named.get("version"))
+    answer = _verdict(site, call.metadata or {})
     response.status_code = 200 if answer.verdict in _SUCCEEDS_ON[hook] else 412
     return answer

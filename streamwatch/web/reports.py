@@ -16,7 +16,7 @@ from streamwatch.report.stored import source_of
 from streamwatch.series import SeriesKey, find_all_series
 from streamwatch.settings.base import Duration
 from streamwatch.times import Millis, to_millis
-from streamwatch.web.context import TIME_HELP, Visit, Visiting, millis, named_series
+from streamwatch.web.context import TIME_HELP, Named, Visit, Visiting, millis
 from streamwatch.web.privacy import without_rows
 
 _FILES: dict[formats.FileFormat, tuple[str, str]] = {
@@ -30,10 +30,7 @@ _TUNING = Options.model_fields.keys() - {"parts"}
 router = APIRouter(prefix="/api/v1", tags=["reports"])
 
 
-class Asked(Options):
-    experiment: str
-    metric: str | None = None
-    version: str | None = None
+class Asked(Options, Named):
     since: datetime | None = Field(
         None, alias="from", description=f"{TIME_HELP}; a window before `to` if unset"
     )
@@ -53,8 +50,7 @@ class AskedReport(Asked):
 @router.get("/analysis")
 async def analysis(visit: Visiting, asked: Annotated[Asked, Query()]) -> Analysis:
     """The curves and further statistics of one series. Raw rows and tuning are for trusted callers."""
-    key = named_series(visit, asked.experiment, asked.metric, asked.version)
-    stored = await visit.site.analyses.run(_answer, visit, [key], asked)
+    stored = await visit.site.analyses.run(_answer, visit, [asked.series(visit)], asked)
     return stored.report.only
 
 

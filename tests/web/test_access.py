@@ -35,7 +35,8 @@ def all_that_can_be_read(client, headers):
         for extra in (
             [{"format": name} for name in ("json", "markdown", "html")] if "report" in route.path else [{}]
         ):
-            response = client.get(route.path, params={"experiment": "segmented", **extra}, headers=headers)
+            named = {} if route.path == LETTERS else {"experiment": "segmented"}
+            response = client.get(route.path, params=named | extra, headers=headers)
             assert response.status_code in (200, 401), route.path
             yield route.path, response.text
 

@@ -106,6 +106,11 @@ def test_a_report_of_a_window_that_passed_warns_of_what_happened_since(http):
         ("analysis?experiment=worse&metirc=x", 400, "metirc: "),
         ("history?experiment=worse&limit=0", 400, "limit: "),
         ("history", 400, "experiment: "),
+        ("history?experiment=worse&since=2026-03-02", 400, "since: "),
+        ("results?experimnt=worse", 400, "experimnt: "),
+        ("incidents?experiment=worse&verison=v1", 400, "verison: "),
+        ("incidents?version=v1", 400, "experiment"),
+        ("dead-letters?reasons=duplicate", 400, "reasons: "),
     ],
 )
 def test_a_bad_request_names_its_fault(http, path, code, detail):
@@ -127,6 +132,18 @@ def test_the_gate_and_its_flagger_hooks(http, experiment, verdict, codes):
     call = {"metadata": {"experiment": experiment}}
     hooks = ("rollout", "confirm-promotion", "rollback")
     assert [http.post(f"/api/v1/gate/flagger/{hook}", json=call).status_code for hook in hooks] == codes
+
+
+def test_a_misspelt_key_gets_no_verdict_about_another_version(http):
+    asked = {"experiment": "translation", "verison": "next"}
+    answer = http.get("/api/v1/gate", params=asked).json()
+    assert answer["verdict"] == "inconclusive" and "verison" in answer["reason"]
+    assert http.post("/api/v1/gate/flagger/confirm-promotion", json={"metadata": asked}).status_code == 412
+
+
+def test_a_misspelt_key_resets_no_baseline(http):
+    response = http.post("/api/v1/baseline/reset?experiment=translation&verison=next")
+    assert response.status_code == 400 and "verison" in response.json()["detail"]
 
 
 def test_the_manual_lists_the_paths_of_the_openapi_document(http):
