@@ -1,5 +1,6 @@
 """How to reach Kafka and a schema registry. One spelling serves both clients."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -7,6 +8,8 @@ from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, model_
 
 from streamwatch.settings.base import Certified, Duration, OneOrMore, Section
 from streamwatch.times import SECOND
+
+_BROKER = re.compile(r"(\w+://)?(\[\S+\]|[\w.-]+)(:\d{1,5})?")
 
 
 class TlsSettings(Certified):
@@ -38,7 +41,20 @@ class RegistrySettings(Section):
 
 
 def _one_each(servers: list[str]) -> list[str]:
-    return [server.strip() for entry in servers for server in entry.split(",")]
+    brokers = [server.strip() for entry in servers for server in entry.split(",") if server.strip()]
+    if not (brokers and all(map(_BROKER.fullmatch, brokers))):
+        raise ValueError("expected host:port, such as localhost:9092, or several with commas between")
+    return brokers
+
+
+def _once_each(topics: list[str]) -> list[str]:
+    return list(dict.fromkeys(topics))
+
+
+def _not_empty(name: str) -> str:
+    if not name:
+        raise ValueError("expected a name, such as streamwatch")
+    return name
 
 
 class ClusterSettings(Section):
@@ -55,8 +71,12 @@ class ClusterSettings(Section):
 
 
 class KafkaSettings(ClusterSettings):
-    topics: OneOrMore[str] = Field(["paired-events"], description="Topics to read.")
-    group_id: str = Field("streamwatch", description="The consumer group, shared by all replicas.")
+    topics: Annotated[OneOrMore[str], AfterValidator(_once_each)] = Field(
+        ["paired-events"], description="Topics to read."
+    )
+    group_id: Annotated[str, AfterValidator(_not_empty)] = Field(
+        "streamwatch", description="The consumer group, shared by all replicas."
+    )
     client: Literal["auto", "kafka-python", "librdkafka"] = Field(
         "auto", description="`auto` takes librdkafka where the `fast` extra is installed."
     )

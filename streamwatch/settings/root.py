@@ -25,10 +25,18 @@ class SourceSettings(Section):
 
 
 class HttpSettings(Certified):
-    token: SecretStr | None = Field(
-        None, min_length=16, description="Needed, off loopback, for raw rows and for changes."
-    )
+    token: SecretStr | None = Field(None, description="Needed, off loopback, for raw rows and for changes.")
     public_url: HttpUrl | None = Field(None, description="Base of the links in alerts; `listen` if unset.")
+
+    @field_validator("token")
+    @classmethod
+    def _as_a_header_carries_it(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        text = token.get_secret_value().strip()
+        if len(text) < 16:
+            raise ValueError("expected at least 16 characters, such as `openssl rand -hex 24` prints")
+        return SecretStr(text)
 
 
 class DuplicateSettings(Section):
@@ -95,7 +103,7 @@ class Settings(Section):
     @classmethod
     def _host_and_port(cls, listen: str) -> str:
         host, _, port = listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 65536):
+        if "/" in host or not (host and port.isdecimal() and int(port) < 65536):
             raise ValueError("expected host:port, such as 127.0.0.1:9753")
         return listen
 

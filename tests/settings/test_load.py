@@ -143,3 +143,33 @@ def test_any_shape_is_loaded_or_refused(read, names, scalar):
         )
     except InputError as error:
         assert "settings.yaml" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("source: {kafka: {group_id: ''}}", "group_id: expected a name"),
+        ("source: {kafka: {bootstrap_servers: 'kafka:PORT'}}", "bootstrap_servers: expected host:port"),
+        ("source: {kafka: {bootstrap_servers: 'a:9092 b:9092'}}", "bootstrap_servers: expected host:port"),
+        ("source: {kafka: {bootstrap_servers: ''}}", "bootstrap_servers: expected host:port"),
+        ("listen: http://127.0.0.1:9753", "listen: expected host:port"),
+        ("http: {token: short}", "token: expected at least 16 characters"),
+    ],
+)
+def test_what_a_client_would_choke_on_is_refused_by_its_key(read, text, fault):
+    with pytest.raises(InputError, match=fault):
+        read(text)
+
+
+def test_brokers_as_kafkas_own_tools_take_them(read):
+    loaded = read("source: {kafka: {bootstrap_servers: 'a, SSL://b_1:9093,[::1]:9092,'}}")
+    assert loaded.kafka.bootstrap_servers == ["a", "SSL://b_1:9093", "[::1]:9092"]
+
+
+def test_a_topic_listed_twice_is_read_once(read):
+    assert read("source: {kafka: {topics: [b, a, b]}}").kafka.topics == ["b", "a"]
+
+
+def test_a_token_loses_the_line_end_that_no_header_could_carry(read, monkeypatch):
+    monkeypatch.setenv("TOKEN", "0123456789abcdef\n")
+    assert read("http:\n  token: ${TOKEN}").http.token.get_secret_value() == "0123456789abcdef"
