@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -172,13 +173,22 @@ def main():
     if not available():
         sys.exit("Apache Kafka needs Java 17 or later and Maven.")
     port = int(sys.argv[1]) if len(sys.argv) > 1 else 9092
-    with tempfile.TemporaryDirectory() as folder, Kafka(folder, port) as kafka:
+    try:  # Else a broker that is there already would answer for this one, and get its topic.
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        sys.exit(f"Kafka cannot listen on 127.0.0.1:{port}: {os.strerror(error.errno)}.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory() as folder,
+        Kafka(folder, port) as kafka,
+    ):
         kafka.topic(4, "paired-events")
         print(
-            f"Kafka {VERSION} is at {kafka.address}, with the topic paired-events. Ctrl-C stops and deletes it."
+            f"Kafka {VERSION} is at {kafka.address}, with the topic paired-events. Ctrl-C stops and deletes it.",
+            flush=True,
         )
-        with contextlib.suppress(KeyboardInterrupt):
-            kafka.process.wait()
+        kafka.process.wait()
 
 
 if __name__ == "__main__":
