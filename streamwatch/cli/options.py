@@ -116,12 +116,16 @@ def settings_from(
 
 
 def columns_named(
-    fields: list[str] | None, where: list[str] | None, segments: list[str] | None = None
+    fields: list[str] | None,
+    where: list[str] | None,
+    scales: list[str] | None,
+    segments: list[str] | None = None,
 ) -> list[str]:
     """Flags are about the files at hand, so these have to be there. A configuration may serve other input too."""
     return [
         *(path for _, path in _assignments("--field", fields)),
         *(path for path, _ in _assignments("--where", where)),
+        *(name for name, _ in _assignments("--scale", scales)),
         *(segments or ()),
     ]
 

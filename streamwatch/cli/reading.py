@@ -82,7 +82,9 @@ def analyze_files(
         return analyze_events(collected.events, settings, options, collected.rejected, files.sha256())
     if options.slice_every:
         settings = settings.model_copy(update={"evaluate_every": options.slice_every})
-    found = summarize_parquet(_named(paths), settings, by_interval=bool(options.slice_every), as_of=as_of)
+    found = summarize_parquet(
+        _named(paths), settings, by_interval=bool(options.slice_every), as_of=as_of, columns=columns
+    )
     slices = {
         key: [(start, start + options.slice_every, summary) for start, summary in intervals.items()]
         for key, intervals in found.intervals.items()

@@ -53,7 +53,7 @@ def replay(
         attribution=attribution,
     )
     with Replay(settings) as engine:
-        files = open_files(paths, settings, o.columns_named(fields, where))
+        files = open_files(paths, settings, o.columns_named(fields, where, scales))
         engine.read(with_progress(files), o.instant("--as-of", as_of))
         width = max((len(visible(key)) for key in engine.series()), default=0)
         line = f"{{:20}}  {{:{max(width, 6)}}} {{:>10}} {{:>10}} {{:>10}} {{:>10}} {{:>10}}  {{}}".format

@@ -148,7 +148,9 @@ def report(
     if output:
         _check_output(output, paths or [])
     if experiment is None:
-        found = _from_files(paths, settings, options, as_of, spark, o.columns_named(fields, where, segments))
+        found = _from_files(
+            paths, settings, options, as_of, spark, o.columns_named(fields, where, scales, segments)
+        )
     else:
         found = _from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)

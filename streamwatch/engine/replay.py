@@ -30,6 +30,7 @@ class Replay:
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self._settings = settings
+        self._skipped = 0
         self._horizon = horizon(wall_clock())
         self._latest = 0  # The time of the last event
         self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
@@ -56,7 +57,7 @@ class Replay:
             raise InputError(
                 "the input has no timestamps, so it cannot be replayed; `streamwatch report` reads it"
             )
-        require_usable(self.accepted, self.rejected, self._examples.values())
+        require_usable(self.accepted, self.rejected, self._examples.values(), self._skipped)
         self._join(join_halves, _END_OF_TIME)
         self._attribute(as_of)
 
@@ -85,6 +86,7 @@ class Replay:
         self._last_start = max([self._last_start, *starts])
         self.accepted += work.accepted
         self.rejected += work.rejected
+        self._skipped += work.skipped
         self._examples = {letter.reason: letter for letter in reversed(work.letters)} | self._examples
 
     def series(self) -> list[SeriesKey]:

@@ -20,7 +20,7 @@ from streamwatch.events.join import outcomes_complete_until
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.sources.files import Files
+from streamwatch.sources.files.reader import Columns, Files
 from streamwatch.summary import decode, encode, fold, merge
 from streamwatch.times import Millis
 
@@ -43,6 +43,8 @@ class Census:
     latest: Millis = 0
     rejected: Counter[str] = field(default_factory=Counter)
     examples: dict[str, DeadLetter] = field(default_factory=dict)
+    skipped: int = 0
+    columns: Columns = field(default_factory=Columns)
     failure: str | None = None  # as text, since Spark would bury an exception in a Java trace
 
     def add(self, other: "Census") -> "Census":
@@ -52,6 +54,8 @@ class Census:
         self.latest = max(self.latest, other.latest)
         self.rejected += other.rejected
         self.examples = other.examples | self.examples
+        self.skipped += other.skipped
+        self.columns |= other.columns
         self.failure = self.failure or other.failure
         return self
 
@@ -63,7 +67,7 @@ class Census:
         for limit, found in (("series", len(self.names)), ("series_per_experiment", most)):
             if found > getattr(settings.limits, limit) or self.rejected[f"limit_{limit}"]:
                 raise InputError(f"the files hold more series than `limits.{limit}` allows; raise it")
-        require_usable(self.accepted, self.rejected, self.examples.values())
+        require_usable(self.accepted, self.rejected, self.examples.values(), self.skipped)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,8 @@ class Job:
         number, path = file
         parser = Parser(self.settings, needs_time=self.by_interval, horizon=self.horizon)
         try:
-            for at, table in enumerate(Files([path], self.settings, partial(wanted, self.settings))):
+            files = Files([path], self.settings, partial(wanted, self.settings))
+            for at, table in enumerate(files):
                 parser.parse(table, parsed := Parsed())
                 events = Events.concat(parsed.events)
                 yield from self._packets(events, (number, at))
@@ -91,6 +96,8 @@ class Job:
                     max(parsed.latest.values(), default=0),
                     parsed.rejected,
                     {letter.reason: letter for letter in reversed(parsed.letters)},
+                    parsed.skipped,
+                    files.columns,
                 )
         except InputError as error:
             yield Census(failure=str(error))

@@ -43,11 +43,12 @@ def summarize_parquet(
     by_interval: bool = True,
     as_of: Millis | None = None,
     pair_wait: Millis | None = None,
+    columns: Sequence[str] = (),
 ) -> Backfill:
     """Summaries of files, folders or globs, validated, de-duplicated and joined as by `events.collect`.
 
     Without `by_interval`, a series has one summary, under the start 0, and events need no timestamps.
-    With `pair_wait`, halves further apart stay unmatched, as in the daemon.
+    With `pair_wait`, halves further apart stay unmatched, as in the daemon. Each of `columns` has to be in some file.
     `master` is by default that of `spark-submit`, or else all cores of this machine.
     """
     files = inputs.find(paths)
@@ -59,13 +60,16 @@ def summarize_parquet(
         shards = max(-(-rows // SHARD_ROWS), spark.defaultParallelism)
         job = Job(needed, shards, by_interval, as_of, pair_wait, horizon(wall_clock()))
         try:
-            return _run(spark, job, [glob.escape(file.name) for file in files])
+            return _run(spark, job, [file.name for file in files], columns)
         except Py4JJavaError as error:
             raise StreamwatchError(f"the Spark job failed: {error.java_exception.getMessage()}") from None
 
 
-def _run(spark: Any, job: Job, paths: list[str]) -> Backfill:
-    dealt, census = _apart(spark.parallelize(list(enumerate(paths)), len(paths)).flatMap(job.deal))
+def _run(spark: Any, job: Job, paths: list[str], columns: Sequence[str]) -> Backfill:
+    numbered = list(enumerate(map(glob.escape, paths)))
+    dealt, census = _apart(spark.parallelize(numbered, len(paths)).flatMap(job.deal))
+    if not census.failure:
+        census.columns.require(columns, paths)
     census.check(job.settings)
     shards = dealt.partitionBy(job.shards, int).values()
     parts, aside = _apart(shards.mapPartitions(partial(job.settle, census)))

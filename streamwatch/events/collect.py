@@ -37,11 +37,7 @@ def collect(
         parser.parse(table, parsed)
     read = Events.concat(parsed.events)
     parsed.events.clear()
-    if parsed.skipped and not (event_count(read) or parsed.rejected):
-        raise InputError(
-            f"none of the {parsed.skipped:,} rows passes `where`, whose values have to match exactly"
-        )
-    require_usable(event_count(read), parsed.rejected, parsed.letters)
+    require_usable(event_count(read), parsed.rejected, parsed.letters, parsed.skipped)
     latest = max(parsed.latest.values(), default=0)
     settled = settle(read, settings, outcomes_complete_until(as_of, latest, read.outcomes.height > 0))
     return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)))
@@ -80,11 +76,15 @@ def _by_maturity(
     return events.exposures.filter(is_over), events.exposures.filter(~is_over)
 
 
-def require_usable(accepted: int, rejected: Counter[str], letters: Iterable[DeadLetter]) -> None:
+def require_usable(
+    accepted: int, rejected: Counter[str], letters: Iterable[DeadLetter], skipped: int
+) -> None:
     """Figures from the minority of an input would mislead, so refuse it and say why."""
     faults = Counter(faulty(rejected))
     if accepted and faults.total() <= accepted:
         return
+    if skipped and not faults:
+        raise InputError(f"none of the {skipped:,} rows passes `where`, whose values have to match exactly")
     if not faults:
         raise InputError("the input has no events")
     lines = [f"{faults.total():,} of {faults.total() + accepted:,} rows were rejected:", *explain(faults)]

@@ -249,3 +249,14 @@ def test_a_named_column_may_be_in_one_file_only_or_mapped(saved):
 def test_first_mistakes_are_told_with_their_remedy(saved, frame, flags, remedy):
     with pytest.raises(InputError, match=remedy):
         report(saved(frame), *flags)
+
+
+@pytest.mark.parametrize("command", ["report", "replay"])
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [("--scale=score=1,5", "no column 'score'"), ("--where=experiment=X", "passes `where`")],
+)
+def test_a_flag_that_fits_nothing_is_refused(saved, command, flag, cause):
+    path = saved(PAIRS.with_columns(timestamp=1_767_225_600))
+    with pytest.raises(InputError, match=cause):
+        CliRunner().invoke(app, [command, flag, str(path)], catch_exceptions=False)

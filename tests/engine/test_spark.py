@@ -131,3 +131,9 @@ def test_halves_far_apart_pair_in_a_report_but_in_no_baseline(spark, tmp_path):
     for on_spark in (False, True):
         [(_, intervals)] = intervals_of([str(path)], settings, spark=on_spark)
         assert [summary.tallies for summary in intervals] == [{"unmatched_a": 1}, {"unmatched_b": 1}]
+
+
+def test_a_misspelt_column_is_refused(spark, tmp_path):
+    paths, settings = [pairs(tmp_path / "a.parquet")], Settings(mappings=[{"fields": {"unit": "usr"}}])
+    with pytest.raises(InputError, match=r"there is no column 'usr' in .*a\.parquet"):
+        analyze_files(paths, settings, Options(), None, spark=True, columns=["usr"])

@@ -6,7 +6,7 @@ import threading
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -32,6 +32,22 @@ _OTHER_FORMATS = {
 }
 
 
+@dataclass(frozen=True)
+class Columns:
+    """The paths that were wanted of some files, and those that any of them had."""
+
+    sought: frozenset[str] = frozenset()
+    found: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Columns") -> "Columns":
+        return Columns(self.sought | other.sought, self.found | other.found)
+
+    def require(self, named: Collection[str], files: Sequence[str]) -> None:
+        if missing := [path for path in named if path in self.sought - self.found]:
+            place = files[0] if len(files) == 1 else "any of the files"
+            raise InputError(f"there is no column {missing[0]!r} in {place}")
+
+
 class Files:
     """Can be iterated more than once, also over stdin. Each `named` path that is wanted has to be in some file."""
 
@@ -42,6 +58,7 @@ class Files:
         wanted: Callable[[str], Wanted],
         named: Collection[str] = (),
     ) -> None:
+        self.columns = Columns()  # Of what has been read
         self._named = named
         self._inputs = inputs.find(patterns)
         self._settings = settings
@@ -61,22 +78,17 @@ class Files:
         for source in self._inputs:
             source.share_read = 0.0
         empty = 0
-        sought: set[str] = set()
-        found: set[str] = set()
         for source in self._inputs:
             head = source.head()
             if head.removeprefix(BOM_UTF8).strip():
                 wanted = self._wanted(source.name)
                 for table in self._tables(source, head, wanted):
-                    sought.update(wanted)
-                    found.update(table.frame.columns)
+                    self.columns |= Columns(frozenset(wanted), frozenset(table.frame.columns))
                     yield table
             elif (empty := empty + 1) == len(self._inputs):
                 raise InputError(f"{source.name} is empty" if empty == 1 else "all of the files are empty")
             source.share_read = 1.0
-        if missing := [path for path in self._named if path in sought - found]:
-            place = self._inputs[0].name if len(self._inputs) == 1 else "any of the files"
-            raise InputError(f"there is no column {missing[0]!r} in {place}")
+        self.columns.require(self._named, [source.name for source in self._inputs])
 
     def _tables(self, source: inputs.Input, head: bytes, wanted: Wanted) -> Iterator[Table]:
         for marks, what in _OTHER_FORMATS.items():
