@@ -151,7 +151,10 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _rules_combine(self) -> Self:
-        self._rules  # noqa: B018 - a clash between layers has to fail at load time
+        # A clash between layers has to fail at load time too.
+        decays = [rules.decay for rules in (self.defaults, *self._rules.values())]
+        if any(one.thresholds.given for one in decays) and all(one.rule != "threshold" for one in decays):
+            raise ValueError("decay.thresholds: nothing reads them without `decay.rule: threshold`")
         return self
 
     @property
