@@ -59,5 +59,7 @@ def _from_daemon(url: str, series: dict[str, str | None]) -> Gate:
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
         raise InputError(f"--url: expected an address such as {_LOCAL}") from None
     except (httpx.HTTPError, ValueError) as error:
-        cause = error if isinstance(error, httpx.TransportError) else "its answer is no verdict"
+        cause = (
+            str(error).rstrip(".") if isinstance(error, httpx.TransportError) else "its answer is no verdict"
+        )
         return Gate(verdict="inconclusive", reason=f"The daemon could not be asked: {cause}.")
