@@ -25,9 +25,12 @@ def layouts(time_format: str) -> Layouts:
         elif pieces[at] == "%z":
             pieces[at] = "%#z"  # Which takes Z too
     lacks_minutes = bool(letters & _HOURS) and "M" not in letters  # Polars wants both or neither.
+    # Polars passes over a zone's name, which is safe only beside an offset.
+    zones = ("%Z",) if "z" in letters else ("UTC", "GMT", "Z")
     patterns = [
-        "".join(fraction if piece == "%f" else piece for piece in pieces) + "|%M" * lacks_minutes
+        "".join({"%f": fraction, "%Z": zone}.get(piece, piece) for piece in pieces) + "|%M" * lacks_minutes
         for fraction in _FRACTIONS
+        for zone in zones
     ]
     return Layouts(list(dict.fromkeys(patterns)), "|00" * lacks_minutes)
 

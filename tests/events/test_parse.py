@@ -138,6 +138,16 @@ def test_a_time_format_reads_what_python_reads(pattern, text):
     assert (events.pairs["time"].item(), parsed.rejected) == (to_millis(wanted), {"invalid_timestamp": 1})
 
 
+def test_a_zone_s_name_is_never_taken_for_utc():
+    texts = [f"2026-01-01 10:00 {zone}" for zone in ("UTC", "GMT", "Z", "EST")]
+    events, parsed = parse([pair(timestamp=text) for text in texts], mappings=[{"time_format": "%F %R %Z"}])
+    assert (events.pairs["time"].to_list(), parsed.rejected) == ([TEN] * 3, {"invalid_timestamp": 1})
+    events, _ = parse(
+        [pair(timestamp="2026-01-01 05:00 -0500 EST")], mappings=[{"time_format": "%F %R %z %Z"}]
+    )
+    assert events.pairs["time"].item() == TEN
+
+
 @pytest.mark.parametrize(
     "pattern", ["%d/%m/%Y %I:%M", "%F %H:%M %p", "%F %M", "%F %S", "%F %Q", "%F %", "%H:%M", "yyyy-MM-dd"]
 )
