@@ -1,5 +1,6 @@
-"""kafka-python's poll loop, which drops what it gets."""
+"""kafka-python's poll loop, which drops what it gets. It is tuned as streamwatch tunes its own."""
 
+import gc
 import sys
 import time
 import uuid
@@ -13,9 +14,13 @@ consumer = KafkaConsumer(
     group_id=uuid.uuid4().hex,
     auto_offset_reset="earliest",
     enable_auto_commit=False,
-    max_poll_records=20_000,
+    max_poll_records=4096,
+    fetch_max_wait_ms=200,
+    max_partition_fetch_bytes=8 << 20,
     metrics_enabled=False,
 )
+gc.freeze()
+gc.set_threshold(200_000)
 seen = sum(map(len, consumer.poll(timeout_ms=30_000, max_records=1).values()))
 began = time.perf_counter()
 while seen < int(count):

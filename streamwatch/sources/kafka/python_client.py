@@ -33,6 +33,10 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             allow_auto_create_topics=False,
             metadata_max_age_ms=10_000,
             max_poll_records=MAX_RECORDS,
+            # A fetch leaves out the partitions that still have records buffered. If the others are caught up,
+            # it waits in vain, and holds up the next. So that one comes soon, and brings more.
+            fetch_max_wait_ms=200,
+            max_partition_fetch_bytes=8 << 20,
             metrics_enabled=False,
         )
         if not alone:
