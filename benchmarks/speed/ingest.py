@@ -31,6 +31,7 @@ def librdkafka(bench, _):
     return {
         "streamwatch": ours(bench, PLAIN),
         "river loop": partial(bench.peer_rate, "river_loop", topic),
+        "river loop, default garbage collector": partial(bench.peer_rate, "river_loop", topic, "untuned"),
         # It reads only the first tenth, to save time.
         "Quix Streams": partial(bench.peer_rate, "quix_welford", topic._replace(records=topic.records // 10)),
         **{f"streamwatch, {name}": ours(bench, backlog) for name, backlog in VARIED.items()},

@@ -1,11 +1,11 @@
 """kafka-python's poll loop, which drops what it gets. It is tuned as streamwatch tunes its own."""
 
-import gc
 import sys
 import time
 import uuid
 
 from kafka import KafkaConsumer
+from reading import tune_collector
 
 address, topic, count = sys.argv[1:]
 consumer = KafkaConsumer(
@@ -19,8 +19,7 @@ consumer = KafkaConsumer(
     max_partition_fetch_bytes=8 << 20,
     metrics_enabled=False,
 )
-gc.freeze()
-gc.set_threshold(200_000)
+tune_collector()
 seen = sum(map(len, consumer.poll(timeout_ms=30_000, max_records=1).values()))
 began = time.perf_counter()
 while seen < int(count):

@@ -6,7 +6,7 @@ import time
 import uuid
 
 from quixstreams import Application
-from reading import TUNING
+from reading import TUNING, tune_collector
 
 address, topic, count = sys.argv[1:]
 times = []
@@ -33,5 +33,6 @@ with tempfile.TemporaryDirectory() as folder:
         loglevel="ERROR",
     )
     app.dataframe(app.topic(topic)).update(welford, stateful=True)
+    tune_collector()
     app.run(count=int(count), collect=False)
     print(int(count) / (time.perf_counter() - times[0]))

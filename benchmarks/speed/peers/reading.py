@@ -1,5 +1,6 @@
 """The consume loop of the peers on librdkafka, tuned as streamwatch tunes its own."""
 
+import gc
 import time
 import uuid
 
@@ -8,15 +9,22 @@ from confluent_kafka import Consumer
 TUNING = {"fetch.queue.backoff.ms": 10}
 
 
-def timed_loop(address, topic, count, handle):
+def tune_collector():
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+def timed_loop(address, topic, count, handle, *, tuned=True):
     """Print the records per second, from the assignment to the last record. `handle` takes a list of values."""
     began = []
     options = {"group.id": uuid.uuid4().hex, "auto.offset.reset": "earliest", "enable.auto.commit": False}
     consumer = Consumer({"bootstrap.servers": address, **options, **TUNING})
     consumer.subscribe([topic], on_assign=lambda *_: began.append(time.perf_counter()))
-    seen = 0
+    seen, batch = 0, 4096 if tuned else 10_000
+    if tuned:
+        tune_collector()
     while seen < int(count):
-        messages = consumer.consume(min(10_000, int(count) - seen), 1)
+        messages = consumer.consume(min(batch, int(count) - seen), 1)
         handle([message.value() for message in messages])
         seen += len(messages)
     print(seen / (time.perf_counter() - began[0]))

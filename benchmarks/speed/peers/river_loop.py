@@ -33,4 +33,4 @@ def handle(values):
             one.sample[slot] = event
 
 
-timed_loop(*sys.argv[1:], handle)
+timed_loop(*sys.argv[1:4], handle, tuned="untuned" not in sys.argv[4:])
