@@ -117,10 +117,11 @@ def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
 def _summaries(
     events: Events, grouping: Callable[[pl.DataFrame], _Groups], exact: bool, reservoir: int
 ) -> Iterator[tuple[_Group, Summary]]:
-    # In one piece, since gathering rows from several takes ten times as long
     frames: dict[str, pl.DataFrame] = {
-        kind: rows.rechunk() for kind in SAMPLED if (rows := getattr(events, kind)).height
+        kind: rows for kind in SAMPLED if (rows := getattr(events, kind)).height
     }
+    if reservoir:  # Gathering its rows from several pieces takes ten times as long.
+        frames = {kind: rows.rechunk() for kind, rows in frames.items()}
     groups = {kind: grouping(rows) for kind, rows in frames.items()}
     columns = {kind: _columns(kind, rows) for kind, rows in frames.items()}
     samples = {kind: _samples(rows, groups[kind], reservoir) for kind, rows in frames.items() if reservoir}
