@@ -25,9 +25,9 @@ class Catalog:
         given = [fields[name].hash(seed) for seed, name in enumerate(_DEFAULTS) if name in fields.columns]
         group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
         first = group.arg_unique()
-        # Twice as quick as `replace_strict`
-        ranks = group[first].arg_sort()
-        which = ranks.gather(group[first].sort().search_sorted(group))
+        order = group[first].arg_sort()
+        # Each row's place in `first`. A search is twice as quick as `replace_strict`.
+        which = order.gather(group[first[order]].search_sorted(group))
         parts = (
             fields[name].gather(first).fill_null(default)
             if name in fields.columns

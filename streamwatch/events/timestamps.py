@@ -1,7 +1,5 @@
 """Timestamps as records spell them, to milliseconds since the epoch."""
 
-import math
-
 import polars as pl
 
 from streamwatch.settings.mapping import Mapping
@@ -70,11 +68,17 @@ def _from_epoch(values: pl.Series, unit: str) -> pl.Series:
         numbers = whole
     if unit != "auto":
         return _converted(numbers, unit)
-    largest = next((name for name, limit in _UNIT_LIMITS.items() if (numbers < limit).all()), "ns")
-    millis = _converted(numbers, largest)
-    for smaller, limit in reversed(_UNIT_LIMITS.items()):
-        if limit < _UNIT_LIMITS.get(largest, math.inf) and (fits := numbers < limit).any():
-            millis = _converted(numbers, smaller).zip_with(fits, millis)
+    smaller = []  # The units that some values are too large for, and which of the values fit each
+    for unit, limit in _UNIT_LIMITS.items():
+        if (fits := numbers < limit).all():
+            break
+        smaller.append((unit, fits))
+    else:
+        unit = "ns"
+    millis = _converted(numbers, unit)
+    for unit, fits in reversed(smaller):
+        if fits.any():
+            millis = _converted(numbers, unit).zip_with(fits, millis)
     return millis
 
 

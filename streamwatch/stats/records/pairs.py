@@ -78,9 +78,8 @@ class Observation(Record):
         named = ", ".join(
             f"{s.field} = {s.value} ({s.share:.0%} against {s.overall:.0%} overall)" for s in self.segments
         )
-        return f"Where A scores {self.place}, {self.claim}" + f" Over-represented there: {named}." * bool(
-            named
-        )
+        sentence = f"Where A scores {self.place}, {self.claim}"
+        return f"{sentence} Over-represented there: {named}." if named else sentence
 
 
 class SegmentCurve(Record):
