@@ -11,6 +11,7 @@ from services.registry import Registry
 from streamwatch.errors import UnavailableError
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.sources.kafka.librdkafka_client import LibrdkafkaConsumer
+from streamwatch.sources.kafka.python_client import KafkaPythonConsumer
 from streamwatch.sources.stream import ReassignedError
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME
 from streamwatch.times import rfc3339
@@ -65,6 +66,24 @@ def test_nothing_is_skipped_by_a_seek_that_comes_at_once_and_is_read_slowly(apac
             except ReassignedError:
                 consumer.seek(dict.fromkeys(consumer.assignment, 0))
     assert read == 150_000
+
+
+def test_a_new_partition_is_assigned_though_polls_end_in_the_middle_of_the_join(apache_kafka):
+    topic = apache_kafka.topic()
+    with contextlib.closing(
+        KafkaPythonConsumer(KafkaSettings(**apache_kafka.source(topic)["kafka"]))
+    ) as consumer:
+
+        def partitions(timeout):
+            with contextlib.suppress(ReassignedError):
+                consumer.poll(timeout)
+            return len(consumer.assignment)
+
+        wait_for(lambda: partitions(0.2), interval=0)
+        with apache_kafka.admin() as admin:
+            admin.create_partitions({topic: 2})
+        wait_for(lambda: partitions(0.002) == 2, 45, interval=0)
+        assert consumer.assignment == {(topic, 0), (topic, 1)}
 
 
 def test_each_codec(apache_kafka, reader):

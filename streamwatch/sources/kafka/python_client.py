@@ -1,5 +1,6 @@
 """The consumer on kafka-python."""
 
+import time
 from collections.abc import Collection, Mapping
 from operator import attrgetter
 from typing import Any
@@ -14,6 +15,8 @@ from streamwatch.sources.kafka.consumer import MAX_RECORDS, Records
 from streamwatch.sources.stream import Partition, ReassignedError
 
 _BAD_POSITION = errors.OffsetOutOfRangeError, errors.NoOffsetForPartitionError, errors.LogTruncationError
+_NO_GENERATION = -1
+_SYNC_SECONDS = 5.0  # Ample for the assignment to follow a join
 
 
 class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -21,6 +24,9 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assignment: frozenset[Partition] = frozenset()
         self._alone = alone
         self._reassigned = False
+        self._topics = settings.topics
+        self._assigned_in = _NO_GENERATION
+        self._joined_at: float | None = None  # While the assignment has not followed
         self._consumer = connect(
             KafkaConsumer,
             settings,
@@ -49,6 +55,7 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.pause(partition)
             self._consumer.seek(partition, 0)
         self.assignment = frozenset((partition.topic, partition.partition) for partition in assigned)
+        self._assigned_in = self._consumer.group_metadata().generation_id
         self._reassigned = True
 
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
@@ -58,6 +65,7 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def poll(self, timeout: float) -> tuple[list[Records], dict[Partition, int]]:
         try:
             polled = self._consumer.poll(timeout_ms=timeout * 1000)
+            self._repeat_abandoned_join()
             # An empty poll can still have passed a marker or an aborted transaction.
             moved = polled or self._consumer.assignment()
             reached = {name: self._consumer.position(name, timeout_ms=0) for name in moved}
@@ -73,6 +81,19 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             raise ReassignedError
         positions = {(name.topic, name.partition): at for name, at in reached.items() if at is not None}
         return [_records(name, records) for name, records in polled.items()], positions
+
+    def _repeat_abandoned_join(self) -> None:
+        """The library forgets a join that new metadata set off, if a poll ends before the assignment has come.
+
+        It would then never read again, nor send a heartbeat.
+        """
+        if self._consumer.group_metadata().generation_id in (self._assigned_in, _NO_GENERATION):
+            self._joined_at = None
+        elif self._joined_at is None:
+            self._joined_at = time.monotonic()
+        elif time.monotonic() - self._joined_at > _SYNC_SECONDS:
+            self._consumer.unsubscribe()
+            self._consumer.subscribe(self._topics, listener=self)
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
         wanted = {TopicPartition(*name): offset for name, offset in positions.items()}
