@@ -124,6 +124,7 @@ class Worker:
                 self.save()
             finally:
                 self._lead()
+                self._store.checkpoint()
                 self._publish()
         finally:
             self._cycled_at = time.monotonic()

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from streamwatch.errors import InputError, StreamwatchError, UnavailableError
 from streamwatch.store import schema
+from streamwatch.store.checkpoints import Checkpoints
 
 _LEAD_LOCK = 0x73747265616D77  # Any number that other users of the database are unlikely to pick
+_PAGE_BYTES = 16 << 10
+_LOG_BYTES = 128 << 20  # Beyond this, a commit makes the checkpoint itself.
 _RESTORE = "Restore it from a backup, or move it away to read the topics again."
 
 
@@ -43,8 +46,15 @@ class Database:
             self._engine = _postgres(url)
         else:
             raise InputError("store: expected sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE")
+        self._checkpoints = Checkpoints(self._engine)
+
+    def checkpoint(self) -> None:
+        """Call it when a pause in writing begins. It does not wait."""
+        if self._is_sqlite:
+            self._checkpoints.start()
 
     def close(self) -> None:
+        self._checkpoints.close()
         self._engine.dispose()
 
     @contextmanager
@@ -69,8 +79,9 @@ class Database:
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Connection]:
+        pause = self._checkpoints.pause if write and self._is_sqlite else nullcontext()
         try:
-            with self._engine.begin() as db:
+            with pause, self._engine.begin() as db:
                 if self._is_sqlite:
                     db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield db
@@ -123,11 +134,12 @@ def _sqlite(path: Path, create: bool) -> sql.Engine:
         connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         # A power cut can undo the last transactions, but only whole, and their offsets with them.
         for pragma in (
-            "page_size=16384",
+            f"page_size={_PAGE_BYTES}",
             "journal_mode=WAL",
             "synchronous=NORMAL",
             "secure_delete=FAST",  # Debian's default writes every deleted page once more, as zeros.
-            "journal_size_limit=67108864",
+            f"wal_autocheckpoint={_LOG_BYTES // _PAGE_BYTES}",
+            f"journal_size_limit={_LOG_BYTES}",
         ):
             connection.execute(f"PRAGMA {pragma}")
         return connection

@@ -1,6 +1,7 @@
 """Summaries. Workers only append parts, so they never contend; whoever leads merges them."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -110,17 +111,23 @@ def overlapping(db: Connection, series: int, since: Millis, until: Millis, *, sa
     return [] if first is None else load(db, series, first, last, samples=samples)
 
 
+_CLOSED_BEFORE = _IS_CLOSED, parts.c.series == sql.bindparam("series"), parts.c.start < sql.bindparam("time")
+_DROP_BEFORE = parts.delete().where(*_CLOSED_BEFORE)
+
+
+@cache
+def _scattered(block: Millis) -> sql.Select[Any]:
+    start = parts.c.start - parts.c.start % sql.literal_column(str(block))
+    return sql.select(start).where(*_CLOSED_BEFORE).group_by(start).having(sql.func.count() > 1)
+
+
 def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:
     """The starts of the blocks before a time that are in more than one closed part."""
-    start = parts.c.start - parts.c.start % sql.literal_column(str(block))
-    query = sql.select(start).where(
-        _IS_CLOSED, parts.c.series == series, parts.c.start < before - before % block
-    )
-    return list(db.scalars(query.group_by(start).having(sql.func.count() > 1)))
+    return list(db.scalars(_scattered(block), {"series": series, "time": before - before % block}))
 
 
 def drop_before(db: Connection, series: int, time: Millis) -> None:
-    db.execute(parts.delete().where(_IS_CLOSED, parts.c.series == series, parts.c.start < time))
+    db.execute(_DROP_BEFORE, {"series": series, "time": time})
 
 
 def drop_all(db: Connection, series: int) -> None:
