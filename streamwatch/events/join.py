@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from streamwatch.events.batch import Events, stack
+from streamwatch.events.hashing import hash_text
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.times import Millis
@@ -113,6 +114,14 @@ def outcomes_complete_until(as_of: Millis | None, latest: Millis, has_outcomes: 
     return latest if has_outcomes else None
 
 
+def _respelt(exposures: pl.DataFrame) -> pl.DataFrame:
+    """Those whose id is a whole number, with the key of its other spelling. Some writers turn 7 into 7.0."""
+    id = pl.col("id")
+    whole = id.str.strip_suffix(".0")
+    numbered = exposures.filter(whole.cast(pl.Int64, strict=False).is_not_null())
+    return numbered.with_columns(key=hash_text(pl.when(id == whole).then(id + ".0").otherwise(whole)))
+
+
 def attribute(
     exposures: pl.DataFrame,
     outcomes: Iterable[pl.DataFrame],
@@ -135,7 +144,9 @@ def attribute(
         schema={"series": pl.Int64, "scope": pl.Int64, "window": pl.Int64},
         orient="row",
     )
-    asking = exposures.select("row", "key", "series", exposed="time")
+    asking = pl.concat(
+        rows.select("row", "key", "series", exposed="time") for rows in (exposures, _respelt(exposures))
+    )
     delay = (pl.col("time") - pl.col("exposed")).fill_null(0)
     found = stack(
         asking.join(piece, on="key")

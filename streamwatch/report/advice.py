@@ -33,6 +33,8 @@ def _advice(analysis: Analysis) -> Iterator[str]:
         yield "Retrain or repair the candidate, then test it again on new data."
     elif result.ties and not (result.wins or result.losses):
         yield "Check that B is really deployed, and that its score is not a copy of A's."
+    elif not result.mean and judged.low is None and result.ate and not result.ate.value:
+        yield "Do not roll out yet. If outcomes were expected, check that they come, with the ids of their exposures."
     elif side_of(judged):
         yield "Do not roll out yet. Settle what holds the gate back, which is named above."
     else:

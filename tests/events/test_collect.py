@@ -74,6 +74,23 @@ def test_an_outcome_finds_its_exposure_under_a_decomposed_name():
     assert collected(records, TEN + DAY).events.uplift["outcome"].to_list() == [5]
 
 
+@pytest.mark.parametrize(
+    ("exposed", "converted", "outcome"),
+    [
+        (7, 7.0, 5),
+        (7.0, 7, 5),
+        ("-7", "-7.0", 5),
+        (7.0, 7.0, 5),
+        (70, 7.0, 0),
+        (7, 7.5, 0),
+        ("v7", "v7.0", 0),
+    ],
+)
+def test_an_outcome_finds_a_whole_number_that_was_written_as_a_float(exposed, converted, outcome):
+    records = [exposure(exposed), {"id": converted, "outcome": 5, "timestamp": TEN}]
+    assert collected(records, TEN + DAY).events.uplift["outcome"].to_list() == [outcome]
+
+
 def test_a_float_is_spelt_alike_in_any_batch():
     batches = [
         [pair(version=number, id=number) for number in numbers] for numbers in ([2.0], [2.0, 2.1, None])

@@ -46,6 +46,13 @@ def figures_in(text, sentence):
             "really deployed",
         ),
         (
+            pl.DataFrame(
+                {"experiment": "x", "uplift_score": range(400), "treatment": [0, 1] * 200, "outcome": 0}
+            ),
+            "? Inconclusive x These data do not show",
+            "with the ids of their exposures",
+        ),
+        (
             pl.DataFrame({"experiment": "x", "uplift_score": [0.1, 0.2], "treatment": 1, "outcome": 1}),
             "? Inconclusive x Nothing can be judged, because there are no control events.",
             "Make no decision",
