@@ -1,7 +1,7 @@
 """A look at what the configuration makes of some records, for `streamwatch check`. Nothing is saved."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -80,6 +80,7 @@ class Sample:
             if reason in self.examples:
                 yield from _field_hints(self.examples[reason].record)
                 break
+        yield from self._unseen_paths()
         if self.times and self.times[0] < _YEAR_2000:
             yield f"Events go back to {rfc3339(self.times[0])}. If that is wrong, check `time_unit`."
         halves = self._events.halves
@@ -87,6 +88,18 @@ class Sample:
             yield f"Only arm {'B' if halves['arm'][0] else 'A'} was seen. Is the other arm's topic listed?"
         if self._events.exposures.height and not self.outcomes:
             yield "Exposures were seen but no outcomes. Without their topic, every outcome would count as 0."
+
+    def _unseen_paths(self) -> Iterator[str]:
+        """A misspelt path of an optional field, such as `unit`, rejects nothing."""
+        seen: dict[str, set[str]] = defaultdict(set)
+        for table in self._tables:
+            seen[table.origin].update(column.name for column in table.frame if column.count())
+        for topic, paths in seen.items():
+            mapping = self._settings.mapping(topic)
+            mapped = (pair for layer in (mapping, *mapping.each) for pair in layer.fields.items())
+            for name, path in dict.fromkeys(mapped):
+                if path and path not in paths:
+                    yield f"`{name}` is mapped to `{path}`, which none of these records of {topic} has."
 
     def _bounds_hints(self, now: Millis) -> Iterator[str]:
         unbounded = self._settings.model_dump(include={"mappings", "segments"}, exclude_unset=True)
