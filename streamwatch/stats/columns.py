@@ -15,10 +15,12 @@ Column: TypeAlias = Any
 
 
 def is_frame(data: object) -> bool:
-    return isinstance(data, Mapping | pl.DataFrame) or hasattr(data, "columns")
+    return isinstance(data, Mapping | pl.DataFrame | pl.LazyFrame) or hasattr(data, "columns")
 
 
 def names_of(frame: Any) -> list[Any]:
+    if isinstance(frame, pl.LazyFrame):
+        raise InputError("expected a data frame, not a LazyFrame; call collect() on it first")
     return list(frame if isinstance(frame, Mapping) else frame.columns)
 
 

@@ -73,6 +73,8 @@ def results(site: Here, asked: Annotated[Filter, Query()]) -> Results:
 async def history(site: Here, visit: Visiting, asked: Annotated[AskedHistory, Query()]) -> History:
     """The last `limit` evaluations of a series in a range, oldest first."""
     key, since, until = asked.series(visit), millis(asked.since), millis(asked.until)
+    if since is not None and until is not None and since > until:
+        raise InputError("the range is empty: `from` is after `to`")
     found = await site.reads.run(site.backend.store.history, key, since, until, asked.limit)
     return History(evaluations=found)
 

@@ -33,6 +33,7 @@ def test_frames_and_their_columns_give_what_arrays_do(frame):
         (lambda: stats.pair_figures(["x"], [1]), "row 0 has 'x'"),
         (lambda: stats.pair_figures([], []), "no rows"),
         (lambda: stats.pair_figures({"score_a": [1]}), "score_b is missing"),
+        (lambda: stats.joint_envelope(pl.LazyFrame(COLUMNS)), "call collect"),
         (lambda: stats.pair_figures(np.ones((2, 2)), [1, 2]), "one value per row"),
         (lambda: stats.pair_figures([1], [2], bounds=(0, 1)), "score_b: row 0 is outside the bounds"),
         (lambda: stats.pair_figures([1], [2], alpha=0.7), "alpha: Input should be less than 0.5"),

@@ -20,6 +20,8 @@ def test_history_is_the_last_evaluations_of_a_range(http):
     asked = {"experiment": "worse", "from": rfc3339(START), "to": rfc3339(START + HOUR), "limit": 3}
     times = [one["time"] for one in http.get("/api/v1/history", params=asked).json()["evaluations"]]
     assert times == [rfc3339(START + minutes * MINUTE) for minutes in (50, 55, 60)]
+    swapped = http.get("/api/v1/history", params=asked | {"from": asked["to"], "to": asked["from"]})
+    assert (swapped.status_code, "the range is empty" in swapped.text) == (400, True)
 
 
 def test_incidents_of_all_series_or_of_one(http):
