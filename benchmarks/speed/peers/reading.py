@@ -6,7 +6,7 @@ import uuid
 
 from confluent_kafka import Consumer
 
-TUNING = {"fetch.queue.backoff.ms": 10}
+TUNING = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
 
 
 def tune_collector():

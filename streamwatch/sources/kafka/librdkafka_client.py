@@ -44,6 +44,7 @@ class LibrdkafkaConsumer:
             "check.crcs": True,
             "topic.metadata.refresh.interval.ms": 10_000,
             "fetch.queue.backoff.ms": 10,  # The default, a second, starves a quick reader.
+            "fetch.wait.max.ms": 100,  # A fetch of partitions that are caught up holds back the others.
             "queued.min.messages": 30_000,  # The fetcher holds more, in less memory.
             "logger": logging.getLogger("kafka.librdkafka"),
         }
