@@ -92,6 +92,7 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         elif self._joined_at is None:
             self._joined_at = time.monotonic()
         elif time.monotonic() - self._joined_at > _SYNC_SECONDS:
+            self._joined_at = None
             self._consumer.unsubscribe()
             self._consumer.subscribe(self._topics, listener=self)
 
