@@ -16,7 +16,7 @@ from streamwatch.errors import InputError
 from streamwatch.events import wanted
 from streamwatch.events.batch import KINDS, Events, event_count
 from streamwatch.events.collect import require_usable, settle
-from streamwatch.events.join import outcomes_complete_until
+from streamwatch.events.join import link, outcomes_complete_until
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -120,9 +120,8 @@ class Job:
         packets: dict[int, Packet] = defaultdict(lambda: Packet(place, {}))
         for kind in KINDS:
             if (rows := getattr(events, kind)).height:
-                dealt = rows.with_columns(
-                    shard=pl.col("series" if kind == "tallies" else "key") % self.shards
-                )
+                keys = link(rows) if kind == "exposures" else rows["series" if kind == "tallies" else "key"]
+                dealt = rows.with_columns(shard=keys % self.shards)
                 for (shard,), part in dealt.partition_by("shard", as_dict=True, include_key=False).items():
                     packets[shard].rows[kind] = part.write_ipc_stream(None).getvalue()
         yield from packets.items()

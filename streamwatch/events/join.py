@@ -114,12 +114,13 @@ def outcomes_complete_until(as_of: Millis | None, latest: Millis, has_outcomes: 
     return latest if has_outcomes else None
 
 
-def _respelt(exposures: pl.DataFrame) -> pl.DataFrame:
-    """Those whose id is a whole number, with the key of its other spelling. Some writers turn 7 into 7.0."""
-    id = pl.col("id")
-    whole = id.str.strip_suffix(".0")
-    numbered = exposures.filter(whole.cast(pl.Int64, strict=False).is_not_null())
-    return numbered.with_columns(key=hash_text(pl.when(id == whole).then(id + ".0").otherwise(whole)))
+def link(rows: pl.DataFrame) -> pl.Series:
+    """The key on which an exposure and its outcome meet. Some writers turn the id 7 into 7.0."""
+    if not rows["id"].str.ends_with(".0").any():
+        return rows["key"]
+    is_exact = pl.col("id").str.contains(r"^-?\d{1,15}\.0$")  # A longer float may be another id, rounded.
+    whole = hash_text(pl.col("id").str.strip_suffix(".0"))
+    return rows.select(key=pl.when(is_exact).then(whole).otherwise("key")).to_series()
 
 
 def attribute(
@@ -144,9 +145,9 @@ def attribute(
         schema={"series": pl.Int64, "scope": pl.Int64, "window": pl.Int64},
         orient="row",
     )
-    asking = pl.concat(
-        rows.select("row", "key", "series", exposed="time") for rows in (exposures, _respelt(exposures))
-    )
+    own, linked = exposures.select("row", "key", "series", exposed="time"), link(exposures)
+    # Outcomes that release 0.1.0 stored are under the key of their own spelling.
+    asking = pl.concat([own.with_columns(linked), own.filter(linked != own["key"])])
     delay = (pl.col("time") - pl.col("exposed")).fill_null(0)
     found = stack(
         asking.join(piece, on="key")

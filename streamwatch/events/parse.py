@@ -10,7 +10,7 @@ import polars as pl
 from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.events.catalog import Catalog
 from streamwatch.events.hashing import hash_positions, hash_text, lanes
-from streamwatch.events.join import scope_of
+from streamwatch.events.join import link, scope_of
 from streamwatch.events.mapping import Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.events.validate import VALUES, Fault, Rows
@@ -194,7 +194,9 @@ def _frame(kind: str, fields: pl.DataFrame, rows: Rows, good: pl.Series) -> pl.D
         return pl.DataFrame()
     if kind == "outcomes":
         outcomes = fields.filter(chosen)
-        return outcomes.select("time", "key", "lane", "outcome").with_columns(scope=scope_of(outcomes))
+        return outcomes.select("time", link(outcomes), "lane", "outcome").with_columns(
+            scope=scope_of(outcomes)
+        )
     context = [name for name in fields.columns if name in ("id", "unit") or name.startswith(SEGMENT)]
     values = [name for name in VALUES[kind] if name in fields.columns]
     frame = fields.select("series", "time", "key", "lane", *context, *values)

@@ -14,6 +14,7 @@ from streamwatch.cli.reading import analyze_files, intervals_of
 from streamwatch.engine.shards import Census, Job
 from streamwatch.engine.spark import summarize_parquet
 from streamwatch.errors import InputError
+from streamwatch.events.join import link
 from streamwatch.settings.root import Settings
 from streamwatch.summary import decode
 from streamwatch.times import MINUTE
@@ -96,6 +97,19 @@ def test_the_first_duplicate_counts_in_whatever_order_they_reach_their_shard(tmp
     dealt = [item for file in enumerate(paths) for item in job.deal(file) if not isinstance(item, Census)]
     (_, encoded), _ = job.settle(census_of(paths, job.settings), [packet for _, packet in reversed(dealt)])
     assert decode(*encoded).pairs.b.mean == 1.0
+
+
+@pytest.mark.parametrize("spellings", [("{}", "{}.0"), ("{}.0", "{}"), ("{}.0", "{}.0")])
+def test_an_outcome_reaches_the_shard_of_its_exposure_however_their_id_is_spelt(tmp_path, spellings):
+    exposed, converted = ([spelling.format(number) for number in range(50)] for spelling in spellings)
+    exposures = pl.DataFrame({"id": exposed, "experiment": "x", "uplift_score": 0.5, "treatment": 1})
+    outcomes = pl.DataFrame({"id": converted, "outcome": 1})
+    pl.concat([exposures, outcomes], how="diagonal").write_parquet(tmp_path / "both.parquet")
+    *dealt, _ = Job(Settings(), 8, False, None).deal((0, str(tmp_path / "both.parquet")))
+    assert len(dealt) == 8
+    for _, packet in dealt:
+        exposures, outcomes = (pl.read_ipc_stream(packet.rows[kind]) for kind in ("exposures", "outcomes"))
+        assert set(link(exposures)) == set(outcomes["key"])
 
 
 def test_another_format_is_refused_before_spark_starts(tmp_path):

@@ -5,6 +5,8 @@ import pytest
 
 from streamwatch.errors import InputError
 from streamwatch.events import collect
+from streamwatch.events.join import attribute, scope_of
+from streamwatch.events.parse import Parsed, Parser
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
 from streamwatch.summary import summarize
@@ -82,6 +84,7 @@ def test_an_outcome_finds_its_exposure_under_a_decomposed_name():
         ("-7", "-7.0", 5),
         (7.0, 7.0, 5),
         (70, 7.0, 0),
+        (2**53, float(2**53 + 1), 0),
         (7, 7.5, 0),
         ("v7", "v7.0", 0),
     ],
@@ -89,6 +92,15 @@ def test_an_outcome_finds_its_exposure_under_a_decomposed_name():
 def test_an_outcome_finds_a_whole_number_that_was_written_as_a_float(exposed, converted, outcome):
     records = [exposure(exposed), {"id": converted, "outcome": 5, "timestamp": TEN}]
     assert collected(records, TEN + DAY).events.uplift["outcome"].to_list() == [outcome]
+
+
+def test_an_outcome_that_is_stored_under_its_own_spelling_still_counts():
+    settings, parsed = Settings(), Parsed()
+    Parser(settings).parse(table([exposure(7.0)], settings), parsed)
+    (read,) = parsed.events
+    stored = read.exposures.select("time", "key", outcome=5.0)
+    stored = stored.with_columns(scope=scope_of(stored))
+    assert attribute(read.exposures, [stored], read.names, settings)["outcome"].to_list() == [5]
 
 
 def test_a_float_is_spelt_alike_in_any_batch():
