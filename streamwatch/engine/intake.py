@@ -128,16 +128,18 @@ def chunks_of(
         return
     every = settings.evaluate_every
     if kind == "halves":
-        wait = pl.lit(settings.pair_wait)
+        waits = {settings.pair_wait}
     elif kind == "exposures":
-        wait = attribution(names, settings)
+        waits = {settings.rules(key).attribution for key in names.values()}
     else:  # Kept until the last exposure that it could serve has matured
-        wait = pl.lit(settings.longest_attribution + settings.grace + every)
-    start = pl.col("time") // every * every
-    keys = rows.select(start=start, due=start + every + wait)
-    if keys.min().row(0) == keys.max().row(0):  # As is usual, and then nothing has to be copied
-        yield Chunk.of(kind, keys["start"][0], keys["due"][0], rows)
+        waits = {settings.longest_attribution + settings.grace + every}
+    first, last = (time // every * every for time in rows.select(pl.min("time"), last=pl.max("time")).row(0))
+    if first == last and len(waits) == 1:  # As is usual, and then nothing has to be copied
+        yield Chunk.of(kind, first, first + every + min(waits), rows)
         return
+    start = pl.col("time") // every * every
+    wait = min(waits) if len(waits) == 1 else attribution(names, settings)
+    keys = rows.select(start=start, due=start + every + wait)
     for (first, due), chunk in (
         rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False).items()
     ):

@@ -141,6 +141,8 @@ def _either(values: pl.Series, yes: list[str], no: list[str]) -> pl.Series:
     meanings = {word.lower(): False for word in no} | {word.lower(): True for word in yes}
     spellings = values.drop_nulls().unique()
     read = [meanings.get(str(word).strip().lower().removesuffix(".0")) for word in spellings]
-    return values.replace_strict(
-        spellings, pl.Series(read, dtype=pl.Boolean), default=None, return_dtype=pl.Boolean
-    )
+    known = pl.Series(read, dtype=pl.Boolean)
+    chosen = values.is_in(spellings.filter(known).implode())
+    if not known.has_nulls():
+        return chosen
+    return chosen.set(values.is_in(spellings.filter(known.is_null()).implode()).fill_null(False), None)
