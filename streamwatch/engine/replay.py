@@ -81,6 +81,7 @@ class Replay:
         work = intake.flush()
         with self._store.transaction(write=True) as db:
             work.save_events(db, 0)
+        self._store.checkpoint()
         # A rejected row from the future is tallied at the horizon, and is no sign that time has passed.
         starts = (part.start for part in work.parts if part.start + part.span <= self._horizon)
         self._last_start = max([self._last_start, *starts])

@@ -16,7 +16,7 @@ from streamwatch.store.checkpoints import Checkpoints
 
 _LEAD_LOCK = 0x73747265616D77  # Any number that other users of the database are unlikely to pick
 _PAGE_BYTES = 16 << 10
-_LOG_BYTES = 128 << 20  # Beyond this, a commit makes the checkpoint itself.
+_LOG_BYTES = 256 << 20  # Beyond this, a commit makes the checkpoint itself.
 _RESTORE = "Restore it from a backup, or move it away to read the topics again."
 
 
