@@ -23,7 +23,7 @@ from streamwatch.summary import fold
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
-_FULL_WAITING = 100_000  # Rows that wait for a join have no such cost.
+_FULL_WAITING = {"halves": 200_000, "exposures": 100_000}  # These have no such cost, and fewer save memory.
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,10 @@ class Intake:
 
     @property
     def is_full(self) -> bool:
-        waiting = sum(events.halves.height + events.exposures.height for events in self._parsed.events)
-        return self.rows >= _FULL_ROWS or waiting >= _FULL_WAITING
+        return self.rows >= _FULL_ROWS or any(
+            sum(getattr(events, kind).height for events in self._parsed.events) >= most
+            for kind, most in _FULL_WAITING.items()
+        )
 
     def add(self, table: Table, now: Millis | None = None) -> dict[int, Millis]:
         """Returns the latest event time of each lane in the table."""
