@@ -130,17 +130,17 @@ def chunks_of(
         return
     every = settings.evaluate_every
     if kind == "halves":
-        waits = {settings.pair_wait}
+        wait = pl.lit(settings.pair_wait)
     elif kind == "exposures":
-        waits = {settings.rules(key).attribution for key in names.values()}
+        wait = attribution(names, settings)
     else:  # Kept until the last exposure that it could serve has matured
-        waits = {settings.longest_attribution + settings.grace + every}
+        wait = pl.lit(settings.longest_attribution + settings.grace + every)
     first, last = (time // every * every for time in rows.select(pl.min("time"), last=pl.max("time")).row(0))
-    if first == last and len(waits) == 1:  # As is usual, and then nothing has to be copied
-        yield Chunk.of(kind, first, first + every + min(waits), rows)
+    shortest, longest = rows.select(shortest=wait.min(), longest=wait.max()).row(0)
+    if (first, shortest) == (last, longest):  # As is usual, and then nothing has to be copied
+        yield Chunk.of(kind, first, first + every + shortest, rows)
         return
     start = pl.col("time") // every * every
-    wait = min(waits) if len(waits) == 1 else attribution(names, settings)
     keys = rows.select(start=start, due=start + every + wait)
     for (first, due), chunk in (
         rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False).items()
