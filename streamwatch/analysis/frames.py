@@ -13,7 +13,6 @@ from streamwatch.analysis.options import Options
 from streamwatch.analysis.reports import analyze_events
 from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
-from streamwatch.events.parse import horizon
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.faults import validated
@@ -66,7 +65,7 @@ def analyze(
             f"impressions per arm. Found {_listed(present)}: name them with columns={{'score_a': ...}}"
         )
     table = Table(_ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode())
-    collected = collect([table], settings, horizon=horizon(wall_clock()))
+    collected = collect([table], settings, now=wall_clock())
     return analyze_events(collected.events, settings, options, collected.rejected, _digest(rows))
 
 

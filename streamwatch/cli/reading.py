@@ -13,7 +13,6 @@ from rich.progress import Progress
 from streamwatch.engine.spark import summarize_parquet
 from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
-from streamwatch.events.parse import horizon
 from streamwatch.events.reasons import explain
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -78,7 +77,7 @@ def analyze_files(
     if not spark:
         files = open_files(paths, settings, columns)
         files.start_hashing()
-        collected = collect(with_progress(files), settings, as_of, horizon(wall_clock()))
+        collected = collect(with_progress(files), settings, as_of, wall_clock())
         return analyze_events(collected.events, settings, options, collected.rejected, files.sha256())
     if options.slice_every:
         settings = settings.model_copy(update={"evaluate_every": options.slice_every})

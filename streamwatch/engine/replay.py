@@ -13,7 +13,7 @@ from streamwatch.errors import InputError
 from streamwatch.events.collect import require_usable
 from streamwatch.events.duplicates import Archive
 from streamwatch.events.join import outcomes_complete_until
-from streamwatch.events.parse import DeadLetter, horizon
+from streamwatch.events.parse import DeadLetter
 from streamwatch.events.reasons import OUTCOME_PENDING
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
@@ -31,7 +31,7 @@ class Replay:
         self.rejected: Counter[str] = Counter()
         self._settings = settings
         self._skipped = 0
-        self._horizon = horizon(wall_clock())
+        self._now = wall_clock()
         self._latest = 0  # The time of the last event
         self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
         self._examples: dict[str, DeadLetter] = {}
@@ -49,7 +49,7 @@ class Replay:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
         intake = Intake(self._settings, reservoir=0, archive=Archive(Path(self._folder.name)))
         for table in tables:
-            self._latest = max([self._latest, *intake.add(table, self._horizon).values()])
+            self._latest = max([self._latest, *intake.add(table, self._now).values()])
             if intake.is_full:
                 self._save(intake)
         self._save(intake)
@@ -82,9 +82,7 @@ class Replay:
         with self._store.transaction(write=True) as db:
             work.save_events(db, 0)
         self._store.checkpoint()
-        # A rejected row from the future is tallied at the horizon, and is no sign that time has passed.
-        starts = (part.start for part in work.parts if part.start + part.span <= self._horizon)
-        self._last_start = max([self._last_start, *starts])
+        self._last_start = max([self._last_start, *(part.start for part in work.parts)])
         self.accepted += work.accepted
         self.rejected += work.rejected
         self._skipped += work.skipped

@@ -77,16 +77,16 @@ class Job:
     by_interval: bool  # else each series has one summary, under the start 0, and needs no timestamps
     as_of: Millis | None
     pair_wait: Millis | None = None
-    horizon: Millis | None = None  # as in `Parser`
+    now: Millis | None = None  # Rows dated ahead of it are set aside.
 
     def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | Census]:
         """A numbered file's events as packets with the number of their shard, and its census."""
         number, path = file
-        parser = Parser(self.settings, needs_time=self.by_interval, horizon=self.horizon)
+        parser = Parser(self.settings, needs_time=self.by_interval)
         try:
             files = Files([path], self.settings, partial(wanted, self.settings))
             for at, table in enumerate(files):
-                parser.parse(table, parsed := Parsed())
+                parser.parse(table, parsed := Parsed(), self.now)
                 events = Events.concat(parsed.events)
                 yield from self._packets(events, (number, at))
                 yield Census(

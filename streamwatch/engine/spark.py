@@ -16,7 +16,6 @@ import polars as pl
 
 from streamwatch.engine.shards import Census, Job, combine
 from streamwatch.errors import InputError, StreamwatchError
-from streamwatch.events.parse import horizon
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import CONNECTIONS, Settings
 from streamwatch.sources.files import inputs
@@ -58,7 +57,7 @@ def summarize_parquet(
         from py4j.protocol import Py4JJavaError
 
         shards = max(-(-rows // SHARD_ROWS), spark.defaultParallelism)
-        job = Job(needed, shards, by_interval, as_of, pair_wait, horizon(wall_clock()))
+        job = Job(needed, shards, by_interval, as_of, pair_wait, wall_clock())
         try:
             return _run(spark, job, [file.name for file in files], columns)
         except Py4JJavaError as error:

@@ -25,16 +25,16 @@ class Collected:
 
 
 def collect(
-    tables: Iterable[Table], settings: Settings, as_of: Millis | None = None, horizon: Millis | None = None
+    tables: Iterable[Table], settings: Settings, as_of: Millis | None = None, now: Millis | None = None
 ) -> Collected:
     """Raises `InputError` if most rows are faulty.
 
-    Delayed outcomes are taken to be complete up to `as_of`, by default the last time in the input that
-    is not after `horizon`.
+    Delayed outcomes are taken to be complete up to `as_of`, by default the last time in the input.
+    With `now`, rows dated ahead of the clock are set aside.
     """
-    parser, parsed = Parser(settings, needs_time=False, horizon=horizon), Parsed()
+    parser, parsed = Parser(settings, needs_time=False), Parsed()
     for table in tables:
-        parser.parse(table, parsed)
+        parser.parse(table, parsed, now)
     read = Events.concat(parsed.events)
     parsed.events.clear()
     require_usable(event_count(read), parsed.rejected, parsed.letters, parsed.skipped)
@@ -84,7 +84,10 @@ def require_usable(
     if accepted and faults.total() <= accepted:
         return
     if skipped and not faults:
-        raise InputError(f"none of the {skipped:,} rows passes `where`, whose values have to match exactly")
+        raise InputError(
+            f"none of the {skipped:,} rows passes `where`, whose values have to match exactly, "
+            "and is in one of the arms or treatments that the mapping names"
+        )
     if not faults:
         raise InputError("the input has no events")
     lines = [f"{faults.total():,} of {faults.total() + accepted:,} rows were rejected:", *explain(faults)]

@@ -30,12 +30,16 @@ class Plan:
     constants: dict[str, str]
     scale: dict[str, Literal["sigmoid"] | MinMax]
 
+    def raw(self, records: pl.DataFrame) -> dict[str, pl.Series]:
+        """Return each field that the records have, as they spell it."""
+        found = {name: records[path] for name, path in self.paths.items() if path in records.columns}
+        fixed = {name: pl.repeat(value, records.height, eager=True) for name, value in self.constants.items()}
+        return found | fixed
+
     def fields(self, records: pl.DataFrame) -> pl.DataFrame:
         """The fields that the records have. Segments get their prefix; `timestamp` is in milliseconds."""
-        raw = {name: records[path] for name, path in self.paths.items() if path in records.columns}
-        raw |= {name: pl.repeat(value, records.height, eager=True) for name, value in self.constants.items()}
         columns = []
-        for name, found in raw.items():
+        for name, found in self.raw(records).items():
             values = _blank_as_null(found)
             if values.null_count() == len(values):
                 continue

@@ -13,16 +13,18 @@ from streamwatch.events.hashing import hash_positions, hash_text, lanes
 from streamwatch.events.join import link, scope_of
 from streamwatch.events.mapping import Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS
+from streamwatch.events.timestamps import lacks_zone
 from streamwatch.events.validate import VALUES, Fault, Rows
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Table
-from streamwatch.times import DAY, Millis
+from streamwatch.times import HOUR, Millis
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
 MAX_LETTER_BYTES = 4096
 _ROW, _LANE = "$row", "$lane"
 _EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
+_EASTMOST_ZONE = 14 * HOUR
 
 
 class DeadLetter(NamedTuple):
@@ -53,15 +55,8 @@ class Parsed:
     latest: dict[int, Millis] = field(default_factory=dict)  # Event time reached, by lane
 
 
-def horizon(now: Millis) -> Millis:
-    """The latest time that a file can plausibly hold, allowing for local times without a zone."""
-    return now + DAY
-
-
 class Parser:
-    def __init__(self, settings: Settings, *, needs_time: bool = True, horizon: Millis | None = None) -> None:
-        """An event after `horizon` counts, but does not show how far time has got."""
-        self._horizon = horizon
+    def __init__(self, settings: Settings, *, needs_time: bool = True) -> None:
         self._settings = settings
         self._needs_time = needs_time
         self._plans: dict[str, list[Plan]] = {}
@@ -95,20 +90,36 @@ class Parser:
         stated = [name for name in ("timestamp", RECORD_TIME) if name in fields.columns]
         fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
         rows = Rows(fields)
-        reasons = rows.reasons(self._faults(fields, rows, names, now))
+        ahead = self._ahead(table, records, plan, fields["time"], now)
+        reasons = rows.reasons(self._faults(fields, rows, names, ahead))
         good = reasons.is_null()
         tallies = pl.DataFrame()
         if not good.all():
-            tallies = self._reject(table, fields.with_columns(reason=reasons), into, now)
+            tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), into, now)
         fields = _with_hashes(fields)
         frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
         into.events.append(Events(names, tallies=tallies, **frames))
-        timely = good if self._horizon is None else good & (fields["time"] <= self._horizon)
-        for lane, time in fields.select("lane", "time").filter(timely).group_by("lane").max().iter_rows():
+        for lane, time in fields.select("lane", "time").filter(good).group_by("lane").max().iter_rows():
             into.latest[lane] = max(into.latest.get(lane, 0), time or 0)
 
+    def _ahead(
+        self, table: Table, records: pl.DataFrame, plan: Plan, times: pl.Series, now: Millis | None
+    ) -> pl.Series:
+        """Tell which rows are dated further ahead of the clock than `limits.clock_skew` allows."""
+        if now is None:
+            return pl.repeat(False, len(times), eager=True)
+        # Held against the record's own time too, so that a backlog rejects what live traffic would.
+        written = pl.when(pl.col(RECORD_TIME) > _EARLIEST_CLOCK).then(RECORD_TIME)
+        latest = pl.min_horizontal(written, now) + self._settings.limits.clock_skew
+        ahead = records.select(pl.lit(times) > latest).to_series().fill_null(False)
+        # A file may hold local times. In a stream, those would make the events of other producers late.
+        if RECORD_TIME not in table.frame.columns and ahead.any():
+            is_local = lacks_zone(plan.raw(records)["timestamp"], plan.mapping)
+            ahead &= ~is_local | (times > now + self._settings.limits.clock_skew + _EASTMOST_ZONE)
+        return ahead.fill_null(False)
+
     def _faults(
-        self, fields: pl.DataFrame, rows: Rows, names: dict[int, SeriesKey], now: Millis | None
+        self, fields: pl.DataFrame, rows: Rows, names: dict[int, SeriesKey], ahead: pl.Series
     ) -> Iterator[Fault]:
         if "refusal" in fields.columns:
             for reason in fields["refusal"].drop_nulls().unique():
@@ -126,11 +137,7 @@ class Parser:
             yield "out_of_bounds", rows.outside(low, high)
         if self._needs_time:
             yield "missing_timestamp", fields["time"].is_null()
-        if now is not None:
-            # Held against the record's own time too, so that a backlog rejects what live traffic would.
-            written = pl.when(pl.col(RECORD_TIME) > _EARLIEST_CLOCK).then(RECORD_TIME)
-            latest = pl.min_horizontal(written, now) + self._settings.limits.clock_skew
-            yield "future_timestamp", fields.select(pl.col("time") > latest).to_series()
+        yield "future_timestamp", ahead
         if self._room.full:
             waits = rows.kinds["halves"] | rows.kinds["exposures"]
             yield "limit_pending", waits & fields["series"].is_in(self._room.full)
@@ -140,9 +147,11 @@ class Parser:
     def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed, now: Millis | None) -> pl.DataFrame:
         """Count and keep the faulty rows, and return their tallies."""
         # A row whose own time is no use is tallied at that of the rows around it, and never in the future.
-        is_timely = ~pl.col("reason").is_in(["future_timestamp", "invalid_timestamp"]).fill_null(False)
+        is_timely = ~pl.col("ahead") & pl.col("reason").ne_missing("invalid_timestamp")
         time = pl.when(is_timely & pl.col(ERROR).is_null()).then("time").forward_fill().backward_fill()
-        time = pl.coalesce(time, RECORD_TIME).clip(upper_bound=now) if now else pl.coalesce(time, RECORD_TIME)
+        time = pl.coalesce(time, RECORD_TIME)
+        if now and RECORD_TIME in table.frame.columns:
+            time = time.clip(upper_bound=now)
         faulty = fields.select("reason", "series", PARTITION, OFFSET, _ROW, time=time)
         faulty = faulty.filter(pl.col("reason").is_not_null())
         # A flood needs no more examples than are kept, and fetching them takes time.

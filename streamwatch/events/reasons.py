@@ -12,7 +12,8 @@ HINTS = {
     "too_deep": "The record is nested about 1,000 levels deep or more.",
     "invalid_json": "The record is not JSON in UTF-8.",
     "not_an_object": "The record is JSON, but no object.",
-    "wrong_type": "A field holds a list or an object. Give the path of a value in it, or map it to null.",
+    "wrong_type": "A field holds a list or an object. Give the path of a value in it, such as `scores.0`, "
+    "or map it to null.",
     "needs_schema_registry": "The record looks like Avro, Protobuf or JSON Schema from a schema registry. "
     "Install the `registry` extra and set `source.kafka.registry`.",
     "unknown_schema": "The schema registry does not know the record's schema. Check `source.kafka.registry`.",
@@ -34,12 +35,18 @@ HINTS = {
     "missing_timestamp": "No `timestamp`, though other rows have one.",
     "not_a_number": "A number field holds text that is no number.",
     "not_finite": "A number is NaN or infinite.",
+    "number_too_large": "A number is 1e50 or more in size, or a propensity is 1e-50 or less, so that sums of "
+    "squares could overflow. If it stands for a missing value, send null instead.",
     "out_of_bounds": "A score is outside the declared `bounds`. Correct them, or map the score with `scale`.",
     "invalid_count": "Counts are whole numbers from 0, with no more clicks than impressions.",
     "invalid_propensity": "A propensity lies strictly between 0 and 1.",
-    "unknown_arm": "The value of `arm` is in neither `arm_a` nor `arm_b` of the mapping.",
-    "unknown_treatment": "The value of `treatment` is in neither `treated` nor `control` of the mapping.",
+    "unknown_arm": "The value of `arm` is in neither `arm_a` nor `arm_b` of the mapping. "
+    "Set both (for files, `--arms A,B`), and other arms are skipped.",
+    "unknown_treatment": "The value of `treatment` is in neither `treated` nor `control` of the mapping. "
+    "Set both (for files, `--treatments`), and other treatments are skipped.",
     "invalid_timestamp": "Neither RFC 3339 nor an epoch number. Set `time_format` or `time_unit`.",
+    "ambiguous_timestamp": "The number looks like a count of days, and as seconds it is in January 1970. "
+    "Send a date or an epoch time, or set `time_unit: s` if these are seconds.",
     "future_timestamp": "Ahead of the clock. Check the producer's clock and zone, and `time_unit`.",
     "limit_series": "A new series would pass `limits.series`.",
     "limit_series_per_experiment": "A new series would pass `limits.series_per_experiment`.",

@@ -1,5 +1,7 @@
 """Timestamps as records spell them, to milliseconds since the epoch."""
 
+import re
+
 import polars as pl
 
 from streamwatch.settings.mapping import Mapping
@@ -13,6 +15,8 @@ _ISO_8601 = (
     "%Y-%m-%dT%H:%M",
     "%Y-%m-%d",
 )
+_LOCAL_TIME = r"^\s*\d{4}-\d\d?-\d\d?(?:[Tt ][\d:. ]*)?$"
+_ZONE_DIRECTIVE = r"%[#:]*[zZs+]|Z$"
 _PER_MILLISECOND = {"ms": 1, "us": 1_000, "ns": 1_000_000}
 # A number under the limit is in that unit. Seconds then reach from 1970, the others from 1973, to 5138.
 _UNIT_LIMITS = {"s": 10**11, "ms": 10**14, "us": 10**17}
@@ -30,6 +34,17 @@ def milliseconds(values: pl.Series, mapping: Mapping) -> pl.Series:
         millis = _from_epoch(values, mapping.time_unit)
     impossible = ~millis.is_between(0, _END_OF_TIME)
     return millis.scatter(impossible.arg_true(), None) if impossible.any() else millis
+
+
+def lacks_zone(values: pl.Series, mapping: Mapping) -> pl.Series:
+    """Tell which values are readings of a local clock or calendar, and so name no instant."""
+    if values.dtype in (pl.Datetime, pl.Date):
+        is_local = getattr(values.dtype, "time_zone", None) is None
+    elif mapping.time_format:
+        is_local = not re.search(_ZONE_DIRECTIVE, mapping.time_format)
+    else:
+        return values.cast(pl.String).str.contains(_LOCAL_TIME)
+    return pl.repeat(is_local, len(values), eager=True)
 
 
 def _from_pattern(values: pl.Series, time_format: str) -> pl.Series:

@@ -21,6 +21,8 @@ VALUES = {
     "outcomes": ("outcome",),
 }
 _UNREADABLE_AS = {"arm": "unknown_arm", "treatment": "unknown_treatment", "timestamp": "invalid_timestamp"}
+# Squares of a weighted value, which is a product of two such numbers, can still be summed without overflow.
+LARGEST = 1e50
 
 Fault = tuple[str, pl.Series]
 
@@ -74,8 +76,9 @@ class Rows:
                 field = name.removeprefix(UNREADABLE)
                 reason = _UNREADABLE_AS.get(field, "not_a_number" if field in NUMBERS else "wrong_type")
                 yield reason, fields[name] & self._uses(field)
-            elif name in NUMBERS:
+            elif name in NUMBERS and (extreme := ~(fields[name].abs() < LARGEST)).any():
                 yield "not_finite", ~fields[name].is_finite() & self._uses(name)
+                yield "number_too_large", extreme & self._uses(name)
         ranked = kinds["uplift"] | kinds["exposures"]
         yield "missing_score", kinds["pairs"] & ~(has("score_a") & has("score_b"))
         yield (
@@ -94,6 +97,7 @@ class Rows:
                 yield "invalid_count", kinds["counts"] & broken
         if "propensity" in self._columns:
             yield "invalid_propensity", ranked & ~fields["propensity"].is_between(0, 1, closed="none")
+            yield "number_too_large", ranked & (fields["propensity"] <= 1 / LARGEST)
 
     def _uses(self, field: str) -> pl.Series:
         """A value that a row's kind ignores does it no harm."""

@@ -38,7 +38,7 @@ def _converted(name: str, values: Column) -> pl.Series:
         return _converted(name, values.data).set(pl.Series(np.ma.getmaskarray(values)), None)
     if hasattr(values, "isna") and values.ndim == 1:  # pandas
         if getattr(values.dtype, "tz", None):
-            values = values.dt.tz_convert(None)
+            return _converted(name, values.dt.tz_convert(None)).dt.replace_time_zone("UTC")
         if not isinstance(values.dtype, np.dtype) or values.dtype == object:
             return pl.Series(name, values.to_numpy(object, na_value=None).tolist(), strict=False)
     if isinstance(values, list | tuple | range):

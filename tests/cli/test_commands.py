@@ -74,7 +74,8 @@ def test_one_row_from_the_future_matures_no_exposure():
     text = "\n".join(map(json.dumps, records))
     assert "50 outcome_pending" in cli("replay", "-", input=text).stderr
     assert json.loads(cli("report", "-", "--format", "json", input=text).stdout)["rejected"] == {
-        "outcome_pending": 50
+        "outcome_pending": 50,
+        "future_timestamp": 1,
     }
 
 

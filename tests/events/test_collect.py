@@ -112,9 +112,12 @@ def test_a_float_is_spelt_alike_in_any_batch():
     assert found.rejected == {"duplicate": 1}
 
 
-def test_an_event_after_the_horizon_matures_no_exposure():
+def test_an_event_ahead_of_the_clock_matures_no_exposure():
     settings = Settings()
     records = [exposure(1), {"id": 1, "outcome": 1, "timestamp": TEN}, pair(timestamp=TEN + 2 * DAY)]
-    for horizon, rejected in ((TEN + DAY, {"outcome_pending": 1}), (TEN + 2 * DAY, {})):
-        found = collect([table(records, settings)], settings, horizon=horizon)
-        assert (found.events.pairs.height, found.rejected) == (1, rejected)
+    for now, pairs, rejected in (
+        (TEN + DAY, 0, {"outcome_pending": 1, "future_timestamp": 1}),
+        (TEN + 2 * DAY, 1, {}),
+    ):
+        found = collect([table(records, settings)], settings, now=now)
+        assert (found.events.pairs.height, found.rejected) == (pairs, rejected)

@@ -27,6 +27,13 @@ def only(**fields):
     [
         (pair(score_a=math.nan), "not_finite"),
         (pair(score_b=math.inf), "not_finite"),
+        (pair(score_b=1e160), "number_too_large"),
+        (pair(score_a=-1e50), "number_too_large"),
+        (only(id=1, arm="a", score=1e160), "number_too_large"),
+        (only(id=1, outcome=1e160), "number_too_large"),
+        (only(uplift_score=1, outcome=1, treatment=1, propensity=1e-200), "number_too_large"),
+        (only(uplift_score=1, outcome=1, treatment=1, predicted_treated=1e160), "number_too_large"),
+        (only(clicks_a=1, impressions_a=1e160, clicks_b=1, impressions_b=2), "number_too_large"),
         (pair(score_a=None), "missing_score"),
         (pair(score_a=None, score_b=None), "no_scores"),
         (pair(score_a="high"), "not_a_number"),
@@ -52,8 +59,8 @@ def test_a_faulty_record_is_counted_kept_and_costs_nothing_else(record, reason):
     assert reason in HINTS
 
 
-def test_without_declared_bounds_any_finite_score_counts():
-    assert parse([pair(score_a=-1e9, score_b=1e12)])[0].pairs.height == 1
+def test_without_declared_bounds_a_wild_score_counts():
+    assert parse([pair(score_a=-3.4e38, score_b=2**63)])[0].pairs.height == 1
 
 
 def test_spellings_of_one_instant():

@@ -20,7 +20,7 @@ _STANDARD = (
 )
 _CLOCK = (
     r"(?i)^(?<before>.*?)(?:T|\s|^)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
-    r"(?:\s*(?<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?\s*(?<zone>[+-]\d\d(?::?\d\d)?)?(?<after>\s.*)?$"
+    r"(?:\s*(?<half>[ap])\.?m\.?)?\s*(?<utc>Z|UTC|GMT)?\s*(?<zone>[+-]\d\d(?::?\d\d)?)?(?<after>\s.*)?$"
 )
 _FILLER = re.compile(
     r"(?i)\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of|utc|gmt)\b|(?<=\d)(?:st|nd|rd|th)\b|(?<=sep)t\b"
@@ -108,7 +108,8 @@ def _time() -> pl.Expr:
     hour = pl.when(half.is_null() | (hour > 12)).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
     second = pl.col("second").fill_null("00").str.replace(",", ".", literal=True)
     clock = pl.format("T{}:{}:{}", hour.cast(pl.String).str.zfill(2), "minute", second)
-    return (clock + pl.col("zone").fill_null("Z")).fill_null("T00:00:00Z")
+    zone = pl.coalesce("zone", pl.when(pl.col("utc").is_not_null()).then(pl.lit("Z")), pl.lit(""))
+    return (clock + zone).fill_null("T00:00:00")
 
 
 def _day(text: str, order: str | None) -> str | None:
