@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamwatch.monitor.gate import Gatekeeper, decide
+from streamwatch.monitor.gate import Gatekeeper
 from streamwatch.monitor.readings import Reader
 from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.summary import Summary, of_pairs, of_uplift
+from streamwatch.verdict import decide
 
 LOOKS = 2000
 OPEN = Estimate(value=0, low=None, high=None)
@@ -101,12 +102,12 @@ def first_passes(scenario: Scenario, seed: int, looks: int = LOOKS) -> tuple[flo
     rng = np.random.default_rng([zlib.crc32(scenario.name.encode()), seed])
     gate, reader, ordinary = Gatekeeper(), Reader(), math.inf
     for look, summary in zip(range(1, looks + 1), scenario.traffic(rng), strict=False):
-        for reading in reader.read(summary, 0, 1, True):
-            gate.add(reading, scenario.rules)
+        readings, window = reader.read(summary, 0, 1, True), OF_PAIRS if summary.pairs else OF_UPLIFT
+        for reading in readings:
+            gate.add(reading, summary, window, scenario.rules)
         if ordinary > look and gate.ledgers and ordinary_pass(gate):
             ordinary = look
-        window = OF_PAIRS if summary.pairs else OF_UPLIFT
-        if decide(gate.findings(window, scenario.rules)).verdict == "pass":
+        if decide(gate.findings(readings, summary, window, scenario.rules)).verdict == "pass":
             return look, ordinary
     return math.inf, ordinary
 

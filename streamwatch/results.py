@@ -9,6 +9,27 @@ from streamwatch.series import SeriesKey
 
 Statistic: TypeAlias = Literal["ue", "floor", "mean", "auuc", "qini"]
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
+# Why the gate says what it says. `verdict.py` has the verdict of each, and which comes first.
+Cause: TypeAlias = Literal[
+    "not_ready",
+    "unknown_series",
+    "broken",
+    "data_fault",
+    "stale",
+    "reset",
+    "worse",
+    "decayed",
+    "requirement_missed",
+    "undefined",
+    "recent_loss",
+    "alert_open",
+    "wild_value",
+    "too_few",
+    "undecided",
+    "requirement_open",
+    "better",
+    "unrecorded",
+]
 DecayAlert: TypeAlias = Literal["UEDecay", "FloorDecay", "MeanDecay", "AUUCDecay"]
 HealthAlert: TypeAlias = Literal[
     "StaleInput",
@@ -19,6 +40,7 @@ HealthAlert: TypeAlias = Literal[
     "ConsumerLag",
     "LimitReached",
     "DataGap",
+    "BrokenSeries",
 ]
 AlertName: TypeAlias = DecayAlert | Literal["VersionRegression"] | HealthAlert
 
@@ -39,6 +61,7 @@ class Estimate(Record):
 
 class Gate(Record):
     verdict: Verdict
+    cause: Cause = Field("unrecorded", description="`unrecorded` in verdicts from a store of format 1")
     reason: str
 
 
@@ -74,6 +97,7 @@ class Figures(Record):
     losses: int = 0
     t_test_p: float | None = None
     observed_range: tuple[float, float] | None = Field(None, description="Of both arms' scores")
+    wild_value: float | None = Field(None, description="A score or outcome that dwarfs the others")
     treated: int = 0
     control: int = 0
     match_rate: float | None = Field(None, description="Share of ids that arrived as halves and were paired")
@@ -108,6 +132,7 @@ class Evaluation(Result):
     time: datetime
     baseline: Baseline
     alerts: list[AlertName] = Field([], description="Those firing")
+    late: int = Field(0, description="Of `n`, the events that came after their interval was evaluated")
 
 
 class Alert(SeriesRecord):

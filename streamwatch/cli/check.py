@@ -41,15 +41,18 @@ def check(
 
 def _store_state(settings: Settings) -> str:
     from streamwatch.engine.intervals import require_same_intervals
-    from streamwatch.store.database import NoStoreError
+    from streamwatch.store import Store
+    from streamwatch.store.database import NoStoreError, OldStoreError
 
     try:
-        store = o.open_store(settings)
+        store = Store(settings.store.get_secret_value(), upgrade=False)
         with store.transaction() as db:
             require_same_intervals(db, settings)
         return f"{store.name} holds {len(store.evaluated())} series."
     except NoStoreError:
         return "new; `streamwatch run` will set it up."
+    except OldStoreError:
+        return "of an earlier format; any other command will upgrade it, so stop the older daemons first."
 
 
 def _latest(settings: Settings, kafka: KafkaSettings, records: int) -> list[Table]:

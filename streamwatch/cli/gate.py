@@ -36,14 +36,14 @@ def gate(
 
 def _from_store(config: Path, experiment: str, metric: str | None, version: str | None) -> Gate:
     from streamwatch.engine.observer import Observer
-    from streamwatch.results import Gate
     from streamwatch.times import wall_clock
+    from streamwatch.verdict import because
 
     settings = o.settings_from(config)
     try:
         snapshot = Observer(o.open_store(settings)).snapshot(settings)
     except StreamwatchError as error:
-        return Gate(verdict="inconclusive", reason=f"Nothing is known, because {error}")
+        return because("not_ready", f"Nothing is known, because {error}")
     return snapshot.gate(wall_clock(), experiment, metric, version)
 
 
@@ -51,6 +51,7 @@ def _from_daemon(url: str, series: dict[str, str | None]) -> Gate:
     import httpx
 
     from streamwatch.results import Gate
+    from streamwatch.verdict import because
 
     named = {name: value for name, value in series.items() if value is not None}
     try:
@@ -62,4 +63,4 @@ def _from_daemon(url: str, series: dict[str, str | None]) -> Gate:
         cause = (
             str(error).rstrip(".") if isinstance(error, httpx.TransportError) else "its answer is no verdict"
         )
-        return Gate(verdict="inconclusive", reason=f"The daemon could not be asked: {cause}.")
+        return because("not_ready", f"The daemon could not be asked: {cause}.")

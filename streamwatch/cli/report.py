@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from streamwatch.cli import options as o
+from streamwatch.cli.stored import from_store
 from streamwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -152,7 +153,7 @@ def report(
             paths, settings, options, as_of, spark, o.columns_named(fields, where, scales, segments)
         )
     else:
-        found = _from_store(settings, options, experiment, metric, version, since, until)
+        found = from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)
 
 
@@ -197,32 +198,6 @@ def _from_files(
     names = ["standard input" if path == "-" else Path(path).name for path in paths or ()]
     source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return found, Source(source + ", summarised on Spark" * spark)
-
-
-def _from_store(
-    settings: Settings,
-    options: Options,
-    experiment: str,
-    metric: str | None,
-    version: str | None,
-    since: str | None,
-    until: str | None,
-) -> tuple[Report, Source]:
-    from contextlib import closing
-
-    from streamwatch.analysis.stored import read_window
-    from streamwatch.report.stored import source_of
-    from streamwatch.series import find_all_series
-
-    start, end = o.instant("--from", since), o.instant("--to", until)
-    with closing(o.open_store(settings)) as store:
-        ends = store.evaluated()
-        try:
-            keys = find_all_series(ends, experiment, metric, version)
-        except LookupError as error:
-            raise InputError(error.args[0]) from None
-        stored = read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
-    return stored.report, source_of(stored)
 
 
 def _write(found: Report, source: Source, format: _Format, output: Path | None) -> None:

@@ -1,11 +1,13 @@
 """A worker's hold on its partitions: where it stands in each, and how far event time has got there."""
 
 import logging
+import math
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from streamwatch.events.hashing import lanes
+from streamwatch.events.parse import SETTLED_ROWS, Reach
 from streamwatch.monitor.stream import Sign
 from streamwatch.sources.stream import Extent, Partition, Stream
 from streamwatch.store import Store, partitions
@@ -25,16 +27,20 @@ class Cursor:
         self.mark = mark
         self.lane = int(lanes(mark.topic, [mark.number])[0])
         self._grace = grace
-        was_silent = mark.watermark is not None and mark.watermark + grace > (mark.event_time or 0)
-        self._moved_at = 0 if was_silent else now  # When its event time last advanced
+        self._moved_at = 0 if mark.is_silent(grace) else now  # When its event time last advanced
+        self._settled: Millis | None = None  # The event time that nearly all of its last rows have reached
+        self._lowest, self._rows = math.inf, 0  # The same of the rows since, until they are enough
         self._written_after = 0  # It is known to have been written to after this wall time
         self._surveyed: tuple[int, Millis] | None = None
         self._targets: deque[tuple[int, Millis]] = deque()  # Ends not yet reached, and when each was seen
 
-    def hear(self, event_time: Millis, now: Millis) -> None:
+    def hear(self, reach: Reach, now: Millis) -> None:
         # Capped, or a producer whose clock is a little ahead would make all the others late.
-        if (reached := min(event_time, now)) > (self.mark.event_time or 0):
+        if (reached := min(reach.latest, now)) > (self.mark.event_time or 0):
             self.mark.event_time, self._moved_at = reached, now
+        self._lowest, self._rows = min(self._lowest, reach.settled, now), self._rows + reach.rows
+        if self._rows >= SETTLED_ROWS:
+            self._settled, self._lowest, self._rows = int(self._lowest), math.inf, 0
 
     def advance(self, position: int, end: int, surveyed_at: Millis) -> None:
         mark = self.mark
@@ -55,11 +61,15 @@ class Cursor:
             mark.live_at = mark.complete_at
 
     def watermark(self, complete_at: Millis | None) -> Millis | None:
-        """Events move it; so does the wall clock, once the partition is read to its end and silent."""
-        reached = self.mark.event_time
-        if complete_at is not None and self._is_silent(complete_at):
-            reached = max(reached or 0, complete_at)
-        return None if reached is None else reached - self._grace
+        """Events move it; so does the wall clock, once the partition is read to its end and silent.
+
+        In a backlog no clock shows that a single event's time is sound, so there it takes many events.
+        """
+        reached = self._settled or 0
+        if complete_at is not None:
+            latest = complete_at if self._is_silent(complete_at) else self.mark.event_time or 0
+            reached = max(reached, min(latest, complete_at))
+        return reached - self._grace if reached else None
 
     def _is_silent(self, complete_at: Millis) -> bool:
         """A producer whose clock is stuck counts as silent too, or it would hold every interval open."""
@@ -96,10 +106,16 @@ class Claim:
             for name, cursor in self.cursors.items()
         )
 
-    def hear(self, latest: Mapping[int, Millis], now: Millis) -> None:
-        for cursor in self.cursors.values():
-            if cursor.lane in latest:
-                cursor.hear(latest[cursor.lane], now)
+    @property
+    def complete_at(self) -> Millis:
+        """The wall time after which all that is still to be saved was written."""
+        return min((cursor.mark.complete_at or 0 for cursor in self.cursors.values()), default=0)
+
+    def hear(self, reached: Iterable[Reach], now: Millis) -> None:
+        by_lane = {cursor.lane: cursor for cursor in self.cursors.values()}
+        for reach in reached:
+            if cursor := by_lane.get(reach.lane):
+                cursor.hear(reach, now)
 
 
 def register(store: Store, stream: Stream, extents: Mapping[Partition, Extent]) -> None:

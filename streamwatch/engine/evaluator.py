@@ -1,27 +1,46 @@
-"""Closes the intervals that the watermark has passed, and steps their series' monitors."""
+"""Closes the intervals that their series' clocks have passed, and steps the monitors."""
 
+import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import NamedTuple
 
 import polars as pl
 from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
 
+from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.engine.watch import Decisions, Watch
+from streamwatch.errors import StreamwatchError
 from streamwatch.settings.root import Settings
 from streamwatch.store import parts, pending, series
 from streamwatch.store.parts import OpenInterval
 from streamwatch.store.series import Entry
 from streamwatch.times import Millis
 
+log = logging.getLogger(__name__)
+
 _MAX_STEPS = 10_000  # Per pass, which bounds its memory
 _MAX_STARTS = 128
 _MAX_OPEN_PARTS = 16
-# A series waits for its pending rows unless they are so few that they are probably strays: one uplift event
-# that lacks its outcome must not hold the alerts back for a day. Strays join their interval late.
-_STRAY_SHARE = 0.05
+
+
+class _Step(NamedTuple):
+    """One evaluation that is due. Without an `interval` it is of late events alone."""
+
+    start: Millis
+    series: int
+    delay: Millis
+    interval: OpenInterval | None
+
+
+class _SetAsideError(Exception):
+    """A series has failed and has been marked as broken."""
 
 
 @dataclass
@@ -34,92 +53,116 @@ class Pass:
     problems: list[str]
     keeps_history: bool = True
     deadline: float = math.inf  # On the monotonic clock
+    is_joining: bool = False  # A join is under way, so even a few pending rows are about to come.
 
     def __post_init__(self) -> None:
         self.decisions = Decisions()
         self._entries = series.entries(self.db)
+        self._late: dict[int, list[OpenInterval]] = {}
         self._versions = defaultdict(list)
         for id, entry in self._entries.items():
             self._versions[entry.key[:2]].append(id)
 
-    def run(self, watermark: Millis | None) -> bool:
+    def run(self, stream: StreamTime) -> bool:
         """Returns whether all that is due has been done."""
         intervals = [one for one in parts.open_intervals(self.db) if one.series in self._entries]
-        blocked = _blocked_from(pending.census(self.db), intervals, self._entries)
-        due, crowded = [], []
-        for one in intervals:
-            if one.start < (self._entries[one.series].closed_until or 0):
-                self._take_late(one)
-            elif one.start + self.settings.evaluate_every <= min(
-                watermark or 0, blocked.get(one.series, math.inf)
-            ):
-                due.append(one)
-            elif one.parts > _MAX_OPEN_PARTS:
-                crowded.append(one)
+        strays = 0.0 if self.is_joining else STRAY_SHARE
+        blocked = _blocked_from(pending.census(self.db), intervals, self._entries, strays)
+        due = [
+            step
+            for id, own in groupby(intervals, lambda one: one.series)
+            for step in self._due(self._entries[id], list(own), stream, blocked.get(id, math.inf))
+        ]
         chosen = _earliest(due)
+        is_done = len(chosen) == len(due)
         for family in self._families(chosen):
-            self._evaluate(family)
+            try:
+                self._evaluate(family)
+            except _SetAsideError:
+                is_done = False  # Its other versions still have to be evaluated.
             if time.monotonic() > self.deadline:
                 return False
-        if watermark is not None:
-            reached = watermark if len(chosen) == len(due) else chosen[-1].start
-            self._notice_silence(reached, {one.series for one in set(intervals) - set(chosen)}.union(blocked))
-        for one in crowded:
-            self._compact(one.series, one.start, self.settings.evaluate_every, closed=False)
-            if time.monotonic() > self.deadline:
-                return False
-        return len(chosen) == len(due)
+        taken = {step.interval for step in chosen}.union(*(self._late[step.series] for step in chosen))
+        waiting = [one for one in intervals if one not in taken]
+        if is_done:
+            self._notice_silence(stream, {one.series for one in waiting}.union(blocked))
+        for one in waiting:
+            if one.parts > _MAX_OPEN_PARTS:
+                with suppress(_SetAsideError), self._blaming(one.series):
+                    self._compact(one.series, one.start, self.settings.evaluate_every, closed=False)
+                if time.monotonic() > self.deadline:
+                    return False
+        return is_done
 
-    def _take_late(self, interval: OpenInterval) -> None:
-        stored = parts.load(self.db, interval.series, interval.start, interval.start + 1)
-        late = [part for part in stored if not part.closed]
-        self.decisions.late += sum(part.n for part in late)
-        if len(stored) > _MAX_OPEN_PARTS:
-            parts.compact(self.db, stored, interval.start, max(part.span for part in stored), closed=True)
-        else:
-            parts.close(self.db, late)
+    def _due(
+        self, entry: Entry, intervals: list[OpenInterval], stream: StreamTime, blocked_from: float
+    ) -> list[_Step]:
+        """Late events are judged with the series' next interval, or alone if none closes in an interval's time."""
+        every, closed_until = self.settings.evaluate_every, entry.closed_until or 0
+        if entry.broken and self.now < entry.active_at + every:  # It is tried again once an interval.
+            return []
+        late = [one for one in intervals if one.start < closed_until]
+        self._late[entry.id] = late[:_MAX_STARTS]
+        closable = closing(intervals[len(late) :], entry.delay or 0, stream, self.settings)
+        steps = [
+            _Step(one.start, entry.id, delay, one)
+            for one, delay in islice(closable, _MAX_STARTS + 1)
+            if one.start + every <= blocked_from
+        ]
+        has_waited = self.now >= entry.active_at + every + self.settings.grace
+        if not steps and late and (has_waited or len(late) > _MAX_STARTS):
+            # The series' clock stands still, so all the time since counts as its delay.
+            return [_Step(closed_until - every, entry.id, max(self.now - closed_until, 0), None)]
+        return steps
 
-    def _families(self, intervals: Sequence[OpenInterval]) -> Iterable[list[OpenInterval]]:
+    def _families(self, steps: Sequence[_Step]) -> Iterable[list[_Step]]:
         """The versions of one experiment and metric go together, in order of time, as one hands over to the next."""
         families = defaultdict(list)
-        for one in intervals:
-            families[self._entries[one.series].key[:2]].append(one)
+        for step in steps:
+            families[self._entries[step.series].key[:2]].append(step)
         return families.values()
 
-    def _evaluate(self, family: list[OpenInterval]) -> None:
-        watches: dict[int, Watch] = {}
-        last = {one.series: one.start for one in family}
-        for one in family:
-            watch = watches.get(one.series) or watches.setdefault(one.series, self._watch(one.series))
-            if not watch.evaluations:
-                watch.prepare(one.start, last[one.series])
-            if one.n or watch.entry.first_end is None:
-                self._hand_over(watch, one, watches)
-            watch.step(one.start, self.now, self.problems)
+    def _evaluate(self, family: list[_Step]) -> None:
+        decisions, watches = Decisions(), dict[int, Watch]()
+
+        def watch_of(id: int) -> Watch:
+            if id not in watches:
+                with self._blaming(id):
+                    watches[id] = Watch(self.db, self._entries[id], self.settings, decisions)
+            return watches[id]
+
+        for step in family:
+            watch = watch_of(step.series)
+            with self._blaming(step.series):
+                if not watch.evaluations:
+                    starts = [one.start for one in family if one.series == step.series and one.interval]
+                    watch.prepare(starts, self._late[step.series])
+                if step.interval and (step.interval.n or watch.entry.first_end is None):
+                    others = self._earlier_versions(watch, step.start, watches)
+                    _hand_over(watch, step.interval, map(watch_of, others))
+                watch.step(step.start if step.interval else None, self.now, self.problems, step.delay)
+        self.decisions.extend(decisions)
         for id, watch in watches.items():
             watch.save()
+            before, self._entries[id] = self._entries[id], watch.entry
             if watch.evaluations:
-                self._retain(watch, self._entries[id])
-            self._entries[id] = watch.entry
+                with suppress(_SetAsideError), self._blaming(id):
+                    self._retain(watch, before)
 
-    def _hand_over(self, active: Watch, interval: OpenInterval, watches: dict[int, Watch]) -> None:
-        """While one version has events, the silence of the others is expected. A new one inherits a baseline."""
-        ids = (id for id in self._versions[active.entry.key[:2]] if id != interval.series)
-        others = [watches[id].entry if id in watches else self._entries[id] for id in ids]
-        earlier = [one for one in others if one.first_end is not None and one.first_end <= interval.start]
-        inherits = active.entry.first_end is None
-        had_last_interval = active.entry.closed_until == interval.start
-        for entry in sorted(earlier, key=lambda entry: (entry.first_end, entry.key), reverse=True):
-            # The active version's last interval has already told this older one that it is superseded, and it
-            # has had no events since, or it would be watching for silence again.
-            if had_last_interval and entry.idle_at is None:
-                continue
-            other = watches.get(entry.id) or watches.setdefault(entry.id, self._watch(entry.id))
-            if interval.n and (entry.closed_until or 0) <= interval.start:
-                other.supersede()
-            if inherits and other.monitor.has_baseline:
-                active.monitor.inherit(other.monitor)
-                inherits = False
+    def _earlier_versions(self, active: Watch, start: Millis, watches: dict[int, Watch]) -> list[int]:
+        """List, newest first, the versions that began before an interval and have to hear of it."""
+        ids = (id for id in self._versions[active.entry.key[:2]] if id != active.entry.id)
+        others = (watches[id].entry if id in watches else self._entries[id] for id in ids)
+        # The active version's last interval has already told an older one that it is superseded. If that has had
+        # events since, it is watching for silence again.
+        has_told = active.entry.closed_until == start
+        earlier = [
+            one
+            for one in others
+            if one.first_end is not None and one.first_end <= start
+            if not one.broken and not (has_told and one.idle_at is None)
+        ]
+        return [one.id for one in sorted(earlier, key=lambda one: (one.first_end, one.key), reverse=True)]
 
     def _retain(self, watch: Watch, before: Entry) -> None:
         """Record the evaluations and, once per window, merge and drop what has grown old."""
@@ -128,45 +171,92 @@ class Pass:
             parts.drop_before(self.db, id, end - window)
             return
         series.record(self.db, id, watch.evaluations)
-        if end // window > (before.closed_until or 0) // window:
+        if end // window > (before.closed_until or 0) // window or end == before.closed_until:
             series.trim_history(self.db, id, self.settings.retention.evaluations)
             parts.drop_before(self.db, id, (end // window - self.settings.retention.windows) * window)
             for start in parts.scattered(self.db, id, end - window, window):
-                self._compact(id, start, window, closed=True)
+                self._compact(id, start, window, closed=True, judged_by=end - window)
 
-    def _compact(self, id: int, start: Millis, span: Millis, *, closed: bool) -> None:
-        stored = [part for part in parts.load(self.db, id, start, start + span) if part.closed == closed]
-        parts.compact(self.db, stored, start, span, closed=closed)
+    def _compact(self, id: int, start: Millis, span: Millis, *, closed: bool, judged_by: Millis = 0) -> None:
+        """Merge the parts of a stretch into one, apart from late ones that are still in a window."""
+        stored = [
+            part._replace(judged=None)
+            for part in parts.load(self.db, id, start, start + span)
+            if part.closed == closed and (part.judged or 0) <= judged_by
+        ]
+        if len(stored) > 1:
+            parts.replace(self.db, stored, [parts.merged(self.db, stored, start, span)])
 
-    def _notice_silence(self, reached: Millis, busy: set[int]) -> None:
+    def _notice_silence(self, stream: StreamTime, busy: set[int]) -> None:
+        if (reached := stream.bounded(self.settings)) is None:
+            return
+        # A series whose backlog has just been read may be behind and flowing, which only its next events can show.
+        heard_by = math.inf if stream.complete_at is None else stream.complete_at - self.settings.grace
         for id, entry in self._entries.items():
-            if id not in busy and entry.idle_at is not None and entry.idle_at <= reached:
-                watch = self._watch(id)
-                watch.send(watch.monitor.idle(reached))
-                watch.save()
+            own = reached - (entry.delay or 0)
+            is_due = entry.idle_at is not None and entry.idle_at <= own and entry.active_at <= heard_by
+            if is_due and id not in busy and not entry.broken:
+                with suppress(_SetAsideError), self._blaming(id):
+                    watch = Watch(self.db, entry, self.settings, self.decisions)
+                    watch.send(watch.monitor.idle(own))
+                    watch.save()
 
-    def _watch(self, id: int) -> Watch:
-        return Watch(self.db, self._entries[id], self.settings, self.decisions)
+    @contextmanager
+    def _blaming(self, id: int) -> Iterator[None]:
+        """Set a series aside if this fails, for any cause but the database, so that it harms no other."""
+        try:
+            yield
+        except (SQLAlchemyError, _SetAsideError):
+            raise
+        except Exception as error:
+            entry, is_expected = self._entries[id], isinstance(error, StreamwatchError)
+            # The message of another error may hold stored values, which are not for every reader of a page.
+            why = (
+                getattr(error, "cause", str(error)) if is_expected else f"{type(error).__name__}; see the log"
+            )
+            if why != entry.broken:
+                log.error("%r is set aside as broken: %s", str(entry.key), why, exc_info=not is_expected)
+            series.set_aside(self.db, id, why, self.now)
+            kept = self.settings.retention.windows * self.settings.window
+            parts.drop_all(self.db, id, before=self.now - (entry.delay or 0) - kept if entry.broken else 0)
+            self._entries[id] = entry._replace(broken=why)
+            raise _SetAsideError from error
+
+
+def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch]) -> None:
+    """While one version has events, the silence of the others is expected. A new one inherits a baseline."""
+    inherits = active.entry.first_end is None
+    for other in earlier:
+        if interval.n and (other.entry.closed_until or 0) <= interval.start:
+            other.supersede()
+        if inherits and other.monitor.has_baseline:
+            active.monitor.inherit(other.monitor)
+            inherits = False
 
 
 def _blocked_from(
-    waiting: pl.DataFrame, intervals: Sequence[OpenInterval], entries: Mapping[int, Entry]
+    waiting: pl.DataFrame, intervals: Sequence[OpenInterval], entries: Mapping[int, Entry], strays: float
 ) -> Mapping[int, Millis]:
-    """For each series that has one, the start of its first interval that has to wait for a join."""
+    """For each series that has one, the start of its first interval that has to wait for a join.
+
+    Pending rows under the share `strays` are not waited for, and join their interval late: one uplift event that
+    lacks its outcome must not hold the alerts back for a day.
+    """
     if not waiting.height:
         return {}
     closed = {id: entry.closed_until or 0 for id, entry in entries.items()}
     waiting = waiting.filter(pl.col("start") >= pl.col("series").replace_strict(closed, default=None))
-    counted = pl.DataFrame(intervals, schema=dict.fromkeys(OpenInterval._fields, pl.Int64), orient="row")
+    schema = dict.fromkeys(("series", "start", "n"), pl.Int64)
+    counted = pl.DataFrame([one[:3] for one in intervals], schema=schema, orient="row")
     both = waiting.join(counted, on=["series", "start"], how="full", coalesce=True).fill_null(0)
-    excess = pl.col("rows") - _STRAY_SHARE * (pl.col("rows") + pl.col("n"))
+    excess = pl.col("rows") - strays * (pl.col("rows") + pl.col("n"))
     # In a thin series, a stray shows as one only beside the intervals that pile up behind it.
     blocking = both.filter(excess > 0, excess.sum().over("series") > 0)
     return dict(blocking.group_by("series").agg(pl.col("start").min()).iter_rows())
 
 
-def _earliest(due: list[OpenInterval]) -> list[OpenInterval]:
-    """The first of the intervals in order of time, with all or none of those that start together."""
-    ordered = sorted(due, key=lambda one: (one.start, one.series))
-    starts = sorted({one.start for one in ordered[:_MAX_STEPS]})[:_MAX_STARTS]
-    return [one for one in ordered if one.start <= starts[-1]]
+def _earliest(due: list[_Step]) -> list[_Step]:
+    """The first of the steps in order of time, with all or none of those that start together."""
+    ordered = sorted(due, key=lambda step: step[:2])
+    starts = sorted({step.start for step in ordered[:_MAX_STEPS]})[:_MAX_STARTS]
+    return [step for step in ordered if step.start <= starts[-1]]

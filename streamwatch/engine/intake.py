@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import polars as pl
 from sqlalchemy import Connection
 
-from streamwatch.events.batch import Events, event_count
+from streamwatch.engine.progress import Arrival
+from streamwatch.events.batch import Events, event_count, stack
 from streamwatch.events.duplicates import Archive, Memory, Sightings
 from streamwatch.events.join import attribution
-from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
 from streamwatch.events.reasons import DUPLICATE
 from streamwatch.monitor.stream import Sign
 from streamwatch.series import SeriesKey
@@ -20,6 +21,7 @@ from streamwatch.store import letters, parts, pending, series, sightings, signs
 from streamwatch.store.parts import Part
 from streamwatch.store.pending import Chunk, Kind
 from streamwatch.summary import fold
+from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
@@ -75,19 +77,21 @@ class Intake:
             for kind, most in _FULL_WAITING.items()
         )
 
-    def add(self, table: Table, now: Millis | None = None) -> dict[int, Millis]:
-        """Returns the latest event time of each lane in the table."""
+    def add(self, table: Table, now: Millis | None = None) -> list[Reach]:
+        """Returns how far event time has got in each lane of the table."""
         self.parser.parse(table, self._parsed, now)
         self.rows += table.frame.height
-        latest, self._parsed.latest = self._parsed.latest, {}
-        return latest
+        reached, self._parsed.reached = self._parsed.reached, []
+        return reached
 
-    def flush(self) -> Work:
+    def flush(self, arrival: Arrival | None = None) -> Work:
         """If the result is not saved, drop this intake too: it remembers the events as seen."""
         parsed, self._parsed, self.rows = self._parsed, Parsed(), 0
         events, repeats, seen = self._memory.filter(Events.concat(parsed.events))
         parsed.events.clear()
         folded = fold_parts(events, self._settings, self._reservoir)
+        if arrival and folded:
+            folded = _with_delays(folded, events, arrival)
         used = {part.series for part in folded}
         used.update(
             *(frame["series"].unique() for frame in (events.halves, events.exposures) if frame.height)
@@ -119,6 +123,22 @@ def fold_parts(events: Events, settings: Settings, reservoir: int) -> list[Part]
     every = settings.evaluate_every
     return [
         Part.of(series, start, every, summary) for series, start, summary in fold(events, every, reservoir)
+    ]
+
+
+def _with_delays(folded: list[Part], events: Events, arrival: Arrival) -> list[Part]:
+    """Give each part the delay of its last event."""
+    every = folded[0].span
+    times = stack(rows.select("series", "time") for kind in SAMPLED if (rows := getattr(events, kind)).height)
+    if not times.height:
+        return folded
+    lasts = times.group_by("series", start=pl.col("time") // every * every).max()
+    delays = {(series, start): arrival.delay(last) for series, start, last in lasts.iter_rows()}
+    return [
+        part._replace(least_delay=delay.least, most_delay=delay.most)
+        if (delay := delays.get(part[:2]))
+        else part
+        for part in folded
     ]
 
 

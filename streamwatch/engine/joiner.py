@@ -10,6 +10,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from streamwatch.engine.intake import chunks_of, fold_parts
+from streamwatch.engine.progress import StreamTime
 from streamwatch.events.batch import Events, stack
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import attribute, pair_halves, tally
@@ -26,6 +27,14 @@ Join: TypeAlias = Callable[[Connection, Settings, Millis, int, Counter[str]], bo
 _ROWS = 500_000
 _LARGE, _SHARDS = 1_000_000, 32  # More halves than that are joined by shards of their ids.
 _DROPPED_UNTIL = "outcomes_dropped_until"
+
+
+def run_joins(db: Connection, settings: Settings, stream: StreamTime, rejected: Counter[str]) -> bool:
+    """Run a bounded part of the joins that are due, and return whether there was any."""
+    return stream.watermark is not None and any(
+        join(db, settings, stream.watermark, settings.reservoir, rejected)
+        for join in (join_halves, join_outcomes)
+    )
 
 
 def join_halves(

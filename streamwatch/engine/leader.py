@@ -5,6 +5,7 @@ Nothing is carried from one transaction to the next but what is in the store, so
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -12,8 +13,9 @@ from sqlalchemy import Connection
 
 from streamwatch.engine import upkeep
 from streamwatch.engine.evaluator import Pass
-from streamwatch.engine.joiner import join_halves, join_outcomes
+from streamwatch.engine.joiner import run_joins
 from streamwatch.engine.journal import commit_decisions
+from streamwatch.engine.progress import StreamTime
 from streamwatch.engine.watch import Decisions, Watch
 from streamwatch.monitor import stream as health
 from streamwatch.results import Alert
@@ -54,26 +56,29 @@ class Leader:
             marks = [known.get(name) or Mark(*name, "", 0) for name in expected]
             reached = {name: _least(marks, name) for name in ("watermark", "complete_at", "live_at")}
             watermark, complete_at, live_at = reached.values()
-            joined = Decisions()
-            if watermark is not None and any(
-                join(db, settings, watermark, settings.reservoir, joined.rejected)
-                for join in (join_halves, join_outcomes)
-            ):
-                return Turn(joined, is_done=False)
+            is_silent = all(mark.is_silent(settings.grace) for mark in marks)
+            stream = StreamTime(watermark, complete_at, is_silent)
+            rejected: Counter[str] = Counter()
+            is_joining = run_joins(db, settings, stream, rejected)
 
             before = outlook.load(db)
             changes = health.judge(
                 before.alerts,
-                signs.totals(db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)),
-                self._lagging(marks, before),
-                _trailing(marks, settings, now),
+                health.Observed(
+                    signs.totals(db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)),
+                    signs.totals(db, health.latest_horizons(settings, now)),
+                    self._lagging(marks, before),
+                    series.broken(db),
+                ),
                 settings,
                 now,
             )
             alerts = _still_firing(before.alerts, changes)
-            problems = [alert.summary for alert in alerts if alert.alert in ("HighRejectRate", "DataGap")]
-            evaluation = Pass(db, settings, now, problems, deadline=time.monotonic() + _TURN_SECONDS)
-            is_done = evaluation.run(watermark)
+            problems = [alert.summary for alert in alerts if alert.alert in health.DATA_FAULTS]
+            deadline = time.monotonic() + _TURN_SECONDS
+            evaluation = Pass(db, settings, now, problems, deadline=deadline, is_joining=is_joining)
+            is_done = evaluation.run(stream) and not is_joining
+            evaluation.decisions.rejected = rejected
             if is_done:
                 self._keep_up(db, settings, now, complete_at, evaluation.decisions)
             commit_decisions(db, Decisions(messages=list(changes)), settings, now, urgent=True)
@@ -110,22 +115,11 @@ def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis
     released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify}, now)
     for trigger in dropped:
         for entry in series.entries(db, [trigger.key.id]).values():
-            watch = Watch(db, entry, settings, Decisions())
-            watch.monitor.withdraw(trigger)
-            watch.save()
+            if not entry.broken:
+                watch = Watch(db, entry, settings, Decisions())
+                watch.monitor.withdraw(trigger)
+                watch.save()
     return released
-
-
-def _trailing(marks: list[Mark], settings: Settings, now: Millis) -> list[Partition]:
-    """Partitions that are read as they are written, but whose events are far older than those of another."""
-    recent, patience = now - settings.limits.lag, max(settings.window, settings.limits.lag)
-    if not any((mark.event_time or 0) > recent for mark in marks):
-        return []
-    return [
-        mark.partition
-        for mark in marks
-        if (mark.live_at or 0) > recent and (mark.watermark or now) + settings.grace < now - patience
-    ]
 
 
 def _least(marks: list[Mark], name: str) -> Millis | None:

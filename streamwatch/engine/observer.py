@@ -3,9 +3,10 @@
 from collections import Counter
 
 from streamwatch.events.parse import Room
-from streamwatch.monitor.status import SeriesView, Snapshot
+from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store, outbox, outlook, parts, pending, series
+from streamwatch.store.series import Entry
 from streamwatch.times import SECOND
 
 _SETTLED = 5 * SECOND
@@ -35,9 +36,9 @@ class Observer:
 
         views = {}
         for id, entry in entries.items():
-            view = SeriesView(entry.key, standings[id]) if id in standings else self._views.get(id)
+            view = _view(entry, standings[id]) if id in standings else self._views.get(id)
             if view and (view.pending, view.collected) != (counts := (waiting.get(id, 0), collected[id])):
-                view = SeriesView(view.key, view.standing, *counts)
+                view = SeriesView(view.key, view.standing, *counts, view.delay, view.broken)
             if view:  # Else another replica has just forgotten it.
                 views[id] = view
         self._views, self._revisions = views, {id: entries[id].revision for id in views}
@@ -49,9 +50,7 @@ class Observer:
             is_settling=(whole.complete_at or 0) - (whole.live_at or 0) > _SETTLED,
             watermark=whole.watermark,
             undelivered=undelivered,
-            # The margin keeps figures from blinking where a window is a single interval.
-            shelf_life=settings.window + min(settings.evaluate_every, 30 * SECOND),
-            max_lag=settings.limits.lag,
+            settings=settings,
         )
 
     def room(self, settings: Settings) -> Room:
@@ -62,3 +61,8 @@ class Observer:
             full=[id for id, view in self._views.items() if view.pending >= allowed],
             takes_outcomes=rows["outcomes"] < limits.pending,
         )
+
+
+def _view(entry: Entry, standing: Standing | None) -> SeriesView:
+    broken = entry.broken or (None if standing else "its stored result is damaged")
+    return SeriesView(entry.key, standing or Standing(), delay=entry.delay, broken=broken)

@@ -35,7 +35,7 @@ def _entry(db: Connection, key: SeriesKey) -> Entry:
 
 def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis) -> None:
     with _deciding(store, settings, now) as (db, decisions):
-        watch = Watch(db, _entry(db, key), settings, decisions)
+        watch = Watch.salvaged(db, _entry(db, key), settings, decisions, now)
         watch.send(watch.monitor.reset_baseline(watch.entry.closed_until or now))
         watch.void_gate("The baseline was reset, and no interval has closed since.")
         watch.note("reset", now, {})
@@ -48,7 +48,7 @@ def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey,
         fix_intervals(db, settings)
         series.register(db, {key.id: key for key in learnt}, now)
         for key, baseline in learnt.items():
-            watch = Watch(db, _entry(db, key), settings, decisions)
+            watch = Watch.salvaged(db, _entry(db, key), settings, decisions, now)
             watch.send(watch.monitor.adopt_baseline(baseline, watch.entry.closed_until or now))
             watch.void_gate("The baseline was replaced, and no interval has closed since.")
             watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))

@@ -9,6 +9,7 @@ from typing import Self
 from streamwatch.engine.evaluator import Pass
 from streamwatch.engine.intake import Intake
 from streamwatch.engine.joiner import Join, join_halves, join_outcomes
+from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
 from streamwatch.events.collect import require_usable
 from streamwatch.events.duplicates import Archive
@@ -49,7 +50,7 @@ class Replay:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
         intake = Intake(self._settings, reservoir=0, archive=Archive(Path(self._folder.name)))
         for table in tables:
-            self._latest = max([self._latest, *intake.add(table, self._now).values()])
+            self._latest = max([self._latest, *(one.latest for one in intake.add(table, self._now))])
             if intake.is_full:
                 self._save(intake)
         self._save(intake)
@@ -102,7 +103,9 @@ class Replay:
         while not is_done:
             with self._store.transaction(write=True) as db:
                 evaluation = Pass(db, self._settings, 0, [], keeps_history=False)
-                is_done = evaluation.run((max(self._latest, self._last_start) // every + 1) * every)
+                is_done = evaluation.run(
+                    StreamTime((max(self._latest, self._last_start) // every + 1) * every)
+                )
             taken: list[Evaluation | Message] = [
                 *evaluation.decisions.evaluations,
                 *evaluation.decisions.messages,

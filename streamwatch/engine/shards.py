@@ -93,7 +93,7 @@ class Job:
                     events.names,
                     event_count(events),
                     events.outcomes.height,
-                    max(parsed.latest.values(), default=0),
+                    parsed.latest,
                     parsed.rejected,
                     {letter.reason: letter for letter in reversed(parsed.letters)},
                     parsed.skipped,

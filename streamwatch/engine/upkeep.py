@@ -32,7 +32,7 @@ def forget_idle(db: Connection, settings: Settings, complete_at: Millis, decisio
 
 
 def forget(db: Connection, entry: Entry, settings: Settings, now: Millis, decisions: Decisions) -> None:
-    watch = Watch(db, entry, settings, decisions)
+    watch = Watch.salvaged(db, entry, settings, decisions, now)
     watch.send(watch.monitor.close(now))
     watch.note("forget", now, {})
     series.remove(db, entry.id)

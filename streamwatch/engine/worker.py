@@ -13,6 +13,7 @@ from streamwatch.engine.intervals import fix_intervals
 from streamwatch.engine.journal import log_decisions
 from streamwatch.engine.leader import Leader, Turn
 from streamwatch.engine.observer import Observer
+from streamwatch.engine.progress import Arrival
 from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
@@ -142,7 +143,7 @@ class Worker:
             return
         claim, intake = held
         with self._timed("fold"):
-            work = intake.flush() if intake.rows else None
+            work = intake.flush(Arrival(claim.complete_at, surveyed_at)) if intake.rows else None
         before = claim.positions
         for name, cursor in claim.cursors.items():
             cursor.advance(self._stream.positions[name], extents[name].end, surveyed_at)
@@ -209,6 +210,9 @@ class Worker:
             self._held[1].parser.learn(self._observer.room(self._settings))
 
     def report(self, trouble: UnavailableError | None) -> None:
+        if trouble:  # The lag is unknown until the next save.
+            self._progress = replace(self._progress, lag={})
+            self.snapshot = replace(self.snapshot, progress=replace(self.snapshot.progress, lag={}))
         self.snapshot = replace(self.snapshot, unready=str(trouble) if trouble else None)
 
     @contextmanager

@@ -38,7 +38,7 @@ def collect(
     read = Events.concat(parsed.events)
     parsed.events.clear()
     require_usable(event_count(read), parsed.rejected, parsed.letters, parsed.skipped)
-    latest = max(parsed.latest.values(), default=0)
+    latest = parsed.latest
     settled = settle(read, settings, outcomes_complete_until(as_of, latest, read.outcomes.height > 0))
     return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)))
 

@@ -22,6 +22,7 @@ from streamwatch.times import HOUR, Millis
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
 MAX_LETTER_BYTES = 4096
+SETTLED_ROWS = 1000
 _ROW, _LANE = "$row", "$lane"
 _EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
 _EASTMOST_ZONE = 14 * HOUR
@@ -43,6 +44,15 @@ class Room(NamedTuple):
     takes_outcomes: bool = True
 
 
+class Reach(NamedTuple):
+    """How far the events of one table have got in a lane."""
+
+    lane: int
+    latest: Millis
+    settled: Millis  # Nine in ten of the last rows have got this far, so a few fast clocks do not move it.
+    rows: int
+
+
 @dataclass
 class Parsed:
     """The frames of `events` also have `lane`, the number of the partition that a row came from."""
@@ -52,7 +62,11 @@ class Parsed:
     letters: list[DeadLetter] = field(default_factory=list)
     skipped: int = 0  # Records that a `where` passed over
     nameless: int = 0  # Faulty records that name no series, and so count against the whole stream
-    latest: dict[int, Millis] = field(default_factory=dict)  # Event time reached, by lane
+    reached: list[Reach] = field(default_factory=list)
+
+    @property
+    def latest(self) -> Millis:
+        return max((one.latest for one in self.reached), default=0)
 
 
 class Parser:
@@ -99,8 +113,11 @@ class Parser:
         fields = _with_hashes(fields)
         frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
         into.events.append(Events(names, tallies=tallies, **frames))
-        for lane, time in fields.select("lane", "time").filter(good).group_by("lane").max().iter_rows():
-            into.latest[lane] = max(into.latest.get(lane, 0), time or 0)
+        time = pl.col("time")
+        settled = time.tail(SETTLED_ROWS).quantile(0.1, "lower").cast(pl.Int64)
+        timed = fields.select("lane", "time").filter(good & fields["time"].is_not_null())
+        by_lane = timed.group_by("lane").agg(time.max(), settled=settled, rows=pl.len())
+        into.reached += map(Reach._make, by_lane.iter_rows())
 
     def _ahead(
         self, table: Table, records: pl.DataFrame, plan: Plan, times: pl.Series, now: Millis | None
@@ -146,9 +163,12 @@ class Parser:
 
     def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed, now: Millis | None) -> pl.DataFrame:
         """Count and keep the faulty rows, and return their tallies."""
-        # A row whose own time is no use is tallied at that of the rows around it, and never in the future.
+        # A row whose own time is no use is tallied at that of its series' rows around it, or else at that of any,
+        # and never in the future.
         is_timely = ~pl.col("ahead") & pl.col("reason").ne_missing("invalid_timestamp")
-        time = pl.when(is_timely & pl.col(ERROR).is_null()).then("time").forward_fill().backward_fill()
+        own = pl.when(is_timely & pl.col(ERROR).is_null()).then("time")
+        time = own.forward_fill().backward_fill()
+        time = pl.coalesce(time.over("series"), time)
         time = pl.coalesce(time, RECORD_TIME)
         if now and RECORD_TIME in table.frame.columns:
             time = time.clip(upper_bound=now)

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import NamedTuple, get_args
 
 from streamwatch.metrics.family import Family
-from streamwatch.monitor.status import Status
+from streamwatch.monitor.status import State, Status
 from streamwatch.results import AlertName, DecayAlert, Reference
 from streamwatch.times import SECOND, Millis
 
@@ -19,7 +19,13 @@ SERIES_ALERTS: tuple[AlertName, ...] = (
     "NoOutcomes",
     "SampleRatioMismatch",
 )
-STREAM_ALERTS: tuple[AlertName, ...] = ("ConsumerLag", "HighRejectRate", "LimitReached", "DataGap")
+STREAM_ALERTS: tuple[AlertName, ...] = (
+    "ConsumerLag",
+    "HighRejectRate",
+    "LimitReached",
+    "DataGap",
+    "BrokenSeries",
+)
 
 _VERDICTS = {"pass": 1, "inconclusive": 0, "fail": -1}
 
@@ -102,8 +108,14 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
         lambda series: _VERDICTS[series.status.gate.verdict],
     ),
     Family(
+        "streamwatch_gate_cause",
+        "1 for the cause of the gate's verdict.",
+        lambda series: {str(series.status.gate.cause): 1},
+        ("cause",),
+    ),
+    Family(
         "streamwatch_series_state",
-        "1 for the present state: decayed, unhealthy, stale, collecting, warming_up or healthy.",
+        f"1 for the present state: {', '.join(get_args(State))}.",
         lambda series: {str(series.status.state): 1},
         ("state",),
     ),
@@ -111,6 +123,16 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
         "streamwatch_window_events",
         "Events counted in the window.",
         lambda series: series.status.n if series.status.n or series.status.rejected else None,
+    ),
+    Family(
+        "streamwatch_late_ratio",
+        "Share of the window's events that came after their interval was evaluated.",
+        lambda series: series.status.late / series.status.n if series.status.n else None,
+    ),
+    Family(
+        "streamwatch_delay_seconds",
+        "How far the series runs behind: the time from its events to their arrival.",
+        lambda series: series.status.delay_seconds,
     ),
     Family(
         "streamwatch_window_rejected_events",

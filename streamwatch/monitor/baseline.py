@@ -52,7 +52,7 @@ class Line(NamedTuple):
         return Look(value, self.edge, self.usual, max(own, self.per_event / n, 1e-300) + self.between)
 
 
-class Norm(Struct, frozen=True, array_like=True):
+class Norm(Struct, frozen=True):
     span: Millis = 0
     spreads: dict[Statistic, Spread] = {}  # a tail's is of its share, in standard deviations of one event
     sketch: Sketch | None = None

@@ -47,7 +47,7 @@ class Look(NamedTuple):
         return 0.0 if angle <= 0 else 1.0 if angle >= math.pi / 2 else math.sin(angle) ** 2
 
 
-class Alarm(Struct, array_like=True):
+class Alarm(Struct):
     """Page's CUSUM at several shifts. Once it fires it starts afresh and tests for recovery instead."""
 
     firing: bool = False

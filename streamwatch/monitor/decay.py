@@ -24,7 +24,7 @@ ALERTS: dict[Statistic, AlertName] = {
 }
 
 
-class Decay(Struct, array_like=True):
+class Decay(Struct):
     own: dict[Kind, Detector] = {}
     streaks: dict[Statistic, Streak] = {}  # of a plain rule
     former: dict[Kind, Detector] = {}  # with the baselines of the version before

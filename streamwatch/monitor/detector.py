@@ -17,7 +17,7 @@ def evidence_limit(rules: Rules) -> float:
     return math.log(rules.decay.false_alarm_every)
 
 
-class Detector(Struct, array_like=True, dict=True):
+class Detector(Struct, dict=True):
     """Intervals are learnt into a draft, which counts once no alarm is suspicious.
 
     Leaving out each low interval instead would bias the baseline upwards. A draft with an incident in it counts

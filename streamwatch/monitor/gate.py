@@ -1,7 +1,8 @@
-"""The rollout gate: pass, fail or inconclusive, with the reason."""
+"""What the rollout gate finds in a series' events and alerts. `verdict.py` weighs the findings."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import get_args
 
 from msgspec import Struct
 
@@ -9,56 +10,65 @@ from streamwatch.monitor.health import faults_at_one_look
 from streamwatch.monitor.ledger import FEWEST_EVENTS, Bounds, Ledger
 from streamwatch.monitor.readings import Buckets, Reading, level_of
 from streamwatch.monitor.wording import NAMES, capital, number
-from streamwatch.results import Estimate, Figures, Gate, Statistic, Verdict
+from streamwatch.results import GATE_FAILING, Alert, Cause, Estimate, Figures, Gate, HealthAlert, Statistic
 from streamwatch.settings.experiment import Rules
+from streamwatch.stats import wild
+from streamwatch.stats.auuc import areas
 from streamwatch.stats.figures import score_span
+from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.quantiles import share_above
-from streamwatch.summary import Differences
+from streamwatch.summary import Differences, Summary
 from streamwatch.summary.moments import Moments
+from streamwatch.verdict import Finding, decide
 
-
-class Finding(NamedTuple):
-    verdict: Verdict
-    reason: str
-
-
-def decide(findings: Sequence[Finding]) -> Gate:
-    """Any failure fails, and it takes every finding to pass."""
-    verdicts = {finding.verdict for finding in findings}
-    order: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
-    verdict = next(each for each in order if each in verdicts)
-    reasons = dict.fromkeys(finding.reason for finding in findings if finding.verdict == verdict)
-    return Gate(verdict=verdict, reason=" ".join(reasons))
+_UNFLATTERED = "mean without wild gains"
 
 
 def one_look(figures: Figures, rules: Rules) -> Gate:
     """The gate for data that is looked at once, from the ordinary intervals."""
     name = _judged(figures)
     estimate: Estimate | None = getattr(figures, name)
+    faults = [Finding("data_fault", fault) for fault in faults_at_one_look(figures, rules)]
     if estimate is None:
-        return decide([_unknown(name, figures)])
-    if faults := list(faults_at_one_look(figures, rules)):
-        return decide([Finding("inconclusive", fault) for fault in faults])
+        return decide([_unknown(name, figures), *faults])
     lift = _against(name, estimate, _least(name, rules), f"{figures.confidence * 100:g}% interval")
     if figures.n < FEWEST_EVENTS:
         lift = _thin(figures.n)
-    return decide([lift, *(_tail_once(tail, least, figures) for tail, least in _requirements(rules))])
+    tails = (_tail_once(tail, least, figures) for tail, least in _requirements(rules))
+    return decide([*faults, lift, *tails, *_blaming(figures.wild_value, lift, "")])
 
 
-class Gatekeeper(Struct, array_like=True):
-    """All that the gate knows of a version since it began."""
+def alert_finding(alert: Alert) -> Finding:
+    """What an open alert means for the gate."""
+    if alert.alert in get_args(HealthAlert):
+        causes: dict[str, Cause] = {"StaleInput": "stale", "ConsumerLag": "not_ready"}
+        return Finding(causes.get(alert.alert, "data_fault"), alert.summary)
+    cause: Cause = "decayed" if alert.alert in GATE_FAILING else "alert_open"
+    return Finding(cause, f"{alert.alert} is firing. {alert.summary}")
+
+
+class Gatekeeper(Struct):
+    """All that the gate knows of a version since it began, or since its baseline was reset."""
 
     ledgers: dict[str, Ledger] = {}  # by statistic, or by requirement
-    spans: dict[Statistic, float] = {}
+    spans: dict[Statistic, list[float]] = {}  # The two widest ranges of an interval's scores or outcomes
+    wild_value: float | None = None  # The wildest that is in the ledgers
 
-    def add(self, reading: Reading, rules: Rules) -> None:
+    def add(self, reading: Reading, window: Summary, found: Figures, rules: Rules) -> None:
+        """`found` are the figures of the `window`, which shows what is wild even where an interval is thin."""
         if seen := reading.differences:
-            span = score_span(seen, (0.0, 1.0) if reading.kind == "counts" else rules.bounds)
-            self.spans["mean"] = max(self.spans.get("mean", 0.0), span)
-            self._enter("mean", seen.d, reading.buckets)
+            recent = window.differences(rules.higher_is_better) or seen
+            limit = None if found.wild_value is None else wild.difference_limit(recent)
+            if limit and max(-seen.d.low, seen.d.high) > limit:
+                self._note_wild(max(seen.observed_range, key=abs))
+            else:
+                self._widen("mean", score_span(seen, None))
+            self._add_differences(seen, reading.buckets, limit)
             wanted = {_entry(tail, least): least for tail, least in _requirements(rules)}
             self.ledgers = {
-                name: ledger for name, ledger in self.ledgers.items() if name in wanted or name in NAMES
+                name: ledger
+                for name, ledger in self.ledgers.items()
+                if name in (*wanted, *NAMES, _UNFLATTERED)
             }
             if reading.kind == "pairs":
                 for entry, least in wanted.items():
@@ -67,7 +77,9 @@ class Gatekeeper(Struct, array_like=True):
             value, variance, _ = reading.measured["qini"]
             moments = Moments(reading.n, value, (variance or 0.0) * reading.n**2, value, value)
             outcome = reading.uplift.outcome
-            self.spans["qini"] = max(self.spans.get("qini", 0.0), outcome.high - outcome.low)
+            if found.wild_value in (outcome.low, outcome.high):
+                self._note_wild(found.wild_value)
+            self._widen("qini", outcome.high - outcome.low)
             self._enter("qini", moments, reading.buckets)
 
     def turn(self) -> None:
@@ -78,19 +90,62 @@ class Gatekeeper(Struct, array_like=True):
             if name in NAMES
         }
 
-    def findings(self, window: Figures, rules: Rules) -> list[Finding]:
-        name = "mean" if "mean" in self.ledgers else _judged(window)
-        if getattr(window, name) is None:
-            return [_unknown(name, window)]
-        ledger = self.ledgers.get(name)
-        bounds = ledger.bounds(rules.confidence, self.spans[name]) if ledger else None
+    def findings(
+        self, latest: Sequence[Reading], window: Summary, found: Figures, rules: Rules
+    ) -> Iterator[Finding]:
+        name = "mean" if "mean" in self.ledgers else _judged(found)
+        if getattr(found, name) is None:
+            yield _unknown(name, found)
+            return
+        ledger, least = self.ledgers.get(name), _least(name, rules)
+        bounds = self._bounds(name, name, window, rules)
         if ledger is None or bounds is None:
-            return [_thin(ledger.moments.n if ledger else window.n)]
-        basis = f"{rules.confidence * 100:g}% bounds over all {ledger.moments.n:,} events of this version"
-        return [
-            _against(name, bounds, _least(name, rules), basis),
-            *(self._tail(tail, least, window, rules) for tail, least in _requirements(rules)),
-        ]
+            yield _thin(ledger.moments.n if ledger else 0)
+            return
+        basis = f"{rules.confidence * 100:g}% bounds over all {ledger.moments.n:,} events"
+        lift = _against(name, bounds, least, basis)
+        # Leaving out gains can only lower the mean, so what passes without them passes with them.
+        if (lower := self._bounds(name, _UNFLATTERED, window, rules)) and lower.low > least:
+            bounds, lift = lower, _against(name, lower, least, f"{basis} but for wild gains")
+        yield lift
+        yield from _blaming(self.wild_value, lift, " A reset of the baseline clears the gate of it.")
+        for recent, basis in _recent(name, latest, window, found, rules):
+            # A loss that is within chance still counts, if the lift that came before it is not.
+            if recent.value < least and recent.high is not None and recent.high < max(least, bounds.low):
+                yield Finding(
+                    "recent_loss", f"{basis} {NAMES[name]} is {number(recent.value)}, under {number(least)}."
+                )
+                break
+        yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
+
+    def _bounds(self, name: Statistic, entry: str, window: Summary, rules: Rules) -> Bounds | None:
+        if (ledger := self.ledgers.get(entry)) is None:
+            return None
+        widest, second = [*self.spans.get(name, ()), 0.0, 0.0][:2]
+        span = (
+            second if 0 < wild.FACTOR * second < widest else widest
+        )  # A sentinel in both arms says nothing.
+        if name == "mean":
+            low, high = (0.0, 1.0) if window.counted else rules.bounds or (0.0, 0.0)
+            span = max(span, high - low, -ledger.moments.low, ledger.moments.high)
+        return ledger.bounds(rules.confidence, span)
+
+    def _add_differences(self, seen: Differences, buckets: Buckets | None, limit: float | None) -> None:
+        has_wild_gain = limit is not None and seen.d.high > limit
+        if has_wild_gain or _UNFLATTERED in self.ledgers:
+            if before := self.ledgers.get(_UNFLATTERED) or self.ledgers.get("mean"):
+                self.ledgers[_UNFLATTERED] = before
+            if not (limit and has_wild_gain):
+                self._enter(_UNFLATTERED, seen.d, buckets)
+            elif rest := wild.within(seen, -math.inf, limit):
+                self._enter(_UNFLATTERED, rest.d, None)
+        self._enter("mean", seen.d, buckets)
+
+    def _note_wild(self, value: float | None) -> None:
+        self.wild_value = max(value or 0.0, self.wild_value or 0.0, key=abs)
+
+    def _widen(self, name: Statistic, span: float) -> None:
+        self.spans[name] = sorted([*self.spans.get(name, ()), span], reverse=True)[:2]
 
     def _enter(self, name: str, moments: Moments, buckets: Buckets | None) -> None:
         self.ledgers[name] = Ledger.after(self.ledgers.get(name), moments, buckets)
@@ -100,19 +155,43 @@ class Gatekeeper(Struct, array_like=True):
         now = _tail_once(tail, least, window)
         ledger = self.ledgers.get(_entry(tail, least))
         if ledger is None:
-            return now if now.verdict == "inconclusive" else _thin(0)
+            return now if now.cause in ("undefined", "requirement_open") else _thin(0)
         if (bounds := ledger.bounds(rules.confidence, 1.0)) is None:
             return _thin(ledger.moments.n)
         level = level_of(tail, rules.alpha)
         shares = f"{bounds.value:.1%} of pairs reach it, and it takes {level * 100:g}%"
         subject = f"The required {NAMES[tail].removeprefix('the ')} of {number(least)}"
         if bounds.high < level:
-            return Finding("fail", f"{subject} is missed: {shares}.")
+            return Finding("requirement_missed", f"{subject} is missed: {shares}.")
         if bounds.low <= level:
-            return Finding("inconclusive", f"{subject} is not yet shown to hold: {shares}.")
-        if now.verdict == "fail":
-            return Finding("inconclusive", f"{subject} holds overall, but not in the last window.")
-        return Finding("pass", f"{subject} holds.")
+            return Finding("requirement_open", f"{subject} is not yet shown to hold: {shares}.")
+        if now.cause == "requirement_missed":
+            return Finding("recent_loss", f"{subject} holds overall, but not in the last window.")
+        return Finding("better", f"{subject} holds.")
+
+
+def _recent(
+    name: Statistic, latest: Sequence[Reading], window: Summary, found: Figures, rules: Rules
+) -> Iterator[tuple[Estimate, str]]:
+    """Yield the statistic over the last window and the last interval. No wild value may hide a loss in them."""
+    yield getattr(found, name), "In the last window"
+    measures = [(reading.measured.get(name), "In the last interval") for reading in latest]
+    if found.wild_value is not None:
+        tame = None
+        if name == "mean" and (seen := window.differences(rules.higher_is_better)):
+            limit = wild.difference_limit(seen) or math.inf
+            tame = (rest := wild.within(seen, -limit, limit)) and mean_lift(rest)
+        elif window.uplift and (uplift := wild.without_wild_outcomes(window.uplift)):
+            tame = (area := areas(uplift)) and area.qini
+        measures.append((tame or None, "In the last window, wild values aside,"))
+    for measured, basis in measures:
+        if measured and measured.value < _least(name, rules) and (one := measured.interval(rules.confidence)):
+            yield one, basis
+
+
+def _blaming(wild_value: float | None, lift: Finding, remedy: str) -> Iterator[Finding]:
+    if wild_value is not None and lift.cause == "undecided":
+        yield Finding("wild_value", f"The wild value {wild_value:g} outweighs the other events.{remedy}")
 
 
 def _judged(figures: Figures) -> Statistic:
@@ -136,24 +215,27 @@ def _entry(tail: Statistic, least: float) -> str:
 
 def _unknown(name: Statistic, figures: Figures) -> Finding:
     why = figures.absent.get(name, "there are no events")
-    return Finding("inconclusive", f"{capital(NAMES[name])} is unknown: {why}.")
+    return Finding("undefined", f"{capital(NAMES[name])} is unknown: {why}.")
 
 
 def _thin(n: int) -> Finding:
-    return Finding("inconclusive", f"There are too few independent events to decide ({n:,} in all).")
+    return Finding("too_few", f"There are too few independent events to decide ({n:,} in all).")
 
 
 def _against(name: Statistic, found: Estimate | Bounds, least: float, basis: str) -> Finding:
-    low, high = found.low, found.high
+    low, high, is_tail = found.low, found.high, name in ("ue", "floor")
     stated = f"{capital(NAMES[name])} is {number(found.value)}"
+    undecided: Cause = "requirement_open" if is_tail else "undecided"
     if low is None or high is None:
-        return Finding("inconclusive", f"{stated}, but the events do not show how far off that can be.")
+        return Finding(undecided, f"{stated}, but the events do not show how far off that can be.")
     stated += f" ({basis}: {number(low)} to {number(high)})"
-    if low > least or (name in ("ue", "floor") and low == least):
-        return Finding("pass", f"{stated}, which clears {number(least)}.")
+    if low > least or (is_tail and low == least):
+        return Finding("better", f"{stated}, which clears {number(least)}.")
     if high < least:
-        return Finding("fail", f"{stated}, which is under {number(least)}.")
-    return Finding("inconclusive", f"{stated}, which is not shown to be above or under {number(least)}.")
+        return Finding(
+            "requirement_missed" if is_tail else "worse", f"{stated}, which is under {number(least)}."
+        )
+    return Finding(undecided, f"{stated}, which is not shown to be above or under {number(least)}.")
 
 
 def _tail_once(tail: Statistic, least: float, figures: Figures) -> Finding:
@@ -162,7 +244,7 @@ def _tail_once(tail: Statistic, least: float, figures: Figures) -> Finding:
         return _unknown(tail, figures)
     if figures.method == "beta-binomial":
         why = f"{NAMES[tail]} of count events moves with their impressions"
-        return Finding("inconclusive", f"`gate.min_{tail}` cannot be judged: {why}.")
+        return Finding("undefined", f"`gate.min_{tail}` cannot be judged: {why}.")
     return _against(tail, estimate, least, f"{figures.confidence * 100:g}% interval")
 
 

@@ -27,7 +27,7 @@ _MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
 _SPLIT_P = 0.001  # for one look
 
 
-class FaultRate(Struct, array_like=True):
+class FaultRate(Struct):
     alarm: Alarm = field(default_factory=Alarm)
     faults: int = 0  # in the run that the evidence comes from
     records: int = 0
@@ -44,7 +44,7 @@ class FaultRate(Struct, array_like=True):
             self.alarm.update(look, start, evidence_limit(rules), may_fire=self.faults >= HANDFUL)
 
 
-class Split(Struct, array_like=True):
+class Split(Struct):
     """The treated share against the plan, or else against that of the series' first day."""
 
     few: Alarm = field(default_factory=Alarm)
@@ -112,7 +112,7 @@ class Split(Struct, array_like=True):
         )
 
 
-class Outcomes(Struct, array_like=True):
+class Outcomes(Struct):
     """Notices when outcomes stop coming, which would else look like a model that has stopped working."""
 
     n: int = 0  # events before the run of zeros
@@ -135,7 +135,7 @@ class Outcomes(Struct, array_like=True):
             self.seen += outcome.n * square / total
 
 
-class Health(Struct, array_like=True):
+class Health(Struct):
     rejects: FaultRate = field(default_factory=FaultRate)
     matches: FaultRate = field(default_factory=FaultRate)
     split: Split = field(default_factory=Split)

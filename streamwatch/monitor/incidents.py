@@ -11,7 +11,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, to_datetime
 
 
-class Incident(Struct, array_like=True):
+class Incident(Struct):
     """From when the first decay alert fires until none is left."""
 
     started: Millis
@@ -19,7 +19,7 @@ class Incident(Struct, array_like=True):
     triggered: bool = False
 
 
-class Incidents(Struct, array_like=True):
+class Incidents(Struct):
     open: dict[AlertName, Alert] = {}
     current: Incident | None = None
     triggered_at: Millis | None = None

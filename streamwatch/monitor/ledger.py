@@ -25,7 +25,7 @@ class Bounds(NamedTuple):
     high: float
 
 
-class Ledger(Struct, frozen=True, array_like=True):
+class Ledger(Struct, frozen=True):
     moments: Moments
     first: int  # events at the first look that had enough
     spread: Spread

@@ -11,7 +11,7 @@ from streamwatch.summary.histogram import Floats
 _CHANCE = 2.0  # standard errors of the covariance that are put down to chance
 
 
-class Persistence(Struct, frozen=True, array_like=True):
+class Persistence(Struct, frozen=True):
     """Each bucket of units is compared with itself an interval later.
 
     A dozen intervals then give hundreds of comparisons, where their means alone would give eleven. A bucket is

@@ -15,7 +15,7 @@ _CLEAR = 0.05  # of the threshold or baseline: how far past the line that fired 
 _STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
 
-class Streak(Struct, array_like=True):
+class Streak(Struct):
     firing: bool = False
     onset: Millis = 0
     length: int = 0  # evaluations in a row that speak for a change of state

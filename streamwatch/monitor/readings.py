@@ -50,7 +50,7 @@ class Reading(NamedTuple):
         return (units.totals, units.histogram.sums.sum(axis=1)) if units else None
 
 
-class Reader(Struct, array_like=True):
+class Reader(Struct):
     """Thin intervals of uplift events are pooled until they give a curve."""
 
     pooled: bytes = b""

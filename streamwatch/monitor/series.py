@@ -8,14 +8,13 @@ from streamwatch.events.reasons import faulty
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.detector import Detector
 from streamwatch.monitor.explain import View, fall_notice, recovery_notice
-from streamwatch.monitor.gate import Finding, decide
+from streamwatch.monitor.gate import Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split
 from streamwatch.monitor.readings import Reader, Reading
 from streamwatch.monitor.spread import WARM_UP_EVENTS, WARM_UP_INTERVALS
 from streamwatch.monitor.state import State, Terms
 from streamwatch.monitor.wording import Notice
 from streamwatch.results import (
-    GATE_FAILING,
     Alert,
     AlertName,
     Baseline,
@@ -31,6 +30,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary
 from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
+from streamwatch.verdict import Finding, decide
 
 _HEALTH: tuple[AlertName, ...] = get_args(HealthAlert)
 
@@ -42,7 +42,6 @@ class Monitor:
         self.key = key
         self._rules = settings.rules(key)
         self._every, self._window = settings.evaluate_every, settings.window
-        self._stale_after = max(self._rules.health.stale_after or self._window, self._every)
         self._terms = Terms.of(self._rules)
         self._state = State(self._terms) if state is None else State.decode(state)
 
@@ -71,23 +70,39 @@ class Monitor:
         may_resolve = is_stale and state.superseded  # Another version has taken over since it fired.
         if state.last_data is None or not (may_fire or may_resolve):
             return None
-        return state.last_data + self._stale_after
+        return state.last_data + self.patience
+
+    @property
+    def patience(self) -> Millis:
+        """How long the series may be silent after its last data."""
+        if (stale_after := self._rules.health.stale_after) is not None:
+            return max(stale_after or self._window, self._every)
+        return self._state.rhythm.patience(self._state.last_data or 0, self._every, self._window)
+
+    def is_trickle(self, interval: Summary) -> bool:
+        """Whether these late events are too few to show that the series' data is coming."""
+        return self._state.rhythm.is_trickle(_records(interval))
 
     def step(
-        self, end: Millis, interval: Summary, window: Summary, problems: Sequence[str] = ()
+        self, end: Millis, interval: Summary, window: Summary, problems: Sequence[str] = (), late: int = 0
     ) -> tuple[Evaluation, list[Message]]:
-        """Evaluate a closed interval. `problems` are sentences on what is wrong with the whole stream."""
+        """Evaluate an interval that has closed, together with any events that have come late since the last.
+
+        `end` repeats if there are only such events. `problems` are sentences on what is wrong with the whole stream,
+        and `late` is the number of late events in the window.
+        """
         found = figures(window, self._rules)
         readings, messages = self.watch(end, interval, lambda: found, problems)
         for reading in readings:
-            self._state.gate.add(reading, self._rules)
+            self._state.gate.add(reading, window, found, self._rules)
         evaluation = Evaluation(
             **self.key._asdict(),
             **vars(found),
             time=to_datetime(end),
             baseline=self.baseline,
             alerts=list(self._state.incidents.open),
-            gate=self._gate(found, problems),
+            late=late,
+            gate=self._gate(readings, window, found, problems),
         )
         return evaluation, messages
 
@@ -118,10 +133,10 @@ class Monitor:
             return []
         if state.superseded:
             return self._end(now, "Another version has taken over, so no data is expected.", ["StaleInput"])
-        since = due - self._stale_after
+        since = due - self.patience
         notice = Notice(
             f"No data has come since {rfc3339(since)}.",
-            f"The series has been silent for {format_duration(self._stale_after)} of event time. "
+            f"The series has been silent for {format_duration(self.patience)}, which is unusual for it. "
             "Its gate is inconclusive, and alerts that were open stay open.",
         )
         return [state.incidents.fire(self.key, "StaleInput", due, since, notice)]
@@ -147,9 +162,9 @@ class Monitor:
         self._state.decay.inherit(previous._decay_now(), previous.key.version)
 
     def reset_baseline(self, now: Millis) -> list[Message]:
-        """Take what comes next as normal."""
+        """Take what comes next as normal, and restart the gate's evidence."""
         state = self._state
-        state.decay, ended = Decay(), self._falls()
+        state.decay, state.gate, ended = Decay(), Gatekeeper(), self._falls()
         if state.health.split.plan is None:
             state.health.split = Split()
             ended.append("SampleRatioMismatch")
@@ -172,8 +187,6 @@ class Monitor:
     def adopt_baseline(self, decay: Decay, now: Millis) -> list[Message]:
         """Reset the baseline, and pin this one."""
         messages = self.reset_baseline(now)
-        if self._turned():
-            self._state.gate.turn()
         self._state.decay, self._state.terms = decay, self._terms
         return messages
 
@@ -206,14 +219,14 @@ class Monitor:
 
     def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
         state = self._state
-        alive = interval.n or interval.uplift or interval.match_rate is not None or faulty(interval.rejected)
-        if state.last_data is None:
-            state.last_data = end
-            return []
-        if not alive:
+        records, previous = _records(interval), state.last_data
+        if previous is not None and (not records or (end == previous and self.is_trickle(interval))):
             return self.idle(end)
-        start = end - self._every
-        messages = self.idle(start)
+        messages = self.idle(end - self._every)
+        if (
+            records and end != previous
+        ):  # The silence of a version that had been replaced is no part of its rhythm.
+            state.rhythm.add(None if state.superseded else previous, end, records)
         state.last_data, state.superseded = end, False
         return messages + self._end(end, "Data is coming again.", ["StaleInput"])
 
@@ -259,18 +272,24 @@ class Monitor:
     def _troubles(self, problems: Sequence[str]) -> list[str]:
         return [*problems, *(alert.summary for alert in self.firing if alert.alert in _HEALTH)]
 
-    def _gate(self, window: Figures, problems: Sequence[str]) -> Gate:
-        if troubles := self._troubles(problems):
-            return Gate(verdict="inconclusive", reason=" ".join(["The data is unhealthy.", *troubles]))
-        findings = [
-            Finding(
-                "fail" if alert.alert in GATE_FAILING else "inconclusive",
-                f"{alert.alert} is firing. {alert.summary}",
-            )
-            for alert in self.firing
-        ]
-        return decide(findings + self._state.gate.findings(window, self._rules))
+    def _gate(
+        self, latest: Sequence[Reading], window: Summary, found: Figures, problems: Sequence[str]
+    ) -> Gate:
+        return decide(
+            [
+                *(Finding("data_fault", problem) for problem in problems),
+                *map(alert_finding, self.firing),
+                *self._state.gate.findings(latest, window, found, self._rules),
+            ]
+        )
 
     def _end(self, now: Millis, why: str, names: Iterable[AlertName]) -> list[Message]:
         incidents = self._state.incidents
         return [incidents.resolve(name, now, Notice(why)) for name in names if name in incidents.open]
+
+
+def _records(interval: Summary) -> int:
+    """Count the records that show the series' producer to be alive, whether they could be used or not."""
+    alone = interval.tallies.get("unmatched_a", 0) + interval.tallies.get("unmatched_b", 0)
+    usable = max(interval.n, interval.uplift.n if interval.uplift else 0)
+    return usable + alone + sum(faulty(interval.rejected).values())

@@ -9,7 +9,7 @@ from streamwatch.summary.histogram import Floats, Histogram
 _LEVELS = np.concatenate([[0.0], expit(np.linspace(-7, 7, 126)), [1.0]])
 
 
-class Sketch(Struct, frozen=True, array_like=True):
+class Sketch(Struct, frozen=True):
     """How many values lie under, and up to, each cut. Between cuts they are spread evenly."""
 
     cuts: Floats

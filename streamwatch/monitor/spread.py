@@ -18,7 +18,7 @@ _EARLY_MOST = (
 _CHANCE = 1.5  # standard errors of the covariance of neighbouring intervals that are put down to chance
 
 
-class Spread(Struct, frozen=True, array_like=True):
+class Spread(Struct, frozen=True):
     """A running one-way analysis of variance, with intervals as the groups."""
 
     intervals: int = 0

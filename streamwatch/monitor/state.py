@@ -1,4 +1,4 @@
-"""All that a monitor remembers, and that as bytes: a version byte and MessagePack."""
+"""All that a monitor remembers, and that as bytes: a version byte, and MessagePack under field names."""
 
 from typing import Any
 
@@ -11,14 +11,15 @@ from streamwatch.monitor.gate import Gatekeeper
 from streamwatch.monitor.health import Health
 from streamwatch.monitor.incidents import Incidents
 from streamwatch.monitor.readings import Reader
+from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.results import Alert
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import Millis
 
-VERSION = 1
+VERSION = 2
 
 
-class Terms(Struct, frozen=True, array_like=True):
+class Terms(Struct, frozen=True):
     """The settings that give the state its meaning."""
 
     higher_is_better: bool
@@ -33,10 +34,11 @@ class Terms(Struct, frozen=True, array_like=True):
         return cls(rules.higher_is_better, decay.rule, rules.alpha, levels)
 
 
-class State(Struct, array_like=True):
+class State(Struct):
     terms: Terms
     last_data: Millis | None = None  # the end of the last interval that had any
     superseded: bool = False
+    rhythm: Rhythm = field(default_factory=Rhythm)
     reader: Reader = field(default_factory=Reader)
     decay: Decay = field(default_factory=Decay)
     health: Health = field(default_factory=Health)
@@ -49,14 +51,11 @@ class State(Struct, array_like=True):
     @staticmethod
     def decode(saved: bytes) -> "State":
         if saved[:1] != bytes([VERSION]):
-            raise StreamwatchError(
-                f"a stored monitor is not in format {VERSION}, which this streamwatch reads; "
-                "run the version that wrote it, or start with a new store"
-            )
+            raise StreamwatchError(f"its stored state is not in format {VERSION}")
         try:
             return _DECODER.decode(saved[1:])
         except DecodeError as error:
-            raise StreamwatchError("a stored monitor is damaged; restore the store from a backup") from error
+            raise StreamwatchError("its stored state is damaged") from error
 
 
 def _pack(value: Any) -> bytes | str:

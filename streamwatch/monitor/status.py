@@ -8,10 +8,14 @@ from typing import Literal, TypeAlias, get_args
 
 from pydantic import Field
 
+from streamwatch.monitor.gate import alert_finding
+from streamwatch.monitor.stream import DATA_FAULTS
+from streamwatch.monitor.wording import capital
 from streamwatch.results import (
     Alert,
     AlertName,
     Baseline,
+    Cause,
     Evaluation,
     Gate,
     HealthAlert,
@@ -20,11 +24,17 @@ from streamwatch.results import (
     Statistic,
 )
 from streamwatch.series import SeriesKey, find_series, fitting
-from streamwatch.times import Millis, rfc3339, to_millis
+from streamwatch.settings.root import Settings
+from streamwatch.times import SECOND, Millis, rfc3339, to_datetime, to_millis
+from streamwatch.verdict import Finding, because, decide
 
-State: TypeAlias = Literal["decayed", "unhealthy", "stale", "collecting", "warming_up", "healthy"]
+State: TypeAlias = Literal[
+    "broken", "decayed", "unhealthy", "stale", "collecting", "behind", "warming_up", "healthy"
+]
 
 TREND_LENGTH = 36
+_SLACK = 30 * SECOND  # For the leader to get round to a series
+_LATE_SHARE = 0.05  # With more late events than this, a series is shown as behind.
 _HEALTH_ALERTS = get_args(HealthAlert)
 _STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
@@ -37,6 +47,9 @@ class Status(Result):
     baseline: Baseline | None = None
     alerts: list[AlertName] = Field([], description="Those firing")
     pending: int = Field(0, description="Halves and exposures that wait for their join")
+    late: int = Field(0, description="Of `n`, the events that came after their interval was evaluated")
+    delay_seconds: float | None = Field(None, description="From its events' times to their arrival")
+    data_until: datetime | None = Field(None, description="End of the last interval with usable events")
 
 
 class Standing(Record):
@@ -44,6 +57,9 @@ class Standing(Record):
 
     evaluation: Evaluation | None = None
     evaluated_at: Millis | None = None  # By the wall clock
+    usable_until: Millis | None = None  # The end of the last interval with usable events
+    usable_at: Millis | None = None  # When that was evaluated, by the wall clock
+    patience: Millis = 0  # How long a silence after it may last
     baseline: Baseline | None = None
     firing: list[Alert] = []
     superseded: bool = False  # Another version has taken over
@@ -51,9 +67,10 @@ class Standing(Record):
 
     def after(self, evaluation: Evaluation, now: Millis) -> "Standing":
         trend = {}
+        kept = -1 if self.evaluation and self.evaluation.time == evaluation.time else None
         for name in _STATISTICS:
             estimate = getattr(evaluation, name)
-            values = [*self.trend.get(name, ()), estimate.value if estimate else None][-TREND_LENGTH:]
+            values = [*self.trend.get(name, [])[:kept], estimate.value if estimate else None][-TREND_LENGTH:]
             if any(value is not None for value in values):
                 trend[name] = values
         return self.model_copy(
@@ -72,49 +89,82 @@ class SeriesView:
     standing: Standing
     pending: int = 0
     collected: int = 0  # Events that await the first evaluation; 0 after it
-    _known: dict[tuple[bool, str | None], Status] = field(default_factory=dict, compare=False, repr=False)
+    delay: Millis | None = None
+    broken: str | None = None
+    _known: dict[object, Status] = field(default_factory=dict, compare=False, repr=False)
 
-    def status(self, *, expired: bool, obstacle: str | None) -> Status:
+    def status(self, now: Millis, obstacles: tuple[Finding, ...], settings: Settings) -> Status:
         """The same object for as long as nothing changes, so that readers can cache by it."""
-        if (status := self._known.get((expired, obstacle))) is None:
+        every, evaluated_at = settings.evaluate_every, self.standing.evaluated_at
+        # The slack keeps figures from blinking where a window is a single interval.
+        expired = evaluated_at is not None and now - evaluated_at > settings.window + min(every, _SLACK)
+        conditions = expired, self._is_overdue(now, settings), obstacles, settings.limits.lag
+        if (status := self._known.get(conditions)) is None:
             self._known.clear()
-            status = self._known[expired, obstacle] = self._status(expired, obstacle)
+            status = self._known[conditions] = self._status(*conditions)
         return status
 
-    def _status(self, expired: bool, obstacle: str | None) -> Status:
-        standing, evaluation = self.standing, self.standing.evaluation
-        alerts = [alert.alert for alert in standing.firing]
-        common = {
-            **self.key._asdict(),
-            "baseline": standing.baseline,
-            "alerts": alerts,
-            "pending": self.pending,
-        }
-        common |= {"state": self._state(expired), "time": evaluation and evaluation.time}
-        if evaluation is None or expired:
-            reason = self._why_no_figures()
-            gate = Gate(verdict="inconclusive", reason=f"{reason[0].upper()}{reason[1:]}.")
-            return Status.model_validate(
-                {**common, "gate": gate, "absent": dict.fromkeys(_STATISTICS, reason)}
-            )
-        if "StaleInput" in alerts:
-            obstacle = next(alert.summary for alert in standing.firing if alert.alert == "StaleInput")
-        gate = Gate(verdict="inconclusive", reason=obstacle) if obstacle else evaluation.gate
-        return Status.model_validate({**dict(evaluation), **common, "gate": gate})
+    def _is_overdue(self, now: Millis, settings: Settings) -> bool:
+        """Whether usable events should have been evaluated again by now, however it came about that none were."""
+        standing = self.standing
+        if standing.usable_until is None or standing.usable_at is None:
+            return False
+        last = standing.usable_at
+        if not self.pending:  # Old events that were read just now, as in a backlog, are not fresh.
+            last = min(last, standing.usable_until + (self.delay or 0) + settings.grace + settings.limits.lag)
+        return now > last + standing.patience + settings.evaluate_every + min(settings.window, _SLACK)
 
-    def _state(self, expired: bool) -> State:
+    def _status(self, expired: bool, overdue: bool, obstacles: tuple[Finding, ...], lag: Millis) -> Status:
+        standing, evaluation = self.standing, self.standing.evaluation
+        has_figures = evaluation is not None and not expired and not self.broken
+        findings = [*obstacles, *(alert_finding(one) for one in standing.firing if one.alert == "StaleInput")]
+        if self.broken:
+            findings.append(Finding("broken", f"The series is set aside, because {self.broken}."))
+        elif not has_figures:
+            findings.append(
+                Finding("stale" if evaluation else "too_few", f"{capital(self._why_no_figures())}.")
+            )
+        elif overdue and not any(one.cause == "stale" for one in findings):
+            since = rfc3339(standing.usable_until or 0)
+            findings.append(Finding("stale", f"No usable events have been judged since {since}."))
+        is_behind = (self.delay or 0) > lag or bool(
+            evaluation and evaluation.late > _LATE_SHARE * evaluation.n
+        )
+        absent = self.broken or self._why_no_figures()
+        return Status.model_validate(
+            {
+                **(dict(evaluation or ()) if has_figures else {"absent": dict.fromkeys(_STATISTICS, absent)}),
+                **self.key._asdict(),
+                "state": self._state({finding.cause for finding in findings}, is_behind),
+                "gate": decide(findings, evaluation.gate if evaluation else None),
+                "time": evaluation and evaluation.time,
+                "baseline": standing.baseline,
+                "alerts": [alert.alert for alert in standing.firing],
+                "pending": self.pending,
+                "delay_seconds": None if self.delay is None else self.delay / SECOND,
+                "data_until": standing.usable_until and to_datetime(standing.usable_until),
+            }
+        )
+
+    def _state(self, causes: set[Cause], is_behind: bool) -> State:
         standing = self.standing
         alerts = {alert.alert for alert in standing.firing}
+        if "broken" in causes:
+            return "broken"
         if alerts.difference(_HEALTH_ALERTS):
             return "decayed"
         if alerts - {"StaleInput"}:
             return "unhealthy"
-        if alerts or expired:
-            return "stale"
         if standing.evaluation is None:
             return "collecting"
+        if "data_fault" in causes:
+            return "unhealthy"
+        if causes:
+            return "stale"
         if not standing.evaluation.n:
             return "unhealthy"
+        if is_behind:
+            return "behind"
         return "healthy" if standing.baseline and standing.baseline.state != "warming_up" else "warming_up"
 
     def _why_no_figures(self) -> str:
@@ -149,27 +199,31 @@ class Snapshot:
     is_settling: bool = False  # A backlog has been read, and its last intervals may be long past
     watermark: Millis | None = None  # Intervals that end by this event time are closed
     undelivered: Mapping[str, int] = field(default_factory=dict)  # Messages in the outbox, by receiver
-    shelf_life: Millis = 0  # How long figures stay without a new evaluation
-    max_lag: Millis = 0  # How far behind the topics the gate still decides
+    settings: Settings = field(default_factory=Settings)
 
     def results(self, now: Millis) -> list[Status]:
-        obstacle = self.obstacle(now)
-        return [self._status(view, now, obstacle) for view in self.series]
+        obstacles = self.obstacles(now)
+        return [view.status(now, obstacles, self.settings) for view in self.series]
 
     def result(self, key: SeriesKey, now: Millis) -> Status | None:
         view = self.view(key)
-        return self._status(view, now, self.obstacle(now)) if view else None
+        return view.status(now, self.obstacles(now), self.settings) if view else None
 
     def view(self, key: SeriesKey) -> SeriesView | None:
         return self._by_key.get(key)
 
-    def obstacle(self, now: Millis) -> str | None:
-        """Why no gate can decide at the moment."""
+    def obstacles(self, now: Millis) -> tuple[Finding, ...]:
+        """Why no gate can decide at the moment, if so."""
+        why = self.unready and capital(f"{self.unready.rstrip('.')}.")
         if self.complete_at is None or self.is_settling:
-            return self.unready or "The daemon has not yet caught up with its topics."
-        if now - self.complete_at > self.max_lag:
-            return f"The topics have been read only up to {rfc3339(self.complete_at // 1000 * 1000)}."
-        return next((alert.summary for alert in self.stream_alerts if alert.alert != "LimitReached"), None)
+            why = why or "The daemon has not yet caught up with its topics."
+        elif now - self.complete_at > self.settings.limits.lag:
+            why = why or f"The topics have been read only up to {rfc3339(self.complete_at // 1000 * 1000)}."
+        if why:
+            return (Finding("not_ready", why),)
+        return tuple(
+            alert_finding(one) for one in self.stream_alerts if one.alert in ("ConsumerLag", *DATA_FAULTS)
+        )
 
     def gate(
         self, now: Millis, experiment: str, metric: str | None = None, version: str | None = None
@@ -181,13 +235,10 @@ class Snapshot:
         try:
             key = find_series(self._by_key, experiment, metric, version)
         except LookupError as error:
-            return Gate(verdict="inconclusive", reason=(not self.series and self.unready) or error.args[0])
-        return self._status(self._by_key[key], now, self.obstacle(now)).gate
-
-    def _status(self, view: SeriesView, now: Millis, obstacle: str | None) -> Status:
-        evaluated_at = view.standing.evaluated_at
-        expired = evaluated_at is not None and now - evaluated_at > self.shelf_life
-        return view.status(expired=expired, obstacle=obstacle)
+            if self.unready and not self.series:
+                return decide(self.obstacles(now))
+            return because("unknown_series", error.args[0])
+        return self._by_key[key].status(now, self.obstacles(now), self.settings).gate
 
     @cached_property
     def _by_key(self) -> dict[SeriesKey, SeriesView]:

@@ -1,4 +1,4 @@
-"""The health of the stream as a whole, in wall time: lag, unreadable records, limits and gaps."""
+"""The health of the stream as a whole, in wall time: lag, unreadable records, limits, gaps and broken series."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,18 +6,34 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from streamwatch.monitor.health import HANDFUL
 from streamwatch.results import Alert, AlertName
+from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.times import MINUTE, SECOND, Millis, format_duration, rfc3339, to_datetime
 
 SignKind: TypeAlias = Literal["records", "nameless", "limit", "gap"]
 
-_RECENT = 15 * MINUTE
+DATA_FAULTS: tuple[AlertName, ...] = ("HighRejectRate", "DataGap")  # They may concern any series' events.
+
+_RECENT, _LATEST = 15 * MINUTE, 2 * MINUTE
 
 
 class Sign(NamedTuple):
     kind: SignKind
     amount: int
     detail: str = ""
+
+
+class Observed(NamedTuple):
+    signs: Sequence[Sign]  # Since `horizons`
+    latest_signs: Sequence[Sign]  # Since `latest_horizons`
+    # When each partition was last read to its end. Partition -1 stands for a topic that Kafka has not yet described.
+    complete_at: Mapping[tuple[str, int], Millis]
+    broken: Sequence[SeriesKey]
+
+
+def latest_horizons(settings: Settings, now: Millis) -> dict[SignKind, Millis]:
+    """Unreadable records are also counted over a short time, or a backlog before them would hide them."""
+    return dict.fromkeys(("records", "nameless"), now - min(settings.window // 4, _LATEST))
 
 
 def horizons(settings: Settings, now: Millis, awaits_outcomes: bool = True) -> dict[SignKind, Millis]:
@@ -27,23 +43,12 @@ def horizons(settings: Settings, now: Millis, awaits_outcomes: bool = True) -> d
     return {"records": recent, "nameless": recent, "limit": recent, "gap": now - reach}
 
 
-def judge(
-    firing: Sequence[Alert],
-    signs: Sequence[Sign],
-    complete_at: Mapping[tuple[str, int], Millis],
-    trailing: Sequence[tuple[str, int]],
-    settings: Settings,
-    now: Millis,
-) -> list[Alert]:
-    """The alerts that start or end. `complete_at` is when each partition was last read to its end.
-
-    Partition -1 stands for all of a topic that Kafka has not yet described. `trailing` partitions hold
-    the others back with old events.
-    """
+def judge(firing: Sequence[Alert], observed: Observed, settings: Settings, now: Millis) -> list[Alert]:
+    """The alerts that start or end."""
     was_firing = {alert.alert: alert for alert in firing}
     found = {
         name: (summary, description)
-        for name, summary, description in _troubles(was_firing, signs, complete_at, trailing, settings, now)
+        for name, summary, description in _troubles(was_firing, observed, settings, now)
     }
     time = to_datetime(now)
     ended = [
@@ -76,22 +81,19 @@ def _named(partitions: Iterable[tuple[str, int]]) -> str:
 
 
 def _troubles(
-    firing: Mapping[AlertName, Alert],
-    signs: Sequence[Sign],
-    complete_at: Mapping[tuple[str, int], Millis],
-    trailing: Sequence[tuple[str, int]],
-    settings: Settings,
-    now: Millis,
+    firing: Mapping[AlertName, Alert], observed: Observed, settings: Settings, now: Millis
 ) -> Iterator[tuple[AlertName, str, str]]:
     def eased(name: AlertName) -> float:
         """An alert ends only well inside its limit, so that it does not flap at the edge."""
         return 0.5 if name in firing else 1
 
-    def of(kind: SignKind) -> list[Sign]:
+    def of(kind: SignKind, signs: Sequence[Sign] = observed.signs) -> list[Sign]:
         return [sign for sign in signs if sign.kind == kind]
 
     behind = {
-        name: at for name, at in complete_at.items() if now - at > settings.limits.lag * eased("ConsumerLag")
+        name: at
+        for name, at in observed.complete_at.items()
+        if now - at > settings.limits.lag * eased("ConsumerLag")
     }
     if behind:
         since = min(behind.values()) // SECOND * SECOND
@@ -101,20 +103,23 @@ def _troubles(
             f"Behind since {rfc3339(since)}: {_named(behind)}. Kafka is unreachable, a backlog is being read, "
             "the replicas are too few, or a daemon with another store is in the same consumer group.",
         )
-    elif trailing:
+    for signs in (observed.latest_signs, observed.signs):
+        records, faulty = (sum(sign.amount for sign in of(kind, signs)) for kind in ("records", "nameless"))
+        if faulty > max(settings.defaults.health.max_reject_share * records, HANDFUL) * eased(
+            "HighRejectRate"
+        ):
+            yield (
+                "HighRejectRate",
+                f"{faulty:,} of the last {records:,} records are unreadable or name no experiment.",
+                "They may belong to any series, so no gate decides. `streamwatch dead-letters` shows them.",
+            )
+            break
+    if broken := observed.broken:
         yield (
-            "ConsumerLag",
-            f"The events of {_named(trailing)} are far behind those of other partitions.",
-            "No interval closes before every partition has passed it. Check their producer's clock, or wait for "
-            "its backfill to end.",
-        )
-    records, faulty = (sum(sign.amount for sign in of(kind)) for kind in ("records", "nameless"))
-    allowed = settings.defaults.health.max_reject_share * records
-    if faulty > max(allowed, HANDFUL) * eased("HighRejectRate"):
-        yield (
-            "HighRejectRate",
-            f"{faulty:,} of the last {records:,} records are unreadable or name no experiment.",
-            "They may belong to any series, so no gate decides. `streamwatch dead-letters` shows them.",
+            "BrokenSeries",
+            "A series cannot be read or evaluated, and is set aside.",
+            f"Not watched: {', '.join(map(str, broken[:10]))} ({len(broken):,} in all). Its page says why, and "
+            "`streamwatch baseline EXPERIMENT --reset` starts it afresh.",
         )
     if limits := of("limit"):
         lost = ", ".join(f"{sign.detail} ({sign.amount:,} dropped)" for sign in limits)

@@ -10,6 +10,7 @@ from streamwatch.stats.counts import beta_binomial
 from streamwatch.stats.mean import mean_design, mean_interval, t_test
 from streamwatch.stats.quantiles import quantile_interval
 from streamwatch.stats.variance import estimate, finite
+from streamwatch.stats.wild import wild_value
 from streamwatch.summary import Differences, Summary, Uplift
 from streamwatch.summary.counts import Counts
 
@@ -33,6 +34,7 @@ def figures(summary: Summary, rules: Rules) -> Figures:
         found |= _of_counts(summary.counts, rules)
     if summary.uplift:
         found |= _of_uplift(summary.uplift, rules.confidence)
+    wild = wild_value(None if summary.counted else differences, summary.uplift)
     return Figures(
         n=summary.n,
         absent={name: _why(summary, name) for name in _OF_DIFFERENCES + _OF_UPLIFT if not found.get(name)},
@@ -42,7 +44,8 @@ def figures(summary: Summary, rules: Rules) -> Figures:
         unmatched_a=summary.tallies.get("unmatched_a", 0),
         unmatched_b=summary.tallies.get("unmatched_b", 0),
         rejected=summary.rejected,
-        notes=_notes(summary, differences),
+        wild_value=wild,
+        notes=_notes(summary, differences, wild),
         **found,
     )
 
@@ -105,8 +108,13 @@ def _why_no_events(summary: Summary) -> str:
     return f"there are no events: {' and '.join(causes)}" if causes else "there are no events"
 
 
-def _notes(summary: Summary, differences: Differences | None) -> list[str]:
+def _notes(summary: Summary, differences: Differences | None, wild: float | None) -> list[str]:
     notes = []
+    if wild is not None:
+        notes.append(
+            f"The value {wild:g} is wild: it dwarfs the others, and is counted in these figures. If it is no "
+            "measurement, mend its producer; `bounds` rejects such scores."
+        )
     if differences and differences.ties == differences.n > 1:
         notes.append("The arms are identical: A and B have the same score in every pair.")
     if differences and differences.units and not mean_design(differences).freedom:

@@ -1,5 +1,6 @@
 """Connections, transactions, the store's format, and all that differs between SQLite and PostgreSQL."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -11,8 +12,10 @@ from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
 from streamwatch.errors import InputError, StreamwatchError, UnavailableError
-from streamwatch.store import schema
+from streamwatch.store import migration, schema
 from streamwatch.store.checkpoints import Checkpoints
+
+log = logging.getLogger(__name__)
 
 _LEAD_LOCK = 0x73747265616D77  # Any number that other users of the database are unlikely to pick
 _PAGE_BYTES = 16 << 10
@@ -22,6 +25,7 @@ _RESTORE = "Restore it from a backup, or move it away to read the topics again."
 
 class DamagedStoreError(StreamwatchError):
     def __init__(self, cause: object) -> None:
+        self.cause = str(cause)
         super().__init__(f"the store is damaged: {cause}. {_RESTORE}")
 
 
@@ -29,15 +33,19 @@ class NoStoreError(InputError):
     pass
 
 
+class OldStoreError(InputError):
+    """The store has an earlier format, and the caller has asked that it not be upgraded."""
+
+
 class Database:
-    def __init__(self, address: str, *, create: bool = False) -> None:
-        """Nothing is opened before the first transaction."""
+    def __init__(self, address: str, *, create: bool = False, upgrade: bool = True) -> None:
+        """Nothing is opened, created or upgraded before the first transaction."""
         try:
             url = sql.make_url(address)
         except (sql.exc.ArgumentError, ValueError):
             url = sql.make_url("unknown://")
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._create = create
+        self._create, self._upgrade = create, upgrade
         self._checked = False
         self._is_sqlite = url.drivername == "sqlite"
         if self._is_sqlite and url.database and url.database != ":memory:":
@@ -71,7 +79,9 @@ class Database:
         Without `wait`, yields None while another replica has the lead. SQLite has one writer in any case.
         """
         with self.transaction(write=True) as db:
-            yield db if self._lock(db, wait) else None
+            is_leading = self._lock(db, wait)
+            self._format(db)  # A replica of a later release may have upgraded the store since.
+            yield db if is_leading else None
 
     def _lock(self, db: Connection, wait: bool) -> bool:
         lock = sql.func.pg_advisory_xact_lock if wait else sql.func.pg_try_advisory_xact_lock
@@ -116,12 +126,29 @@ class Database:
                     raise NoStoreError(f"the store {self.name} is empty; has `streamwatch run` used it?")
                 schema.metadata.create_all(db)
                 put(db, "format", str(schema.FORMAT))
-            if (found := get(db, "format")) != str(schema.FORMAT):
-                raise InputError(
-                    f"the store {self.name} has format {found}, and this release reads format {schema.FORMAT}. "
-                    "Use the release that wrote it, or a later one."
-                )
+            is_old = self._format(db) < schema.FORMAT
+        if is_old:
+            self._migrate()
         self._checked = True
+
+    def _format(self, db: Connection) -> int:
+        found = get(db, "format")
+        if found not in [str(number) for number in (*migration.STEPS, schema.FORMAT)]:
+            raise InputError(
+                f"the store {self.name} has format {found}, and this release reads format {schema.FORMAT}. "
+                "Use the release that wrote it, or a later one."
+            )
+        return int(found or "")
+
+    def _migrate(self) -> None:
+        if not self._upgrade:
+            raise OldStoreError(f"the store {self.name} has an earlier format")
+        with self._begin(write=True) as db:
+            self._lock(db, wait=True)
+            for found in range(self._format(db), schema.FORMAT):  # Another replica may have been first.
+                log.info("Upgrading the store %s from format %d to %d", self.name, found, found + 1)
+                migration.STEPS[found](db)
+            put(db, "format", str(schema.FORMAT))
 
 
 def _sqlite(path: Path, create: bool) -> sql.Engine:

@@ -109,7 +109,7 @@ def trim(db: Connection, receivers: Iterable[str], abandoned_before: Millis) -> 
     return sum(keep_last(db, outbox.c.id, MAX_UNDELIVERED, outbox.c.receiver == name) for name in names)
 
 
-def latest_incidents(db: Connection, series: int | None, limit: int) -> list[Incident]:
+def latest_incidents(db: Connection, series: int | None, limit: int | None) -> list[Incident]:
     query = sql.select(incidents.c.firing, incidents.c.resolved).limit(limit)
     query = query.order_by(incidents.c.resolved.is_not(None), incidents.c.started.desc(), incidents.c.id)
     return [

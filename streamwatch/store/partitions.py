@@ -35,6 +35,10 @@ class Mark:
     def partition(self) -> tuple[str, int]:
         return self.topic, self.number
 
+    def is_silent(self, grace: Millis) -> bool:
+        """Whether its watermark follows the clock, for lack of newer events."""
+        return self.watermark is not None and self.watermark + grace > (self.event_time or 0)
+
 
 _SELECT = sql.select(*(partitions.c[field.name] for field in fields(Mark))).order_by(*_ORDER)
 

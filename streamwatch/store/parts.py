@@ -22,7 +22,10 @@ class Part(NamedTuple):
     n: int
     body: bytes
     sample: bytes | None
-    closed: bool = False  # Evaluated, or counted as late
+    closed: bool = False  # Evaluated
+    least_delay: Millis | None = None  # See `Delay`; None where a join made the part, or it has no events
+    most_delay: Millis | None = None
+    judged: Millis | None = None  # Of a part that came late: the end of the window that it entered
     id: int | None = None
 
     @classmethod
@@ -30,13 +33,25 @@ class Part(NamedTuple):
         return cls(series, start, span, summary.n, *summaries.encode(summary))
 
 
+class Delay(NamedTuple):
+    """The bounds on the time from an event to its arrival. They are seconds apart, except in a backlog."""
+
+    least: Millis
+    most: Millis
+
+    def nearest(self, guess: Millis) -> Millis:
+        return min(max(guess, self.least), self.most)
+
+
 class OpenInterval(NamedTuple):
     series: int
     start: Millis
     n: int
     parts: int
+    delay: Delay | None  # The mean over its events
 
 
+_DELAY_FIELDS = "least_delay", "most_delay"
 _ALL = [parts.c[name] for name in Part._fields]
 _WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column for column in _ALL]
 _IS_OPEN, _IS_CLOSED = parts.c.closed == sql.false(), parts.c.closed == sql.true()
@@ -54,11 +69,26 @@ def append(db: Connection, new: Iterable[Part]) -> None:
     insert_all(db, parts, [dict(zip(Part._fields[:-1], part, strict=False)) for part in new])
 
 
+def _mean(delay: sql.Column[int]) -> sql.ColumnElement[Any]:
+    weight = sql.cast(sql.case((delay.is_not(None), parts.c.n)), sql.Double)
+    return sql.func.sum(weight * delay) / sql.func.nullif(sql.func.sum(weight), 0)
+
+
+_INTERVAL = parts.c.series, parts.c.start
+_DELAYS = _mean(parts.c.least_delay), _mean(parts.c.most_delay)
+_OPEN_INTERVALS = (
+    sql.select(*_INTERVAL, sql.func.sum(parts.c.n), sql.func.count(), *_DELAYS)
+    .where(_IS_OPEN)
+    .group_by(*_INTERVAL)
+    .order_by(*_INTERVAL)
+)
+
+
 def open_intervals(db: Connection) -> list[OpenInterval]:
-    key = parts.c.series, parts.c.start
-    totals = sql.func.sum(parts.c.n), sql.func.count()
-    query = sql.select(*key, *totals).where(_IS_OPEN).group_by(*key).order_by(*key)
-    return [OpenInterval(*map(int, row)) for row in db.execute(query)]
+    return [
+        OpenInterval(series, start, int(n), count, None if least is None else Delay(int(least), int(most)))
+        for series, start, n, count, least, most in db.execute(_OPEN_INTERVALS)
+    ]
 
 
 def _range(columns: Sequence[Any]) -> sql.Select[*tuple[Any, ...]]:
@@ -80,25 +110,69 @@ def load(db: Connection, series: int, since: Millis, until: Millis, *, samples: 
     ]
 
 
+_IN_WINDOW = (
+    sql.select(*_WITHOUT_SAMPLE)
+    .where(_IS_CLOSED, parts.c.series == sql.bindparam("series"))
+    .where(parts.c.start < sql.bindparam("since"), parts.c.judged > sql.bindparam("since"))
+)
+
+
+def judged_since(db: Connection, series: int, since: Millis) -> list[Part]:
+    """The parts from before a time that came late and entered a window after it."""
+    return [Part(*row) for row in db.execute(_IN_WINDOW, {"series": series, "since": since})]
+
+
+def age(db: Connection, series: int, by: Millis) -> None:
+    """Move a series' late parts towards the end of their time in the window."""
+    late = parts.update().where(_IS_CLOSED, parts.c.series == series, parts.c.judged.is_not(None))
+    db.execute(late.values(judged=parts.c.judged - by))
+
+
 _CLOSE = parts.update().where(parts.c.id == sql.bindparam("part")).values(closed=True)
 
 
 def close(db: Connection, stored: Iterable[Part]) -> None:
-    if ids := [{"part": part.id} for part in stored]:
-        db.execute(_CLOSE, ids)
+    if rows := [{"part": part.id, "judged": part.judged} for part in stored]:
+        db.execute(_CLOSE, rows)
 
 
-def compact(db: Connection, stored: Sequence[Part], start: Millis, span: Millis, *, closed: bool) -> None:
-    """Replace parts by one."""
-    ids = [part.id for part in stored if part.id is not None]
+def merged(db: Connection, stored: Sequence[Part], start: Millis, span: Millis) -> Part:
+    """Merge parts, with their samples, into one that is closed and judged as the first is. Nothing is written."""
     whole = (
         Part(*row)
-        for batch in batches(ids)
+        for batch in batches(_ids(stored))
         for row in db.execute(sql.select(*_ALL).where(parts.c.id.in_(batch)))
     )
-    merged = Part.of(stored[0].series, start, span, combined(whole))
-    delete_ids(db, parts, ids)
-    append(db, [merged._replace(closed=closed)])
+    first, timed = stored[0], [part for part in stored if part.least_delay is not None]
+    one = Part.of(first.series, start, span, combined(whole))._replace(
+        closed=first.closed, judged=first.judged
+    )
+    if n := sum(part.n for part in timed):
+        least, most = (sum(part.n * getattr(part, name) for part in timed) // n for name in _DELAY_FIELDS)
+        return one._replace(least_delay=least, most_delay=most)
+    return one
+
+
+def replace(db: Connection, old: Sequence[Part], new: Iterable[Part]) -> None:
+    delete_ids(db, parts, _ids(old))
+    append(db, new)
+
+
+def _ids(stored: Sequence[Part]) -> list[int]:
+    return [part.id for part in stored if part.id is not None]
+
+
+def drop_damaged(db: Connection, series: int) -> int:
+    """Delete the parts of a series that cannot be read, and return how many events they held."""
+    damaged = []
+    query = sql.select(*_ALL).where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series)
+    for row in db.execute(query.execution_options(yield_per=64)):
+        try:
+            combined([part := Part(*row)])
+        except DamagedStoreError:
+            damaged.append(part)
+    replace(db, damaged, [])
+    return sum(part.n for part in damaged)
 
 
 def overlapping(db: Connection, series: int, since: Millis, until: Millis, *, samples: bool) -> list[Part]:
@@ -112,7 +186,9 @@ def overlapping(db: Connection, series: int, since: Millis, until: Millis, *, sa
 
 
 _CLOSED_BEFORE = _IS_CLOSED, parts.c.series == sql.bindparam("series"), parts.c.start < sql.bindparam("time")
-_DROP_BEFORE = parts.delete().where(*_CLOSED_BEFORE)
+_DROP_BEFORE = parts.delete().where(
+    *_CLOSED_BEFORE, sql.func.coalesce(parts.c.judged, 0) <= sql.bindparam("time")
+)
 
 
 @cache
@@ -130,5 +206,7 @@ def drop_before(db: Connection, series: int, time: Millis) -> None:
     db.execute(_DROP_BEFORE, {"series": series, "time": time})
 
 
-def drop_all(db: Connection, series: int) -> None:
-    db.execute(parts.delete().where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series))
+def drop_all(db: Connection, series: int, before: Millis = 2**62) -> None:
+    """Delete the parts of a series from before a time, whether they were evaluated or not."""
+    either = parts.c.closed.in_([sql.false(), sql.true()])
+    db.execute(parts.delete().where(either, parts.c.series == series, parts.c.start < before))

@@ -1,8 +1,11 @@
-"""The tables. A change to them, or to an encoding inside them, is a new FORMAT and needs a migration."""
+"""The tables. A change to them, or to an encoding inside them, is a new FORMAT and needs a migration.
+
+A monitor's state and the records in JSON are held under field names, so a field with a default can be added freely.
+"""
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
-FORMAT = 1
+FORMAT = 2
 
 metadata = MetaData()
 
@@ -22,7 +25,7 @@ def _text(name: str, *, key: bool = False) -> Column[str]:
 meta = Table("sw_meta", metadata, _text("name", key=True), _text("value"))
 
 partitions = Table(
-    "sw_partitions",
+    "sw_offsets",
     metadata,
     _text("topic", key=True),
     _number("number", key=True),
@@ -49,6 +52,8 @@ series = Table(
     _number("idle_at", nullable=True),
     _text("standing"),
     Column("monitor", LargeBinary),
+    _number("delay", nullable=True),
+    Column("broken", Text),
 )
 
 parts = Table(
@@ -62,7 +67,11 @@ parts = Table(
     _number("n"),
     Column("body", LargeBinary, nullable=False),
     Column("sample", LargeBinary),
-    Index("sw_summaries_by_time", "closed", "series", "start", "n"),
+    _number("least_delay", nullable=True),
+    _number("most_delay", nullable=True),
+    _number("judged", nullable=True),
+    # It covers the leader's queries, which would else read through the blobs.
+    Index("sw_summaries_by_time", "closed", "series", "start", "n", "least_delay", "most_delay", "judged"),
 )
 
 pending = Table(

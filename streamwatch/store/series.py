@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     first_end: Millis | None  # Of the first interval evaluated
     closed_until: Millis | None  # End of the last interval evaluated
     idle_at: Millis | None  # Event time at which its silence needs a decision
+    delay: Millis | None = None  # From its events' times to their arrival
+    broken: str | None = None  # Why it has been set aside
 
 
 _ENTRIES = sql.select(
@@ -46,10 +48,18 @@ def register(db: Connection, names: Mapping[int, SeriesKey], now: Millis) -> Non
     insert_new(db, series, [{"id": id, **names[id]._asdict(), **blank} for id in new])
 
 
-def standings(db: Connection, ids: Sequence[int]) -> dict[int, Standing]:
+def standings(db: Connection, ids: Sequence[int]) -> dict[int, Standing | None]:
+    """None stands for one that cannot be read."""
     query = sql.select(series.c.id, series.c.standing)
     rows = (row for batch in batches(ids) for row in db.execute(query.where(series.c.id.in_(batch))))
-    return {id: Standing.model_validate_json(text) for id, text in rows}
+    return {id: _readable(text) for id, text in rows}
+
+
+def _readable(text: str) -> Standing | None:
+    try:
+        return Standing.model_validate_json(text)
+    except ValueError:
+        return None
 
 
 _STATE = sql.select(series.c.standing, series.c.monitor).where(series.c.id == sql.bindparam("series"))
@@ -65,6 +75,19 @@ def save(db: Connection, entry: Entry, standing: Standing, monitor: bytes) -> No
     db.execute(
         _SAVE, {"series": entry.id, "standing": standing.model_dump_json(), "monitor": monitor, **values}
     )
+
+
+def set_aside(db: Connection, id: int, why: str, now: Millis) -> None:
+    db.execute(_SAVE.values(revision=series.c.revision + 1), {"series": id, "broken": why, "active_at": now})
+
+
+def broken(db: Connection) -> list[SeriesKey]:
+    return sorted(SeriesKey(*row[1:4]) for row in db.execute(_ENTRIES.where(series.c.broken.is_not(None))))
+
+
+def retract(db: Connection, id: int, time: Millis) -> None:
+    """Delete an evaluation, for one with late events to take its place."""
+    db.execute(evaluations.delete().where(evaluations.c.series == id, evaluations.c.time == time))
 
 
 def record(db: Connection, id: int, new: Iterable[Evaluation]) -> None:

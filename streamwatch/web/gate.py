@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from streamwatch.results import Gate, Verdict
 from streamwatch.series import SeriesKey
+from streamwatch.verdict import because
 from streamwatch.web.context import Here, Part, Site
 
 Hook: TypeAlias = Literal["rollout", "confirm-promotion", "rollback"]
@@ -33,9 +34,9 @@ def _verdict(site: Site, named: Mapping[str, str]) -> Gate:
     # To pass over a misspelt `version` would be to answer for the release before.
     if unknown := named.keys() - SeriesKey._fields:
         reason = f"A series is named by experiment, metric and version, and not by {min(unknown)!r}."
-        return Gate(verdict="inconclusive", reason=reason)
+        return because("unknown_series", reason)
     if not named.get("experiment"):
-        return Gate(verdict="inconclusive", reason="No experiment was named.")
+        return because("unknown_series", "No experiment was named.")
     return site.backend.snapshot().gate(site.backend.now(), **named)
 
 

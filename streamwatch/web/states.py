@@ -26,9 +26,11 @@ class Notice(NamedTuple):
 
 # Most urgent first. `superseded` is the stale state of a version that is expected to be silent.
 LOOKS: dict[State | str, Look] = {
+    "broken": Look("✕", "Broken", "bad"),
     "decayed": Look("▼", "Decayed", "bad"),
     "unhealthy": Look("!", "Data problem", "warn"),
     "stale": Look("‖", "Stale", "warn"),
+    "behind": Look("«", "Behind", "warn"),
     "collecting": Look("…", "Collecting", "quiet"),
     "warming_up": Look("◔", "Warming up", "quiet"),
     "healthy": Look("●", "Healthy", "good"),
@@ -105,7 +107,6 @@ def stream_notices(snapshot: Snapshot, now: Millis) -> Iterator[Notice]:
         yield Notice("Not ready", sentence(snapshot.unready), "warn")
     for alert in snapshot.stream_alerts:
         yield Notice(alert.alert, f"{alert.summary} {alert.description}", "warn")
-    if not (snapshot.unready or snapshot.stream_alerts) and (obstacle := snapshot.obstacle(now)):
-        yield Notice(
-            "Behind the topics", f"{obstacle} Until it catches up, every gate is inconclusive.", "warn"
-        )
+    if not (snapshot.unready or snapshot.stream_alerts) and (obstacles := snapshot.obstacles(now)):
+        text = f"{obstacles[0].reason} Until it catches up, every gate is inconclusive."
+        yield Notice("Behind the topics", text, "warn")

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from streamwatch.store import audit
-from streamwatch.store.schema import FORMAT
 from streamwatch.times import HOUR
 from tests.engine.conftest import Rig
 from tests.records import EVERY, TEN, separate, traffic
 
+RELEASED = [1]
 CONFIG = {"defaults": {"attribution": "20m"}}
 STOP = TEN + 14 * EVERY + EVERY // 2
 
@@ -59,7 +59,7 @@ def outcome(one):
     return found
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", RELEASED)
 def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(number, tmp_path):
     packed = Path(__file__).with_name("stores") / f"format-{number}.db.xz"
     (tmp_path / "old.db").write_bytes(lzma.decompress(packed.read_bytes()))

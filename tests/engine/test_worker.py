@@ -189,18 +189,19 @@ def test_a_partition_that_ended_inside_an_old_incident_pages_nobody(rig):
     assert "MeanDecay" in one.status().alerts
     assert "not yet caught up" in one.status().gate.reason
     one.step(at=one.now + MINUTE)
+    one.step(at=one.now + MINUTE)
     assert one.delivered() == [("StaleInput", "firing")]
     live(one, traffic([-0.03] * 2, each=2000, start=TEN + len(lifts) * EVERY), each=2000)
     assert "retrain" in one.delivered(), "the trigger that was never sent must not use up the cooldown"
 
 
-@pytest.mark.parametrize(("pace", "told"), [(0, "MeanDecay"), (1, "ConsumerLag")])
-def test_a_stuck_or_slow_clock_on_one_partition_does_not_silence_the_rest(rig, pace, told):
+@pytest.mark.parametrize("pace", [0, 1])
+def test_a_stuck_or_slow_clock_on_one_partition_does_not_silence_the_rest(rig, pace):
     one, records = rig(partitions=2), traffic(DECAY)
     for start in range(0, len(records), 200):
         one.step(records[start : start + 200], at=records[start + 199]["timestamp"])
         one.step([pair(experiment="old", timestamp=TEN - DAY + pace * start)], one.now + SECOND, partition=1)
-    assert (told, "firing") in one.delivered()
+    assert ("MeanDecay", "firing") in one.delivered()
 
 
 def test_after_a_canary_the_version_that_stays_is_watched_for_silence(rig):
@@ -227,6 +228,7 @@ def test_a_rejected_record_from_the_future_leaves_silence_noticed(rig):
     one = rig()
     one.step([pair(), pair(score_a=None, timestamp=TEN + 1000 * DAY)])
     one.step(at=TEN + 2 * HOUR)
+    one.step(at=one.now + MINUTE)
     assert one.status().alerts == ["StaleInput"]
 
 

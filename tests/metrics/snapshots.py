@@ -48,6 +48,4 @@ def snapshot(*views):
         complete_at=NOW,
         watermark=NOW,
         undelivered={"ops": 4},
-        shelf_life=HOUR,
-        max_lag=HOUR,
     )

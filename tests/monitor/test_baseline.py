@@ -48,7 +48,7 @@ def test_thin_traffic_warms_up_for_longer():
 def test_an_empty_interval_is_left_out():
     rng = np.random.default_rng(0)
     intervals = [pairs(rng) for _ in range(12)]
-    whole, gapped = Driver(), Driver()
+    whole, gapped = Driver(), Driver(health={"stale_after": "1h"})
     whole.feed(*intervals)
     assert gapped.feed(*intervals[:5], Summary(), *intervals[5:]) == []
     assert gapped.last.baseline == whole.last.baseline

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamwatch.summary import Summary, of_uplift
-from streamwatch.times import HOUR, to_millis
+from streamwatch.times import HOUR, MINUTE, to_millis
 from tests.monitor.driver import Driver, changes, tallied, uplift
 
 MISMATCH = ["SampleRatioMismatch firing"]
@@ -105,7 +105,9 @@ def test_halves_without_a_partner_raise_an_alert():
     assert series.run(6, tallied, matched=500) == ["LowMatchRate resolved"]
 
 
-@pytest.mark.parametrize(("rules", "after"), [({}, HOUR), ({"health": {"stale_after": "3h"}}, 3 * HOUR)])
+@pytest.mark.parametrize(
+    ("rules", "after"), [({}, 5 * MINUTE), ({"health": {"stale_after": "3h"}}, 3 * HOUR)]
+)
 def test_silence_raises_one_alert_until_data_comes(rules, after):
     series = Driver(**rules)
     series.run(3)

@@ -40,7 +40,7 @@ def test_the_state_does_not_grow():
     series.run(30)
     early = len(series.monitor.encode())
     series.run(400)
-    assert len(series.monitor.encode()) < early + 100 < 4500
+    assert len(series.monitor.encode()) < early + 100 < 5500
 
 
 def test_monitors_share_nothing():

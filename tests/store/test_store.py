@@ -22,7 +22,7 @@ def test_an_unknown_format_is_refused(store):
         put(db, "format", "99")
     with (
         contextlib.closing(Store(store.name, create=True)) as again,
-        pytest.raises(InputError, match="has format 99, and this release reads format 1"),
+        pytest.raises(InputError, match=f"has format 99, and this release reads format {schema.FORMAT}"),
     ):
         again.evaluated()
 

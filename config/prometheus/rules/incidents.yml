@@ -104,3 +104,10 @@ groups:
         annotations:
           summary: Records were gone from Kafka before they were read.
           runbook: docs/runbook.md#datagap
+
+      - alert: BrokenSeries
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="BrokenSeries"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: A series cannot be read or evaluated, so it is not watched.
+          runbook: docs/runbook.md#brokenseries

@@ -1,0 +1,39 @@
+"""Reads a window in the daemon's store, for `streamwatch report --experiment`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from streamwatch.cli import options as o
+from streamwatch.errors import InputError
+
+if TYPE_CHECKING:
+    from streamwatch.analysis import Options, Report
+    from streamwatch.report.blocks import Source
+    from streamwatch.settings.root import Settings
+
+
+def from_store(
+    settings: Settings,
+    options: Options,
+    experiment: str,
+    metric: str | None,
+    version: str | None,
+    since: str | None,
+    until: str | None,
+) -> tuple[Report, Source]:
+    from contextlib import closing
+
+    from streamwatch.analysis.stored import read_window
+    from streamwatch.report.stored import source_of
+    from streamwatch.series import find_all_series
+
+    start, end = o.instant("--from", since), o.instant("--to", until)
+    with closing(o.open_store(settings)) as store:
+        ends = store.evaluated()
+        try:
+            keys = find_all_series(ends, experiment, metric, version)
+        except LookupError as error:
+            raise InputError(error.args[0]) from None
+        stored = read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
+    return stored.report, source_of(stored)

@@ -1,0 +1,87 @@
+"""Wild values: the few differences or outcomes that dwarf all others, such as a sentinel of -999."""
+
+import math
+
+import numpy as np
+from msgspec import structs
+
+from streamwatch.summary import Differences, Uplift
+from streamwatch.summary.histogram import Floats, Histogram
+from streamwatch.summary.moments import Moments
+
+FACTOR = 20  # A wild value is this many times the size of the largest that is not.
+_FEWEST_OTHERS = 5  # That are not 0; fewer say nothing of the usual size
+_MOST, _MOST_SHARE = 2, 0.01  # More than both are part of the distribution.
+_LOOKED_AT = 32  # Bins at each end
+
+
+def difference_limit(differences: Differences) -> float | None:
+    """The size above which a difference is wild, or None if none is."""
+    histogram = differences.histogram
+    values, counts = histogram.low, histogram.sums[0]
+    if len(values) > 2 * _LOOKED_AT:
+        values, counts = (np.append(each[:_LOOKED_AT], each[-_LOOKED_AT:]) for each in (values, counts))
+    return _limit(np.abs(values), counts, differences.n, differences.wins + differences.losses)
+
+
+def within(differences: Differences, low: float, high: float) -> Differences | None:
+    """Keep the differences from `low` to `high`. The arms' moments stay as they are, and units are dropped."""
+    histogram = differences.histogram
+    kept = (histogram.low >= low) & (histogram.low <= high)
+    if kept.all() or not kept.any():
+        return differences if kept.all() else None
+    lows, highs, counts = histogram.low[kept], histogram.high[kept], histogram.sums[0][kept]
+    # Subtracting a wild value from the moments would leave only rounding error, so they come from the bins.
+    middles, n = lows / 2 + highs / 2, int(counts.sum())
+    mean = float(middles @ counts) / n
+    return structs.replace(
+        differences,
+        d=Moments(n, mean, float(np.square(middles - mean) @ counts), float(lows[0]), float(highs[-1])),
+        wins=int(counts[middles > 0].sum()),
+        losses=int(counts[middles < 0].sum()),
+        histogram=Histogram(lows, None if histogram.top is None else highs, counts[None], histogram.shift),
+        units=None,
+    )
+
+
+def without_wild_outcomes(uplift: Uplift) -> Uplift | None:
+    """Give each cell of score and arm that holds a wild outcome its arm's average. None if there is none."""
+    outcome = uplift.outcome
+    largest = max(-outcome.low, outcome.high)
+    if largest * largest * max(_MOST, _MOST_SHARE * outcome.n) < outcome.squares / 2:
+        return None
+    sums = uplift.histogram.sums
+    sizes = np.sqrt(sums[4:6])
+    limit = _limit(sizes.ravel(), np.ones(sizes.size), sizes.size, int(np.count_nonzero(sizes)))
+    if limit is None or largest <= limit:
+        return None
+    is_wild, counts, sums = sizes > limit, sums[:2], sums.copy()
+    others = np.where(is_wild, 0, counts).sum(axis=1, keepdims=True).clip(1)
+    for row in (2, 4, 10)[: 2 + uplift.weighted]:  # The sums that have an outcome in them; see `ArmSums`
+        average = np.where(is_wild, 0, sums[row : row + 2]).sum(axis=1, keepdims=True) / others
+        np.copyto(sums[row : row + 2], average * counts, where=is_wild)
+    mean, usual = float(sums[2:4].sum()) / uplift.n, limit / FACTOR
+    squares = max(float(sums[4:6].sum()) - uplift.n * mean * mean, 0.0)
+    moments = Moments(uplift.n, mean, squares, max(outcome.low, -usual), min(outcome.high, usual))
+    return Uplift(uplift.treated, moments, uplift.histogram.with_sums(sums), None)
+
+
+def wild_value(differences: Differences | None, uplift: Uplift | None) -> float | None:
+    """The score or outcome behind the wildest value, as the event had it."""
+    if differences and difference_limit(differences):
+        return max(differences.observed_range, key=abs)
+    if uplift and without_wild_outcomes(uplift):
+        return max(uplift.outcome.low, uplift.outcome.high, key=abs)
+    return None
+
+
+def _limit(sizes: Floats, counts: Floats, n: int, nonzero: int) -> float | None:
+    order = sizes.argsort()[::-1]
+    sizes = sizes[order]
+    gaps = np.flatnonzero(sizes[:-1] / FACTOR > sizes[1:])
+    if not len(gaps):
+        return None
+    most = min(max(_MOST, _MOST_SHARE * n), nonzero - _FEWEST_OTHERS)
+    gaps = gaps[counts[order].cumsum()[gaps] <= most]
+    limit = FACTOR * float(sizes[gaps[-1] + 1]) if len(gaps) else 0.0
+    return limit if 0 < limit < math.inf else None

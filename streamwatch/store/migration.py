@@ -1,0 +1,41 @@
+"""Upgrades a store to the current format. The caller's transaction makes that all or nothing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+from sqlalchemy.schema import CreateColumn
+
+from streamwatch.monitor import format1
+from streamwatch.store import schema
+
+
+def _from_1(db: Connection) -> None:
+    # A daemon of format 1 that is still running checks the format no more. Without this table it can neither save
+    # nor lead, and so cannot harm the upgraded store.
+    db.exec_driver_sql(f"ALTER TABLE sw_partitions RENAME TO {schema.partitions.name}")
+    db.exec_driver_sql("DROP INDEX sw_summaries_by_time")
+    _add_what_is_missing(db)
+    series = schema.series
+    for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():
+        stored = db.scalar(sql.select(series.c.monitor).where(series.c.id == id))
+        with suppress(format1.UnreadableError):  # That series will be shown as broken, and holds up no other.
+            db.execute(series.update().where(series.c.id == id).values(monitor=format1.upgraded(stored)))
+
+
+def _add_what_is_missing(db: Connection) -> None:
+    """Create the tables, columns and indexes that the store lacks. A new column has to allow null."""
+    schema.metadata.create_all(db)
+    inspector = sql.inspect(db)
+    for table in schema.metadata.sorted_tables:
+        present = {column["name"] for column in inspector.get_columns(table.name)}
+        for column in table.columns:
+            if column.name not in present:
+                db.exec_driver_sql(f"ALTER TABLE {table.name} ADD {CreateColumn(column).compile(db)}")
+        for index in table.indexes:
+            index.create(db, checkfirst=True)
+
+
+# From each earlier format to the next
+STEPS: dict[int, Callable[[Connection], None]] = {1: _from_1}

@@ -1,0 +1,45 @@
+"""The one place where findings become the gate's verdict."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from streamwatch.results import Cause, Gate, Verdict
+
+
+class Finding(NamedTuple):
+    cause: Cause
+    reason: str
+
+
+# The first row that has a finding decides, and its first cause that was found is the gate's.
+_PRECEDENCE: tuple[tuple[Verdict, tuple[Cause, ...]], ...] = (
+    ("inconclusive", ("not_ready", "unknown_series", "broken")),
+    ("inconclusive", ("data_fault", "stale")),
+    ("inconclusive", ("reset",)),
+    ("fail", ("worse", "decayed", "requirement_missed")),
+    (
+        "inconclusive",
+        ("undefined", "recent_loss", "alert_open", "wild_value", "too_few", "undecided", "requirement_open"),
+    ),
+    ("pass", ("better",)),
+)
+
+
+def decide(findings: Iterable[Finding], earlier: Gate | None = None) -> Gate:
+    """Weigh the findings, of which there has to be one unless an `earlier` verdict is given.
+
+    Findings that come after a verdict, such as that its data has gone stale, replace it.
+    """
+    found = list(findings)
+    if earlier and not found:
+        return earlier
+    for verdict, causes in _PRECEDENCE:
+        if deciding := [one for cause in causes for one in found if one.cause == cause]:
+            reasons = dict.fromkeys(one.reason for one in deciding)
+            return Gate(verdict=verdict, cause=deciding[0].cause, reason=" ".join(reasons))
+    raise ValueError("the gate has no finding to decide by")
+
+
+def because(cause: Cause, reason: str) -> Gate:
+    """The verdict that follows from a single finding."""
+    return decide([Finding(cause, reason)])
