@@ -16,11 +16,13 @@ from streamwatch.events import collect, wanted
 from streamwatch.events.validate import VALUES
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.faults import validated
-from streamwatch.settings.mapping import Mapping
+from streamwatch.settings.mapping import Mapping, applying
 from streamwatch.settings.overrides import overridden
 from streamwatch.settings.root import Settings, overlay
 from streamwatch.settings.value import ValueSettings
+from streamwatch.sources.files.dates import respelt, time_columns
 from streamwatch.sources.files.names import match
+from streamwatch.sources.nested import holders, routes, with_holders, with_paths
 from streamwatch.sources.table import Table, Wanted
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side
 from streamwatch.times import wall_clock
@@ -53,13 +55,18 @@ def analyze(
     chosen = {name: keywords.pop(name) for name in Options.model_fields if name in keywords}
     options = validated(Options, {"parts": "all"} | chosen)
     present, segments = names_of(frame), [segments] if isinstance(segments, str) else list(segments)
-    if missing := [name for name in (*(columns or {}).values(), *segments) if name not in present]:
+    if missing := [
+        name for name in (*(columns or {}).values(), *segments) if not {name, *holders(name)} & {*present}
+    ]:
         raise InputError(f"there is no column {missing[0]!r}, only {_listed(present)}")
     settings = _settings(settings or Settings(), columns or {}, segments, keywords, present)
-    spellings = _spellings(wanted(settings, _ORIGIN), present)
-    rows = side_by_side([series_of(path, frame[spellings[path]]) for path in sorted(spellings)])
+    rows = _rows(frame, present, settings)
+    if missing := [
+        path for path in (*(columns or {}).values(), *segments) if path not in (*present, *rows.columns)
+    ]:
+        raise InputError(f"no row has a value at the path {missing[0]!r}")
     values = {name for names in VALUES.values() for name in names}
-    if not (settings.mappings[0].fields or settings.mappings[0].each or values & set(rows.columns)):
+    if not (any(one.fields or one.each for one in settings.mappings) or values & set(rows.columns)):
         raise InputError(
             "expected the columns score_a and score_b; uplift_score, treatment and outcome; or clicks and "
             f"impressions per arm. Found {_listed(present)}: name them with columns={{'score_a': ...}}"
@@ -69,21 +76,38 @@ def analyze(
     return analyze_events(collected.events, settings, options, collected.rejected, _digest(rows))
 
 
+def _rows(frame: Any, present: list[Any], settings: Settings) -> pl.DataFrame:
+    """Take the wanted paths from a frame, as a reader takes them from a file."""
+    paths = wanted(settings, _ORIGIN)
+    spellings = _spellings(with_holders(paths), present)
+    rows = side_by_side(
+        [series_of(path, frame[spellings[path]]) for path in sorted(spellings.keys() & paths)]
+    )
+    grouped = routes(paths, spellings)
+    held = {holder: frame[spellings[holder]] for holder in grouped}
+    if len({*map(len, held.values()), *map(len, rows)}) > 1:
+        raise InputError(f"the lengths of the columns differ: {_listed(sorted(spellings.values()))}")
+    rows = with_paths(rows, held, grouped, paths)
+    return rows.with_columns(
+        respelt(_ORIGIN, rows[path], guess_unit)
+        for path, guess_unit in time_columns(paths, settings.mappings)
+        if path in rows.columns
+    )
+
+
 def _settings(
     base: Settings, columns: dict[str, str], segments: list[str], rules: dict[str, Any], present: list[Any]
 ) -> Settings:
     if money := {name: rules.pop(name) for name in ValueSettings.model_fields if name in rules}:
         rules = overlay(rules, {"value": money})
     given = validated(Rules, rules).model_dump(exclude_unset=True)
-    mapping = base.mapping(_ORIGIN).model_dump(exclude_unset=True, exclude={"match"})
-    placed = (
-        *_spellings({"experiment": "text"}, present),
-        *mapping.get("fields", ()),
-        *mapping.get("constants", ()),
-    )
-    if "experiment" not in placed:
-        mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
-    base = base.model_copy(update={"mappings": [Mapping.model_validate(mapping)]})
+    mappings = []
+    for one in applying(base.mappings, _ORIGIN):
+        mapping = one.model_dump(exclude_unset=True, exclude={"match"})
+        if "experiment" not in (*_spellings({"experiment": "text"}, present), *one.fields, *one.constants):
+            mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
+        mappings.append(Mapping.model_validate(mapping))
+    base = base.model_copy(update={"mappings": mappings})
     return validated(Settings, overridden(base, given, {"fields": columns}, segments))
 
 
@@ -109,6 +133,5 @@ def _digest(rows: pl.DataFrame) -> str:
                 column.cast(pl.Float64 if column.dtype.is_decimal() else column.dtype).to_numpy().tobytes()
             )
         elif not column.dtype.is_nested():
-            text = column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
-            digest.update(text.fill_null("").str.join("\0").item().encode())
+            digest.update(column.cast(pl.String).fill_null("").str.join("\0").item().encode())
     return digest.hexdigest()

@@ -33,7 +33,10 @@ Paths = Annotated[
     list[str] | None,
     typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet; gzip, globs and - for stdin work."),
 ]
-Fields = Annotated[list[str] | None, option("--field", metavar="FIELD=COLUMN", help="Where a field is.")]
+Fields = Annotated[
+    list[str] | None,
+    option("--field", metavar="FIELD=COLUMN", help="Where a field is: a column, or a path such as a.0.b."),
+]
 Constants = Annotated[
     list[str] | None, option("--set", metavar="FIELD=VALUE", help="A fixed value for a field.")
 ]
@@ -43,8 +46,10 @@ Scales = Annotated[
     list[str] | None,
     option("--scale", metavar="FIELD=HOW", help="Map a score to [0, 1]: sigmoid, or MIN,MAX."),
 ]
-Arms = Annotated[str | None, option(metavar="A,B", help="The values of `arm`.")]
-Treatments = Annotated[str | None, option(metavar="CONTROL,TREATED", help="The values of `treatment`.")]
+Arms = Annotated[str | None, option(metavar="A,B", help="The values of `arm`; others are skipped.")]
+Treatments = Annotated[
+    str | None, option(metavar="CONTROL,TREATED", help="The values of `treatment`; others are skipped.")
+]
 Bounds = Annotated[str | None, option(metavar="LOW,HIGH", help="Reject scores outside them.")]
 Alpha = Annotated[float | None, option(metavar="SHARE", help="Share of pairs above the UE; 0.05 by default.")]
 LowerIsBetter = Annotated[bool, typer.Option("--lower-is-better", help="For scores such as latency or loss.")]
@@ -53,6 +58,12 @@ TimeUnit = Annotated[
 ]
 TimeFormat = Annotated[str | None, option(metavar="PATTERN", help="Of timestamps, such as '%d/%m/%Y %H:%M'.")]
 Decimal = Annotated[str | None, option(metavar=".|,", help="The decimal mark of a CSV file.")]
+Separator = Annotated[
+    str | None, option(metavar="CHARACTER|tab|space", help="Between the fields of a CSV file; else detected.")
+]
+Columns = Annotated[
+    str | None, option(metavar="NAME,...", help="All columns of a CSV file in order, in place of a header.")
+]
 Attribution = Annotated[
     str | None, option(metavar="DURATION", help="How late an outcome may come; 24h by default.")
 ]
@@ -77,6 +88,8 @@ def settings_from(
     time_unit: str | None = None,
     time_format: str | None = None,
     decimal: str | None = None,
+    separator: str | None = None,
+    columns: str | None = None,
     attribution: str | None = None,
     value: dict[str, Any] | None = None,
     **top_level: object,
@@ -99,6 +112,8 @@ def settings_from(
         time_unit=time_unit,
         time_format=time_format,
         decimal=decimal,
+        separator=separator,
+        columns=[name.strip() for name in columns.split(",")] if columns else None,
         **_two("--arms", arms, "arm_a", "arm_b"),
         **_two("--treatments", treatments, "control", "treated"),
     )

@@ -24,6 +24,8 @@ def replay(
     time_unit: o.TimeUnit = None,
     time_format: o.TimeFormat = None,
     decimal: o.Decimal = None,
+    separator: o.Separator = None,
+    columns: o.Columns = None,
     attribution: o.Attribution = None,
     as_of: o.AsOf = None,
 ) -> None:
@@ -50,6 +52,8 @@ def replay(
         time_unit=time_unit,
         time_format=time_format,
         decimal=decimal,
+        separator=separator,
+        columns=columns,
         attribution=attribution,
     )
     with Replay(settings) as engine:

@@ -7,12 +7,17 @@ import polars as pl
 
 from streamwatch.events.batch import SEGMENT
 from streamwatch.events.timestamps import milliseconds
-from streamwatch.settings.mapping import Extraction, Mapping, MinMax, NumberField
+from streamwatch.settings.mapping import Extraction, Mapping, MinMax, NumberField, applying
 from streamwatch.settings.root import EVENT_FIELDS, Settings
 from streamwatch.sources.table import Wanted
+from streamwatch.sources.values import MISSING, NEVER_A_LABEL, as_text, plain, without_missing
 
 NUMBERS: tuple[str, ...] = get_args(NumberField)
 UNREADABLE = "unreadable."  # Prefix of a Boolean column: the field has a value, but none of its type.
+NAN = "nan."  # Prefix of a Boolean column: the number field held NaN, and is null in its place.
+
+# The settings that list how a two-valued field spells true and false.
+SPELLINGS = {"arm": ("arm_b", "arm_a"), "treatment": ("treated", "control")}
 
 _TYPES = dict.fromkeys(NUMBERS, pl.Float64) | {
     "timestamp": pl.Int64,
@@ -29,6 +34,8 @@ class Plan:
     paths: dict[str, str]
     constants: dict[str, str]
     scale: dict[str, Literal["sigmoid"] | MinMax]
+    # The `id` column is mapped to `unit`. It then serves joins alone, since a user's events are no duplicates.
+    id_only_joins: bool = False
 
     def raw(self, records: pl.DataFrame) -> dict[str, pl.Series]:
         """Return each field that the records have, as they spell it."""
@@ -40,14 +47,30 @@ class Plan:
         """The fields that the records have. Segments get their prefix; `timestamp` is in milliseconds."""
         columns = []
         for name, found in self.raw(records).items():
-            values = _blank_as_null(found)
+            values = plain(found)
+            if name not in NUMBERS or values.dtype == pl.String:
+                values = without_missing(values, self._missing_words(name))
             if values.null_count() == len(values):
                 continue
             typed = self._typed(name, values)
-            columns.append(typed.alias(name if name in EVENT_FIELDS else SEGMENT + name))
             if typed.null_count() > values.null_count():
                 columns.append((typed.is_null() & values.is_not_null()).alias(UNREADABLE + name))
+            if name in NUMBERS and (is_nan := typed.is_nan()).any():
+                typed = typed.fill_nan(None)
+                columns.append(is_nan.fill_null(False).alias(NAN + name))
+            columns.append(typed.alias(name if name in EVENT_FIELDS else SEGMENT + name))
         return pl.DataFrame(columns)
+
+    def _missing_words(self, name: str) -> frozenset[str]:
+        """Return the text that stands for a missing value of a field. What the user has named never does."""
+        if name == "experiment" or name in self.constants:
+            return frozenset({""})
+        if name in NUMBERS:
+            return MISSING - {"NaN", "nan"}  # These are read as numbers first.
+        if spellings := SPELLINGS.get(name):
+            named = {word.lower() for setting in spellings for word in getattr(self.mapping, setting)}
+            return frozenset(word for word in MISSING if not word or word.lower() not in named)
+        return MISSING if name in EVENT_FIELDS else NEVER_A_LABEL
 
     def _typed(self, name: str, values: pl.Series) -> pl.Series:
         if values.dtype.is_nested() or values.dtype == pl.Object:
@@ -56,33 +79,39 @@ class Plan:
             return _scaled(_numbers(values), self.scale.get(name))
         if name == "timestamp":
             return milliseconds(values, self.mapping)
-        if name == "arm":
-            return _either(values, self.mapping.arm_b, self.mapping.arm_a)
-        if name == "treatment":
-            return _either(values, self.mapping.treated, self.mapping.control)
-        return _text(values)
+        if name in SPELLINGS:
+            return _either(values, *(getattr(self.mapping, setting) for setting in SPELLINGS[name]))
+        return as_text(values)
 
 
 def plans(settings: Settings, origin: str) -> list[Plan]:
-    mapping = settings.mapping(origin)
+    """List the plans of a topic or file, mapping by mapping."""
+    return [
+        plan for mapping in applying(settings.mappings, origin) for plan in _plans(mapping, settings.segments)
+    ]
+
+
+def _plans(mapping: Mapping, segments: list[str]) -> list[Plan]:
     parts = mapping.each or [Extraction()]
     claimed = [path for layer in (mapping, *parts) for path in layer.fields.values() if path]
     # A field is found under its own name, unless the mapping has given that name, or a part of it, to another.
     taken = {path.split(".")[0] for path in claimed}
-    usual = {name: name for name in EVENT_FIELDS if name not in taken} | {
-        name: name for name in settings.segments
-    }
+    usual = {name: name for name in EVENT_FIELDS if name not in taken} | {name: name for name in segments}
     result = []
     for part in parts:
         constants = {name: value for name, value in mapping.constants.items() if name not in part.fields}
         constants |= part.constants
         paths = usual | mapping.fields | part.fields
+        id_only_joins = paths.get("unit") == "id" and "id" not in paths | constants
+        if id_only_joins:
+            paths["id"] = "id"
         result.append(
             Plan(
                 mapping,
                 {name: path for name, path in paths.items() if path and name not in constants},
                 constants,
                 {str(name): scale for name, scale in (mapping.scale | part.scale).items()},
+                id_only_joins,
             )
         )
     return result
@@ -95,33 +124,17 @@ def wanted(settings: Settings, origin: str) -> Wanted:
         for name, path in plan.paths.items():
             if paths.get(path) != "text":  # Text loses nothing, should two fields share a path.
                 paths[path] = "number" if name in NUMBERS else "time" if name == "timestamp" else "text"
-    return paths | dict.fromkeys(settings.mapping(origin).where, "text")
+    return paths | {path: "text" for mapping in applying(settings.mappings, origin) for path in mapping.where}
 
 
 def selected(records: pl.DataFrame, mapping: Mapping) -> pl.Series:
     """Which records pass the mapping's `where`."""
     keep = pl.repeat(True, records.height, eager=True)
     for path, values in mapping.where.items():
-        keep &= _text(records[path]).is_in(values).fill_null(False) if path in records.columns else False
+        keep &= (
+            as_text(plain(records[path])).is_in(values).fill_null(False) if path in records.columns else False
+        )
     return keep
-
-
-def _blank_as_null(values: pl.Series) -> pl.Series:
-    if values.dtype in (pl.Categorical, pl.Enum):
-        values = values.cast(pl.String)
-    if values.dtype == pl.String and (blank := values == "").any():
-        return values.set(blank.fill_null(False), None)
-    return values
-
-
-def _text(values: pl.Series) -> pl.Series:
-    if values.dtype.is_float():
-        # A data frame holds whole numbers as floats once one is missing; id 7 has to stay "7".
-        values = values.fill_nan(None)
-        is_whole = ((values == values.round()) & (values.abs() < 2**53)).fill_null(True)
-        whole = values.cast(pl.Int64, strict=False).cast(pl.String)
-        return whole if is_whole.all() else whole.zip_with(is_whole, values.cast(pl.String))
-    return values.bin.encode("hex") if values.dtype == pl.Binary else values.cast(pl.String)
 
 
 def _numbers(values: pl.Series) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
@@ -11,11 +12,12 @@ from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.events.catalog import Catalog
 from streamwatch.events.hashing import hash_positions, hash_text, lanes
 from streamwatch.events.join import link, scope_of
-from streamwatch.events.mapping import Plan, plans, selected
+from streamwatch.events.mapping import SPELLINGS, UNREADABLE, Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS
-from streamwatch.events.timestamps import lacks_zone
+from streamwatch.events.timestamps import lacks_zone, may_count_days
 from streamwatch.events.validate import VALUES, Fault, Rows
 from streamwatch.series import SeriesKey
+from streamwatch.settings.mapping import Mapping as FieldMapping
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Table
 from streamwatch.times import HOUR, Millis
@@ -25,6 +27,7 @@ MAX_LETTER_BYTES = 4096
 SETTLED_ROWS = 1000
 _ROW, _LANE = "$row", "$lane"
 _EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
+_TIMELESS = ["invalid_timestamp", "ambiguous_timestamp"]
 _EASTMOST_ZONE = 14 * HOUR
 
 
@@ -60,7 +63,7 @@ class Parsed:
     events: list[Events] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)
     letters: list[DeadLetter] = field(default_factory=list)
-    skipped: int = 0  # Records that a `where` passed over
+    skipped: int = 0  # Records that a `where` passed over, or of other arms than the two that were named
     nameless: int = 0  # Faulty records that name no series, and so count against the whole stream
     reached: list[Reach] = field(default_factory=list)
 
@@ -84,15 +87,14 @@ class Parser:
         if table.origin not in self._plans:
             self._plans[table.origin] = plans(self._settings, table.origin)
         records = _with_positions(table)
-        mapping = self._plans[table.origin][0].mapping
-        if mapping.where:
-            records = records.filter(selected(records, mapping) | records[ERROR].is_not_null())
-            into.skipped += table.frame.height - records.height
-        for index, plan in enumerate(self._plans[table.origin]):
-            if index == 1:  # Unreadable once, not once per plan
-                records = records.filter(pl.col(ERROR).is_null())
-            if records.height:
-                self._extract(table, records, plan, into, now)
+        for mapping, own in groupby(self._plans[table.origin], lambda plan: plan.mapping):
+            taken, records = _split(records, mapping)
+            for index, plan in enumerate(own):
+                if index == 1:  # Unreadable once, not once per plan
+                    taken = taken.filter(pl.col(ERROR).is_null())
+                if taken.height:
+                    self._extract(table, taken, plan, into, now)
+        into.skipped += records.height
 
     def _extract(
         self, table: Table, records: pl.DataFrame, plan: Plan, into: Parsed, now: Millis | None
@@ -100,12 +102,23 @@ class Parser:
         fields = records.select(ERROR, OFFSET, PARTITION, RECORD_TIME, _ROW, lane=_LANE).hstack(
             plan.fields(records)
         )
+        if (others := _of_others(fields, plan.mapping)).any():
+            into.skipped += int(others.sum())
+            fields, records = fields.filter(~others), records.filter(~others)
+            if not fields.height:
+                return
         identity, names = self._catalog.identify(fields)
         stated = [name for name in ("timestamp", RECORD_TIME) if name in fields.columns]
         fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
         rows = Rows(fields)
+        if plan.id_only_joins and "id" in fields.columns:
+            joins = rows.kinds["halves"] | rows.kinds["exposures"] | rows.kinds["outcomes"]
+            fields = fields.with_columns(id=pl.when(joins).then("id"))
         ahead = self._ahead(table, records, plan, fields["time"], now)
-        reasons = rows.reasons(self._faults(fields, rows, names, ahead))
+        faults = list(self._faults(fields, rows, names, ahead))
+        if RECORD_TIME in table.frame.columns:  # The reader of a file can judge its column as a whole.
+            faults.append(("ambiguous_timestamp", may_count_days(fields["time"], plan.mapping)))
+        reasons = rows.reasons(faults)
         good = reasons.is_null()
         tallies = pl.DataFrame()
         if not good.all():
@@ -165,7 +178,7 @@ class Parser:
         """Count and keep the faulty rows, and return their tallies."""
         # A row whose own time is no use is tallied at that of its series' rows around it, or else at that of any,
         # and never in the future.
-        is_timely = ~pl.col("ahead") & pl.col("reason").ne_missing("invalid_timestamp")
+        is_timely = ~pl.col("ahead") & ~pl.col("reason").is_in(_TIMELESS).fill_null(False)
         own = pl.when(is_timely & pl.col(ERROR).is_null()).then("time")
         time = own.forward_fill().backward_fill()
         time = pl.coalesce(time.over("series"), time)
@@ -189,6 +202,23 @@ class Parser:
         into.nameless += harmful.filter(~pl.col("reason").str.starts_with("limit_"))["series"].null_count()
         named = harmful.drop_nulls(["series", "time"] if self._needs_time else "series")
         return named.select("series", "time", tally="reason", count=pl.lit(1, pl.Int64))
+
+
+def _split(records: pl.DataFrame, mapping: FieldMapping) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the records that a mapping takes, which include the unreadable ones, and the rest."""
+    if not mapping.where:
+        return records, records.clear()
+    taken = selected(records, mapping) | records[ERROR].is_not_null()
+    return records.filter(taken), records.filter(~taken)
+
+
+def _of_others(fields: pl.DataFrame, mapping: FieldMapping) -> pl.Series:
+    """Tell which rows are of a third arm or treatment, where the user has named the two to compare."""
+    others = pl.repeat(False, fields.height, eager=True)
+    for name, settings in SPELLINGS.items():
+        if UNREADABLE + name in fields.columns and mapping.model_fields_set.issuperset(settings):
+            others |= Rows(fields).of_others(name) & fields[ERROR].is_null()
+    return others
 
 
 def _with_positions(table: Table) -> pl.DataFrame:

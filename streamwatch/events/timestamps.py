@@ -1,11 +1,14 @@
 """Timestamps as records spell them, to milliseconds since the epoch."""
 
 import re
+from typing import cast
 
 import polars as pl
 
 from streamwatch.settings.mapping import Mapping
 from streamwatch.settings.time_format import layouts
+from streamwatch.sources.files.dates import COMPACT_DAYS, DAY_NUMBERS
+from streamwatch.sources.values import as_text
 
 _END_OF_TIME = 253_370_764_800_000  # The year 9999
 _ISO_8601 = (
@@ -14,8 +17,10 @@ _ISO_8601 = (
     "%Y-%m-%dT%H:%M:%S%.f",
     "%Y-%m-%dT%H:%M",
     "%Y-%m-%d",
+    "%Y%m%dT%H%M%S%.f%#z",
+    "%Y%m%dT%H%M%S%.f",
 )
-_LOCAL_TIME = r"^\s*\d{4}-\d\d?-\d\d?(?:[Tt ][\d:. ]*)?$"
+_LOCAL_TIME = r"^\s*\d{4}-\d\d?-\d\d?(?:[Tt ][\d:. ]*)?$|^20\d{6}(?:T?\d{6}|\d{4})?(?:\.0)?$"
 _ZONE_DIRECTIVE = r"%[#:]*[zZs+]|Z$"
 _PER_MILLISECOND = {"ms": 1, "us": 1_000, "ns": 1_000_000}
 # A number under the limit is in that unit. Seconds then reach from 1970, the others from 1973, to 5138.
@@ -27,13 +32,19 @@ def milliseconds(values: pl.Series, mapping: Mapping) -> pl.Series:
     if values.dtype in (pl.Datetime, pl.Date):
         millis = values.dt.epoch("ms")
     elif mapping.time_format:
-        millis = _from_pattern(values.cast(pl.String).str.strip_chars(), mapping.time_format)
+        millis = _from_pattern(as_text(values).str.strip_chars(), mapping.time_format)
     elif values.dtype == pl.String:
         millis = _from_text(values, mapping.time_unit)
     else:
         millis = _from_epoch(values, mapping.time_unit)
     impossible = ~millis.is_between(0, _END_OF_TIME)
     return millis.scatter(impossible.arg_true(), None) if impossible.any() else millis
+
+
+def may_count_days(millis: pl.Series, mapping: Mapping) -> pl.Series:
+    """Tell which times were read from a number that is likelier a count of days than of seconds."""
+    is_guessed = mapping.time_unit == "auto" and not mapping.time_format
+    return millis.is_between(1000 * DAY_NUMBERS[0], 1000 * DAY_NUMBERS[1]) & is_guessed
 
 
 def lacks_zone(values: pl.Series, mapping: Mapping) -> pl.Series:
@@ -94,6 +105,21 @@ def _from_epoch(values: pl.Series, unit: str) -> pl.Series:
     for unit, fits in reversed(smaller):
         if fits.any():
             millis = _converted(numbers, unit).zip_with(fits, millis)
+    return _with_compact_dates(numbers, millis)
+
+
+def _with_compact_dates(numbers: pl.Series, millis: pl.Series) -> pl.Series:
+    """Read digits such as 20240131, 202401311200 and 20240131120000 as the dates that they spell.
+
+    As epoch times they would be before 1977 or after 2500.
+    """
+    low, high = cast("tuple[float | None, float]", (numbers.min(), numbers.max()))
+    for scale in (1, 10**4, 10**6):
+        first, end = COMPACT_DAYS[0] * scale, (COMPACT_DAYS[1] + 1) * scale
+        if low is not None and low < end and high >= first:
+            rows = numbers.is_between(first, end, closed="left").arg_true()
+            digits = numbers.gather(rows).cast(pl.Int64) * (10**6 // scale)
+            millis = millis.scatter(rows, _parsed(digits.cast(pl.String), "%Y%m%d%H%M%S"))
     return millis
 
 

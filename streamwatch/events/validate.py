@@ -6,7 +6,7 @@ from operator import or_
 
 import polars as pl
 
-from streamwatch.events.mapping import NUMBERS, UNREADABLE
+from streamwatch.events.mapping import NAN, NUMBERS, UNREADABLE
 from streamwatch.sources.table import ERROR
 
 COUNTS = ("clicks_a", "impressions_a", "clicks_b", "impressions_b")
@@ -70,7 +70,8 @@ class Rows:
 
     def _faults(self) -> Iterator[Fault]:
         has, kinds, fields = self._has, self.kinds, self._fields
-        yield "no_scores", ~reduce(or_, kinds.values())
+        no_kind = ~reduce(or_, kinds.values())
+        yield from self._lacking("no_scores", no_kind, *NUMBERS)
         for name in fields.columns:
             if name.startswith(UNREADABLE):
                 field = name.removeprefix(UNREADABLE)
@@ -80,16 +81,19 @@ class Rows:
                 yield "not_finite", ~fields[name].is_finite() & self._uses(name)
                 yield "number_too_large", extreme & self._uses(name)
         ranked = kinds["uplift"] | kinds["exposures"]
-        yield "missing_score", kinds["pairs"] & ~(has("score_a") & has("score_b"))
-        yield (
-            "missing_score",
-            (kinds["halves"] & ~has("score")) | (ranked & ~has("uplift_score", "propensity")),
-        )
+        for rows, names in (
+            (kinds["pairs"], ["score_a"]),
+            (kinds["pairs"], ["score_b"]),
+            (kinds["halves"], ["score"]),
+            (ranked, ["uplift_score", "propensity"]),
+        ):
+            yield from self._lacking("missing_score", rows & ~has(*names), *names)
         yield "missing_arm", kinds["halves"] & ~has("arm")
         yield "missing_treatment", ranked & ~has("treatment")
-        yield "missing_id", (kinds["halves"] | kinds["exposures"] | kinds["outcomes"]) & ~has("id")
+        waits = kinds["halves"] | kinds["exposures"] | kinds["outcomes"]
+        yield from self._lacking("missing_id", waits & ~has("id"), "outcome")
         for name in COUNTS:
-            yield "missing_count", kinds["counts"] & ~has(name)
+            yield from self._lacking("missing_count", kinds["counts"] & ~has(name), name)
         if self._columns.issuperset(COUNTS):
             for arm in "ab":
                 clicks, impressions = fields[f"clicks_{arm}"], fields[f"impressions_{arm}"]
@@ -98,6 +102,18 @@ class Rows:
         if "propensity" in self._columns:
             yield "invalid_propensity", ranked & ~fields["propensity"].is_between(0, 1, closed="none")
             yield "number_too_large", ranked & (fields["propensity"] <= 1 / LARGEST)
+
+    def _lacking(self, reason: str, rows: pl.Series, *names: str) -> Iterator[Fault]:
+        """Yield a fault of rows that lack a value. NaN in one of the named fields is told as the cause."""
+        for name in names:
+            if NAN + name in self._columns:
+                yield "not_finite", rows & self._fields[NAN + name]
+        yield reason, rows
+
+    def of_others(self, field: str) -> pl.Series:
+        """Tell which rows are of an unknown arm or treatment, and hold no other event."""
+        compared = self.kinds["pairs"] | self.kinds["counts"]
+        return self._unreadable(field) & self._uses(field) & ~compared
 
     def _uses(self, field: str) -> pl.Series:
         """A value that a row's kind ignores does it no harm."""

@@ -1,6 +1,6 @@
 """Flags and keywords, laid over a configuration so that nothing in it outranks them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from streamwatch.settings.mapping import Mapping
@@ -27,8 +27,32 @@ def overridden(
     if mapping:
         covers_all = any("*" in one.match for one in settings.mappings)
         mappings = settings.mappings if covers_all else [*settings.mappings, Mapping()]
-        values["mappings"] = [_remapped(one.model_dump(exclude_unset=True), mapping) for one in mappings]
+        values["mappings"] = [
+            _remapped(one.model_dump(exclude_unset=True), mapping | where)
+            for one, where in _narrowed(mappings, mapping.get("where", {}))
+        ]
     return values
+
+
+def _narrowed(
+    mappings: list[Mapping], where: dict[str, list[str]]
+) -> Iterator[tuple[Mapping, dict[str, Any]]]:
+    """Yield each mapping that still gets records, with the `where` to lay over it.
+
+    Mappings that share an input keep their own share of it, or the first would read the others' records.
+    """
+    kept: list[Mapping] = []
+    for one in mappings:
+        shares_input = sum(bool({*one.match} & {*other.match}) for other in mappings) > 1
+        own = one.where if shares_input else {}
+        left = {
+            path: [word for word in words if word in own.get(path, words)] for path, words in where.items()
+        }
+        narrow = one.model_copy(update={"where": one.where | left})
+        is_taken = any({*one.match} <= {*earlier.match} and earlier.covers(narrow) for earlier in kept)
+        if all(left.values()) and not is_taken:
+            kept.append(narrow)
+            yield one, {"where": left} if left else {}
 
 
 def _remapped(configured: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

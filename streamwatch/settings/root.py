@@ -11,7 +11,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.base import ByName, Certified, Duration, Section
 from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
-from streamwatch.settings.mapping import Mapping, NumberField, TextField
+from streamwatch.settings.mapping import Mapping, NumberField, TextField, applying, unshadowed
 from streamwatch.settings.receivers import Receivers
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
 
@@ -99,6 +99,11 @@ class Settings(Section):
     limits: Limits = Limits()
     retention: Retention = Retention()
 
+    @field_validator("mappings")
+    @classmethod
+    def _each_gets_its_records(cls, mappings: list[Mapping]) -> list[Mapping]:
+        return unshadowed(mappings)
+
     @field_validator("listen")
     @classmethod
     def _host_and_port(cls, listen: str) -> str:
@@ -183,7 +188,7 @@ class Settings(Section):
 
     def mapping(self, origin: str) -> Mapping:
         """The first mapping that matches a topic or file."""
-        return next((mapping for mapping in self.mappings if mapping.applies_to(origin)), Mapping())
+        return applying(self.mappings, origin)[0]
 
     @cached_property
     def _rules(self) -> dict[tuple[str, ...], Rules]:

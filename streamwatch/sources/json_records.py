@@ -6,7 +6,7 @@ wanted paths, so that the rest of a large record is skipped and never built.
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,9 +15,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from streamwatch.sources.paths import Path, at, opened
 from streamwatch.sources.table import ERROR, Wanted, stacked
-
-Path = tuple[str, ...]
 
 _CHUNK = 4096  # Records decoded at a time: their objects then stay in the processor's cache.
 _DECODE_ERRORS = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
@@ -30,10 +29,17 @@ class _Layout:
     Reading a column costs time even when it is empty, and most streams use few of the possible fields. So the
     first value at a path that is not `present` fails to decode, which widens the layout. A `closed` layout, the
     quickest, fails on any other key. An open one skips unwanted keys, and types the absent paths as null.
+
+    A struct describes only objects. Where a path has led through a list or text, that part is a `holder`: it is
+    decoded whole, and the path is followed from there in Python.
     """
 
-    def __init__(self, paths: Sequence[Path], present: Iterable[Path], *, closed: bool) -> None:
-        self.present, self.closed = set(present), closed
+    def __init__(
+        self, paths: Sequence[Path], present: Iterable[Path], holders: Iterable[Path], *, closed: bool
+    ) -> None:
+        self.holders, self.closed = set(holders), closed
+        self.present = self.holders.union(present)
+        paths = [*paths, *self.holders]
         self.getters: dict[Path, Callable[[list[Any]], list[Any]]] = {}
         self.type = self._struct([path for path in paths if path in self.present or not closed], (), "")
         self.empty = self.type()
@@ -45,7 +51,7 @@ class _Layout:
         for index, name in enumerate(names):
             here, slot = (*prefix, name), f"f{index}"
             below = [path for path in paths if path[: len(here)] == here and path != here]
-            if below:
+            if below and here not in self.holders:
                 nested = self._struct(below, here, f"{attribute}{slot}.")
                 fields.append((slot, nested, msgspec.field(default=nested(), name=name)))
             else:
@@ -64,7 +70,8 @@ class JsonRecords:
         self._max_bytes = max_bytes
         # "a.b" is a nested field, or a key with a dot in it.
         self._names = {path: name for name in wanted for path in (tuple(name.split(".")), (name,))}
-        self._layout = _Layout(list(self._names), (), closed=True)
+        self._prefixes = {path[:count] for path in self._names for count in range(1, len(path))}
+        self._layout = _Layout(list(self._names), (), (), closed=True)
 
     def frame(self, values: Sequence[bytes | None], size: float = math.inf) -> pl.DataFrame:
         """One row per record. The `ERROR` column names those that could not be read.
@@ -105,20 +112,38 @@ class JsonRecords:
                     errors[len(rows)] = record
                     rows.append(self._layout.empty)
                     continue
-                found = {path: value for path in self._names if (value := _at(record, path)) is not None}
-                new = found.keys() - self._layout.present
-                if new or self._layout.closed:
-                    closed = self._layout.closed and bool(new)
-                    self._layout = _Layout(list(self._names), self._layout.present | new, closed=closed)
+                layout = self._layout
+                new = {path for path in self._names if at(record, path) is not None} - layout.present
+                holders = {one for one in self._prefixes if not isinstance(at(record, one), dict | None)}
+                if (is_wider := bool(new or holders - layout.holders)) or layout.closed:
+                    self._layout = _Layout(
+                        list(self._names),
+                        layout.present | new,
+                        layout.holders | holders,
+                        closed=layout.closed and is_wider,
+                    )
                     return self._rows(records, reader, parse)
-                rows.append(self._convert()(_nested(found)))
+                rows.append(self._convert()(_nested({path: at(record, path) for path in layout.getters})))
         return rows, errors
+
+    def _values(self, rows: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+        """Yield the values of each wanted path that has been seen."""
+        for path, getter in self._layout.getters.items():
+            values = getter(rows)
+            if path in self._names:
+                yield self._names[path], values
+            if path in self._layout.holders:
+                held = list(map(opened, values))
+                for inner, name in self._names.items():
+                    if inner[: len(path)] == path and (rest := inner[len(path) :]):
+                        found = [at(value, rest) for value in held]
+                        if found.count(None) < len(found):
+                            yield name, found
 
     def _columns(self, rows: list[Any], errors: dict[int, str]) -> pl.DataFrame:
         columns: dict[str, pl.Series] = {}
-        for path, getter in self._layout.getters.items():
-            name = self._names[path]
-            column = _column(getter(rows), self._wanted[name], errors)
+        for name, values in self._values(rows):
+            column = column_of(values, self._wanted[name], errors)
             columns[name] = (
                 pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
             )
@@ -143,12 +168,6 @@ def _parse_leniently(value: bytes | None) -> Any:
     return record if isinstance(record, dict) else "not_an_object"
 
 
-def _at(record: Any, path: Path) -> Any:
-    for name in path:
-        record = record.get(name) if isinstance(record, dict) else None
-    return record
-
-
 def _nested(values: dict[Path, Any]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for path, value in values.items():
@@ -159,7 +178,7 @@ def _nested(values: dict[Path, Any]) -> dict[str, Any]:
     return record
 
 
-def _column(values: list[Any], kind: str, errors: dict[int, str]) -> pl.Series:
+def column_of(values: list[Any], kind: str, errors: dict[int, str]) -> pl.Series:
     """The values in a type that is usual for their kind, else as text."""
     with suppress(*_MISFITS):
         if kind == "text":
@@ -199,6 +218,8 @@ def _times(values: list[Any]) -> pl.Series:
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, bool):
         return "true" if value else "false"
-    return None if value is None or isinstance(value, dict | list) else str(value)
+    return None if value is None or isinstance(value, dict | list | tuple | np.ndarray) else str(value)

@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 # Path in a record to what the mapping reads it as. A source returns these paths and no others.
-Wanted: TypeAlias = Mapping[str, Literal["text", "number", "time"]]
+# A holder is wanted only for the paths that lead into it.
+Wanted: TypeAlias = Mapping[str, Literal["text", "number", "time", "holder"]]
 
 OFFSET = "$offset"  # Int64: the Kafka offset, or the line or row number in a file, from 1
 PARTITION = "$partition"  # Int32; Kafka only

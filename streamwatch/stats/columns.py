@@ -9,6 +9,8 @@ import polars as pl
 from streamwatch.errors import InputError
 from streamwatch.events.batch import SEGMENT
 from streamwatch.events.hashing import hash_text
+from streamwatch.events.validate import LARGEST
+from streamwatch.sources.values import MISSING, NEVER_A_LABEL, as_text, plain, without_missing
 
 # A list, a NumPy array, or a pandas or Polars series; in first place also a data frame.
 Column: TypeAlias = Any
@@ -29,7 +31,7 @@ def series_of(name: str, values: Column) -> pl.Series:
     column = values.alias(name) if isinstance(values, pl.Series) else _converted(name, values)
     if column.dtype == pl.Object:  # Such as UUIDs, or the bins of pandas.cut
         return pl.Series(name, [None if value is None else str(value) for value in column], pl.String)
-    return column.dt.total_seconds(fractional=True) if column.dtype == pl.Duration else column
+    return plain(column)
 
 
 def _converted(name: str, values: Column) -> pl.Series:
@@ -83,7 +85,7 @@ def _typed(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested():
         raise InputError(f"{name}: expected one plain value per row")
     if name == "unit" or name.startswith(SEGMENT):
-        labels = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+        labels = as_text(without_missing(column, MISSING if name == "unit" else NEVER_A_LABEL))
         return labels.to_frame().select(hash_text(pl.col(name))).to_series() if name == "unit" else labels
     numbers = column.cast(pl.Float64, strict=False)
     values = numbers.to_numpy()
@@ -95,6 +97,11 @@ def _typed(column: pl.Series) -> pl.Series:
         good, wanted = np.isfinite(values) & (values >= 0) & (values == values.round()), "a count"
     else:
         good, wanted = np.isfinite(values), "a finite number"
+    if good.all():
+        if name == "propensity":
+            good, wanted = values > 1 / LARGEST, f"a number above {1 / LARGEST:g}"
+        else:
+            good, wanted = np.abs(values) < LARGEST, f"a number below {LARGEST:g} in size"
     if not good.all():
         row = int(good.argmin())
         raise InputError(f"{name}: expected {wanted}, but row {row} has {column[row]!r}")

@@ -3,6 +3,7 @@ import random
 import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
@@ -155,6 +156,28 @@ def test_protobuf_references_nested_types_and_presence(registry, framing):
         },
         {"arm": "CONTROL"},
     ]
+
+
+def test_paths_lead_into_avro_arrays_and_protobuf_repeated_fields(registry):
+    item = {"type": "record", "name": "Item", "fields": [{"name": "name", "type": "bytes"}]}
+    types = {"scores": {"type": "array", "items": "double"}, "items": {"type": "array", "items": item}}
+    fields = [{"name": name, "type": kind} for name, kind in (types | {"payload": "string"}).items()]
+    avro = Schema(json.dumps({"type": "record", "name": "Event", "fields": fields}), "AVRO")
+    text = """name: "lists.proto" syntax: "proto3"
+    message_type { name: "Item" field { name: "name" number: 1 type: TYPE_BYTES } }
+    message_type { name: "Event"
+      field { name: "scores" number: 1 type: TYPE_DOUBLE label: LABEL_REPEATED }
+      field { name: "items" number: 2 type_name: ".Item" type: TYPE_MESSAGE label: LABEL_REPEATED }
+      field { name: "payload" number: 3 type: TYPE_STRING } }"""
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))
+    message = message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    events = [{"scores": [8, 9], "items": [{"name": b"x"}], "payload": '{"a": 0.5}'}]
+    wanted = {"scores.1": "number", "items.0.name": "text", "payload.a": "number"}
+    for kind, schema in (("avro", avro), ("protobuf", message)):
+        values, headers = zip(*registry.records(kind, kind, events, schema=schema), strict=True)
+        rows = reader_of(registry).frame(JsonRecords(wanted, 10_000), kind, values, partial(list, headers))
+        assert rows.select(*wanted).rows() == [(9, "x", 0.5)]
 
 
 def test_an_unknown_id_is_asked_for_once_and_again_later(registry):

@@ -1,15 +1,18 @@
 """CSV files as tables of text, without the rows that only lay the data out."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from streamwatch.errors import InputError
+from streamwatch.settings.mapping import Mapping
 from streamwatch.sources.files import csv_rows, names
-from streamwatch.sources.files.csv_header import Header, find_header, without_padding
+from streamwatch.sources.files.csv_header import Header, find_header, single_spaced, without_padding
 from streamwatch.sources.files.inputs import HEAD_BYTES, Input
 from streamwatch.sources.table import ERROR, OFFSET, Table, Wanted
 
@@ -17,23 +20,33 @@ BLOCK_BYTES = 16 << 20
 _TOTAL = re.compile(rb'(?i)[",;|\s]*((?:grand |sub)?totals?|sum|average|mean):?[" ]*[,;|\t]')
 
 
-def read_header(source: Input, wanted: Wanted, max_bytes: int) -> Header:
-    head = next(_utf8(source, HEAD_BYTES, max_bytes)).decode()
-    if head.count("\0", 0, 100) > 20:
+def read_header(source: Input, wanted: Wanted, mapping: Mapping, max_bytes: int) -> Header:
+    blocks = _utf8(source, HEAD_BYTES, max_bytes)
+    head, blank_lines = b"", 0
+    while len(head) < HEAD_BYTES // 2 and (block := next(blocks, b"")):
+        if not head:
+            start = block.rfind(b"\n", 0, len(block) - len(block.lstrip())) + 1
+            blank_lines, block = blank_lines + block.count(b"\n", 0, start), block[start:]
+        head += block
+    if head.count(b"\0", 0, 100) > 20:
         raise InputError(f"{source.name} is not UTF-8 text, nor Parquet; save it as UTF-8")
-    return find_header(source.name, head, wanted)
+    header = find_header(source.name, head.decode(), wanted, mapping)
+    return replace(header, lines=blank_lines + header.lines)
 
 
 def tables(source: Input, header: Header, max_bytes: int) -> Iterator[Table]:
     blocks = _utf8(source, BLOCK_BYTES, max_bytes)
     line, rest = header.lines + 1, b""
-    block, skip = b"", header.lines
-    while skip:
-        *skipped, block = next(blocks).split(b"\n", skip)
-        skip -= len(skipped)
+    block, skip = next(blocks).removeprefix(BOM_UTF8), header.lines
+    while skip and (count := block.count(b"\n")) < skip:
+        block, skip = next(blocks), skip - count
+    block = block.split(b"\n", skip)[-1]
     positions = sorted({*header.columns.values(), *_padding(header)})
     for following in chain(blocks, [b""]):
-        if block := rest + block:
+        if not rest and not block.lstrip(_filler(header)):
+            line += block.count(b"\n")
+        else:
+            block = rest + (single_spaced(block) if header.aligned else block)
             rows = csv_rows.split(block, header, positions, max_bytes, final=not following)
             table = _table(source.name, block, rows, header, line, max_bytes, final=not following)
             if table.frame.height:
@@ -93,13 +106,14 @@ def _table(
     if final and (totals := _totals(block, rows)):
         errors.scatter(totals, "total_row")
 
-    kept = np.ones(fields.height, bool)
-    # An empty row, or one with a word of the header: few ragged rows need the slow look.
+    doubtful = ragged | _may_be_layout(fields, header)
+    kept = _filled(block, rows, header) if doubtful.any() else np.ones(fields.height, bool)
+    # Few ragged rows have a word of the header, and need the slow look.
     words = sorted({word for cell in header.cells for word in re.findall(r"[^\W_]{2,}", cell)})
-    suspect = re.compile("|".join([r"^[\W\s]*$", "sep=", *words]), re.IGNORECASE).search
-    for row in np.flatnonzero(ragged | _may_be_layout(fields, header)).tolist():
+    suspect = re.compile("|".join(["sep=", *words]), re.IGNORECASE).search
+    for row in np.flatnonzero(doubtful & kept).tolist():
         if not ragged[row] or suspect(record(row).decode()):
-            kept[row] = not _is_layout(record(row), header, f"{origin}, line {line + rows.lines[row]}")
+            kept[row] = not _is_header(record(row), header, f"{origin}, line {line + rows.lines[row]}")
     frame = fields.select(**{path: str(position) for path, position in header.columns.items()})
     if errors.null_count() < len(errors):  # The fields of such a row are no evidence of anything.
         frame = frame.select(pl.when(errors.is_null()).then(pl.all()).name.keep())
@@ -118,19 +132,31 @@ def _may_be_layout(fields: pl.DataFrame, header: Header) -> np.ndarray:
     return fields.select(empty | heading).to_series().to_numpy()
 
 
-def _is_layout(record: bytes, header: Header, place: str) -> bool:
-    """Whether a row is empty, or the header again."""
-    if not record.strip(b' \t\r"' + header.separator.encode()):
-        return True
+def _filler(header: Header) -> bytes:
+    """Return the bytes that an empty row may be made of."""
+    return b" \t\r\n" + header.separator.encode()
+
+
+def _filled(block: bytes, rows: csv_rows.Rows, header: Header) -> np.ndarray:
+    """Tell which rows are not empty."""
+    is_content = np.ones(256, bool)
+    is_content[list(_filler(header) + b'"')] = False
+    content = is_content[np.frombuffer(block, np.uint8, rows.bounds[-1])]
+    return np.logical_or.reduceat(content, rows.bounds[:-1])
+
+
+def _is_header(record: bytes, header: Header, place: str) -> bool:
+    """Tell whether a row is the header again."""
     cells = without_padding(
         [names.canonical(cell.replace('"', "")) for cell in record.decode().split(header.separator)]
     )
     expected = without_padding(
         [names.canonical(cell) for cell in header.separator.join(header.cells).split(header.separator)]
     )
-    if cells != expected and len(set(cells) & set(expected) - {""}) > max(1, len(expected) // 2):
+    is_same = cells == expected or ["", *cells] == expected
+    if not is_same and len(set(cells) & set(expected) - {""}) > max(1, len(expected) // 2):
         raise InputError(f"{place}: a second header, with other columns; give each table a file of its own")
-    return cells == expected or cells[:1] == ["sep="]
+    return is_same or cells[:1] == ["sep="]
 
 
 def _totals(block: bytes, rows: csv_rows.Rows) -> list[int]:

@@ -4,16 +4,19 @@ The time of day is split off in columns. What is left takes few distinct values,
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from typing import NoReturn
 
 import polars as pl
 
 from streamwatch.errors import InputError
+from streamwatch.settings.mapping import Mapping
 from streamwatch.sources.files.convention import Convention, example
-from streamwatch.sources.table import OFFSET
+from streamwatch.sources.table import OFFSET, Wanted
+from streamwatch.sources.values import without_missing
 
 _STANDARD = (
     r"^(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|-?\d+(?:\.\d+)?|)$"
@@ -25,11 +28,12 @@ _CLOCK = (
 _FILLER = re.compile(
     r"(?i)\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of|utc|gmt)\b|(?<=\d)(?:st|nd|rd|th)\b|(?<=sep)t\b"
 )
-_COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:T?(\d\d)(\d\d)(\d\d)(Z?))?$"
 _NAMED = ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _CERTAIN = ("%Y %m %d", *_NAMED, *(layout.replace("%b", "%B") for layout in _NAMED))
 _ORDERS = {"day": ("%d %m %Y", "%d %m %y"), "month": ("%m %d %Y", "%m %d %y"), "year": ("%y %m %d",)}
-_SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count
+# From 2000 as R and Parquet count days, to 2100 as spreadsheets do.
+DAY_NUMBERS = (10_957, 73_051)
+COMPACT_DAYS = (19_700_101, 20_991_231)
 
 
 class Dates:
@@ -41,19 +45,22 @@ class Dates:
         self._origin = origin
         self._column = column
         self._reread = reread
-        self._compact: bool | None = None if guess_unit else False
+        self._guess_unit = guess_unit
+        self._is_first = True
         remedy = "set `time_format` in the mapping, or pass --time-format, such as '%d/%m/%Y %H:%M'"
         self._order = Convention(origin, "the order of day, month and year", remedy)
 
     def convert(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if frame.schema.get(self._column) != pl.String:
+        dtype = frame.schema.get(self._column)
+        if dtype is None or not (dtype == pl.String or dtype.is_numeric()):
             return frame
-        if self._compact is None:
-            self._compact = self._is_compact(frame)
-        if self._compact:
-            text = pl.col(self._column).str.replace(_COMPACT, "$1-$2-${3}T$4:$5:$6$7").str.strip_suffix("T::")
-            frame = frame.with_columns(text)
-        values = frame[self._column]
+        values = without_missing(frame[self._column])
+        frame = frame.with_columns(values)
+        if self._guess_unit and self._is_first and values.count():
+            self._is_first = False
+            self._check_numbers(values, frame[OFFSET])
+        if dtype != pl.String:
+            return frame
         if (epochs := values.cast(pl.Int64, strict=False)).null_count() == values.null_count():
             return frame.with_columns(epochs)
         if values.str.contains(_STANDARD).all():
@@ -67,23 +74,33 @@ class Dates:
         day = pl.col("date").replace_strict(days, default=None, return_dtype=pl.String)
         return frame.with_columns(parts.select(pl.coalesce(day + _time(), "text").alias(self._column)))
 
-    def _is_compact(self, frame: pl.DataFrame) -> bool | None:
-        """Whether digits such as 20240131 are dates. Refuses others that would pass for epoch times."""
-        values = frame[self._column]
-        if (rounded := values.head(1000).str.contains(r"^[0-9][.,][0-9]{1,5}E\+[0-9]+$")).any():
-            raise InputError(
-                f"{self._origin}: {example(values, frame[OFFSET], rounded)} has lost its last digits; "
-                "export the column again as whole numbers or as dates"
+    def _check_numbers(self, values: pl.Series, lines: pl.Series) -> None:
+        """Refuse numbers that would pass for epoch times or dates, but may well be neither."""
+
+        def refuse(flagged: pl.Series, cause: str) -> NoReturn:
+            raise InputError(f"{self._origin}: {example(values, lines, flagged)} {cause}")
+
+        numbers = values
+        if values.dtype == pl.String:
+            if (rounded := values.head(1000).str.contains(r"^[0-9][.,][0-9]{1,5}E\+[0-9]+$")).any():
+                refuse(
+                    rounded, "has lost its last digits; export the column again as whole numbers or as dates"
+                )
+            numbers = values.str.replace(",", ".", literal=True)
+        numbers = numbers.cast(pl.Float64, strict=False)
+        days = numbers.is_between(*DAY_NUMBERS)
+        if 2 * days.sum() > values.count() and (days | (numbers <= 0)).all():
+            refuse(
+                days,
+                "may be a count of days since 1970, or a spreadsheet's day number; "
+                "format the column as dates, or set `time_unit: s` if these are seconds",
             )
-        numbers = values.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        serial = numbers.is_between(*_SERIAL_DAYS)
-        if serial.any() and serial.all():
-            raise InputError(
-                f"{self._origin}: {example(values, frame[OFFSET], serial)} may be a spreadsheet's day number; "
-                "format the column as dates, or set `time_unit: s` if these are seconds"
+        compact = numbers.is_between(*COMPACT_DAYS)
+        if compact.any() and 2 * compact.sum() < numbers.is_between(1, 10**8).sum():
+            refuse(
+                compact,
+                "may be a date, or a count of seconds like those around it; set `time_unit` or `time_format`",
             )
-        filled = values.filter(values != "")
-        return None if filled.is_empty() else 2 * filled.str.contains(_COMPACT).sum() > filled.len()
 
     def _survey(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, str | None]:
         """Count the evidence. Return each value's parts, and one value that could be read two ways."""
@@ -101,6 +118,20 @@ class Dates:
             [text for text, days in readings.items() if len(set(days.values())) > 1]
         )
         return parts, example(values, frame[OFFSET], unclear) if unclear.any() else None
+
+
+def time_columns(wanted: Wanted, mappings: Sequence[Mapping]) -> list[tuple[str, bool]]:
+    """List the columns of times that have no declared format, each with whether its unit is to be guessed."""
+    if any(mapping.time_format for mapping in mappings):
+        return []
+    guess_unit = all(mapping.time_unit == "auto" for mapping in mappings)
+    return [(path, guess_unit) for path, kind in wanted.items() if kind == "time"]
+
+
+def respelt(origin: str, values: pl.Series, guess_unit: bool = True) -> pl.Series:
+    """Treat a column of times that is all in memory as that of a file is treated."""
+    frame = values.to_frame().with_row_index(OFFSET, 1)
+    return Dates(origin, values.name, guess_unit, lambda: iter(())).convert(frame)[values.name]
 
 
 def _time() -> pl.Expr:

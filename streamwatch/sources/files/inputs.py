@@ -8,15 +8,19 @@ import sys
 import tempfile
 import weakref
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from io import BufferedIOBase
 from pathlib import Path
 
+import numpy as np
+
 from streamwatch.errors import InputError
 
 STDIN = "-"
 HEAD_BYTES = 1 << 20
+_MOST_LINES = 1 << 20  # Of a block
 _GZIP = b"\x1f\x8b"
 
 
@@ -48,8 +52,14 @@ class Input:
         self.share_read = self._file.tell() / self.size
 
     def head(self) -> bytes:
+        """Return the start of the content, after any flood of blank lines."""
         with self.open() as stream:
-            return stream.read(HEAD_BYTES)
+            head = stream.read(HEAD_BYTES)
+            while len(filled := head.removeprefix(BOM_UTF8).lstrip()) < HEAD_BYTES // 2 and (
+                more := stream.read(HEAD_BYTES)
+            ):
+                head = filled + more
+            return head
 
     def blocks(self, size: int, longest: int) -> Iterator[bytes]:
         """Whole lines, each ending in a line feed. A line is cut off some way past `longest` bytes."""
@@ -61,7 +71,7 @@ class Input:
                 self.note_progress()
                 data = data.replace(b"\r", b"\n") if returns_only else data
                 if end := data.rfind(b"\n") + 1:
-                    yield b"".join((rest, memoryview(data)[:end]))
+                    yield from _pieces(b"".join((rest, memoryview(data)[:end])))
                     rest = data[end:]
                 elif len(rest) <= longest:
                     rest += data
@@ -95,6 +105,17 @@ class Input:
             raise InputError(f"{self.name}: the gzip data is damaged or cut short ({error})") from None
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
+
+
+def _pieces(block: bytes) -> Iterator[bytes]:
+    """Cut up a block of very short lines, since memory goes by the line."""
+    is_dense = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) > _MOST_LINES
+    start = 0
+    while is_dense and (end := block.find(b"\n", start + _MOST_LINES // 4) + 1):
+        yield block[start:end]
+        start = end
+    if start < len(block):
+        yield block[start:]
 
 
 def find(patterns: Sequence[str]) -> list[Input]:

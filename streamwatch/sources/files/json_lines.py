@@ -105,6 +105,9 @@ def _is_document(head: bytes) -> bool:
 def _lines(source: Input, max_bytes: int) -> Iterator[tuple[bytes, Records]]:
     done = 0
     for block in source.blocks(BLOCK_BYTES, max_bytes):
+        if block.isspace():
+            done += block.count(b"\n")
+            continue
         values = block.removeprefix(BOM_UTF8).split(b"\n")[:-1]
         lines = np.arange(done + 1, done + len(values) + 1)
         done += len(values)

@@ -13,6 +13,7 @@ from streamwatch.errors import InputError
 from streamwatch.sources.files import names
 from streamwatch.sources.files.inputs import Input
 from streamwatch.sources.table import OFFSET, Table, Wanted
+from streamwatch.sources.values import plain
 
 MAGIC = b"PAR1"
 ROWS = 400_000
@@ -24,7 +25,8 @@ def tables(source: Input, wanted: Wanted) -> Iterator[Table]:
         scan = pl.scan_parquet(source.decompressed().resolve(), glob=False, hive_partitioning=False)
         selected = scan.select(**_columns(source.name, scan.collect_schema(), wanted))
         total, done = scan.select(pl.len()).collect().item(), 0
-        for frame in selected.collect_batches(chunk_size=ROWS):
+        for stored in selected.collect_batches(chunk_size=ROWS):
+            frame = pl.DataFrame([plain(column) for column in stored])
             rows = pl.int_range(done + 1, done + frame.height + 1, dtype=pl.Int64)
             done += frame.height
             source.share_read = done / max(total, 1)
@@ -41,12 +43,11 @@ def _columns(origin: str, schema: pl.Schema, wanted: Wanted) -> dict[str, pl.Exp
         raise names.none_wanted(origin, [".".join(steps) for steps in types])
     columns = {}
     for path, steps in found.items():
-        if types[steps].is_nested():
-            raise InputError(f"{origin}: {path} holds {types[steps]}; expected one value per row")
-        column = reduce(lambda outer, name: outer.struct.field(name), steps[1:], pl.col(steps[0]))
-        if types[steps] == pl.Duration:  # Or two columns would each count in a unit of their own
-            column = column.dt.total_seconds(fractional=True)
-        columns[path] = column.cast(pl.String) if types[steps] in (pl.Categorical, pl.Enum) else column
+        if types[steps].is_nested() and wanted[path] != "holder":
+            raise InputError(
+                f"{origin}: {path} holds {types[steps]}; expected one value per row, at a path such as {path}.0"
+            )
+        columns[path] = reduce(lambda outer, name: outer.struct.field(name), steps[1:], pl.col(steps[0]))
 
     # A partitioned data set keeps some columns in its folder names only: experiment=ranker/part-0.parquet
     folders = dict(folder.split("=", 1) for folder in PurePath(origin).parent.parts if "=" in folder)

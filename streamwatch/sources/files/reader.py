@@ -12,10 +12,12 @@ from functools import partial
 import polars as pl
 
 from streamwatch.errors import InputError
+from streamwatch.settings.mapping import applying
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import csv_tables, inputs, json_lines, parquet
-from streamwatch.sources.files.dates import Dates
+from streamwatch.sources.files.dates import Dates, time_columns
 from streamwatch.sources.files.numbers import Numbers
+from streamwatch.sources.nested import unpacked, with_holders
 from streamwatch.sources.table import Table, Wanted
 
 _OTHER_FORMATS = {
@@ -94,30 +96,31 @@ class Files:
         for marks, what in _OTHER_FORMATS.items():
             if head.startswith(marks):
                 raise InputError(f"{source.name} is {what}")
-        mapping = self._settings.mapping(source.name)
+        mappings = applying(self._settings.mappings, source.name)
+        mapping = mappings[0]  # It says how the file is laid out.
         max_bytes = self._settings.limits.record_bytes
         read: Callable[[inputs.Input], Iterator[Table]]
 
         def reread() -> Iterator[pl.DataFrame]:
-            return (table.frame for table in read(copy.copy(source)))
+            return (unpacked(table.frame, wanted) for table in read(copy.copy(source)))
 
         steps: list[Dates | Numbers] = [
-            Dates(source.name, path, mapping.time_unit == "auto", reread)
-            for path, kind in wanted.items()
-            if kind == "time" and not mapping.time_format
+            Dates(source.name, path, guess_unit, reread)
+            for path, guess_unit in time_columns(wanted, mappings)
         ]
         if head.startswith(parquet.MAGIC):
-            read = partial(parquet.tables, wanted=wanted)
+            read = partial(parquet.tables, wanted=with_holders(wanted))
         elif json_lines.is_json(head):
             read = partial(json_lines.tables, wanted=wanted, max_bytes=max_bytes)
         else:
-            header = csv_tables.read_header(copy.copy(source), wanted, max_bytes)
+            header = csv_tables.read_header(copy.copy(source), with_holders(wanted), mapping, max_bytes)
             read = partial(csv_tables.tables, header=header, max_bytes=max_bytes)
-            numbers = [path for path, kind in wanted.items() if kind == "number"]
-            steps.append(Numbers(source.name, numbers, mapping.decimal, header.separator == ",", reread))
+            # Numbers inside JSON are spelt as JSON has them, whatever the file's decimal mark.
+            numbers = [path for path in header.columns if wanted.get(path) == "number"]
+            steps.append(Numbers(source.name, numbers, mapping.decimal, header.separator in ", ", reread))
         identity = hashlib.sha256(head).hexdigest()  # So that a file's name changes no result
         for table in read(source):
-            frame = table.frame
+            frame = unpacked(table.frame, wanted)
             for step in steps:
                 frame = step.convert(frame)
             yield replace(table, frame=frame, identity=identity)

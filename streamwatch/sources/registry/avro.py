@@ -10,7 +10,7 @@ from fastavro import parse_schema, schemaless_reader
 
 from streamwatch.sources.registry.client import Schema
 
-_PLAIN = frozenset({str, float, int, bool, type(None), list})
+_PLAIN = frozenset({str, float, int, bool, type(None)})
 
 
 def reader(schema: Schema) -> Callable[[bytes], Any]:
@@ -37,6 +37,8 @@ def _plain(value: Any) -> Any:
         if not _PLAIN.issuperset(map(type, value.values())):
             value.update({name: _plain(inner) for name, inner in value.items() if type(inner) not in _PLAIN})
         return value
+    if isinstance(value, list):
+        return value if _PLAIN.issuperset(map(type, value)) else list(map(_plain, value))
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bytes):

@@ -22,6 +22,7 @@ _SPECIAL: dict[str, Convert] = {
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
     "google.protobuf.Struct": json_format.MessageToDict,
     "google.protobuf.Value": json_format.MessageToDict,
+    "google.protobuf.ListValue": json_format.MessageToDict,
     "google.type.Date": lambda day: f"{day.year:04}-{day.month:02}-{day.day:02}",
     "google.type.Decimal": attrgetter("value"),
     "confluent.type.Decimal": lambda number: str(protobuf_to_decimal(number)),
@@ -97,8 +98,12 @@ class Messages:
         if field.message_type and field.message_type.GetOptions().map_entry:
             refine = self._field(field.message_type.fields_by_name["value"]) or (lambda value: value)
             return lambda entries: {str(key): refine(entries[key]) for key in entries}
+        single = self._single(field)
         if field.is_repeated:
-            return lambda items: [] if items else None  # No path leads into a list.
+            return lambda items: list(map(single, items) if single else items) or None
+        return single
+
+    def _single(self, field: Any) -> Convert | None:
         if field.message_type:
             return self._message(field.message_type)
         if field.enum_type:

@@ -30,6 +30,12 @@ LAYOUTS = {
     "repeated header": "id,score_a,score_b\n007,0.5,-2\n\ufeffid,score_a,score_b\n1.10,1.25,3\n",
     "trailing separators": PLAIN.replace("\n", ",\n"),
     "in rows only": "id,score_a,score_b\n007,0.5,-2,\n1.10,1.25,3,\n",
+    "spaces": PLAIN.replace(",", " "),
+    "aligned": "  id  score_a score_b\r\n 007      0.5      -2 \r\n1.10     1.25       3\r\n",
+    "R's row names": '"id" "score_a" "score_b"\n"x y" "007" 0.5 -2\n"9" "1.10" 1.25 3\n',
+    "R's, with commas": '"id","score_a","score_b"\n"1","007",0.5,-2\n"2","1.10",1.25,3\n',
+    "R's, unquoted": "id\tscore_a\tscore_b\n1\t007\t0.5\t-2\n5\t1.10\t1.25\t3\n",
+    "many blank lines first": "\n" * 300 + PLAIN,
     "in the header only": PLAIN.replace("score_b", "score_b,"),
 }
 
@@ -39,6 +45,36 @@ def test_layouts_read_alike(read, layout):
     rows = read(LAYOUTS[layout])
     assert (rows["id"], rows["score_a"], rows["score_b"]) == (["007", "1.10"], [0.5, 1.25], [-2, 3])
     assert rows["error"] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        ("\ufeff007,0.5,-2\n1.10,1.25,3\n", {}),
+        ("007;0,5;-2\n1.10;1,25;3\n", {}),
+        ("007   0.5 -2\n1.10 1.25  3\n", {}),
+        ("007\t 0.5 -2\n1.10 1.25\t3\n", {"separator": "space"}),
+        ("007:0.5:-2\n1.10:1.25:3\n", {"separator": ":"}),
+        ("query,old,new\n007,0.5,-2\n1.10,1.25,3\n", {}),
+        ("q,old,new\na,007,0.5,-2\nb,1.10,1.25,3\n", {"columns": ["", "id", "score_a", "score_b"]}),
+    ],
+)
+def test_columns_can_be_named_in_place_of_a_header(read, content, layout):
+    rows = read(content, **{"columns": ["id", "score_a", "score_b"]} | layout)
+    assert (rows["id"], rows["score_a"], rows["score_b"]) == (["007", "1.10"], [0.5, 1.25], [-2, 3])
+
+
+def test_a_first_row_without_its_score_is_no_header(read):
+    assert read("a,NA\nb,1\n", columns=["id", "score_a"])["id"] == ["a", "b"]
+
+
+def test_names_that_fit_no_row_are_refused(read):
+    with pytest.raises(InputError, match="2 columns are named, but no row has that many"):
+        read("a,1,2\n", columns=["id", "score_a"])
+
+
+def test_an_empty_field_between_single_spaces_is_missing(read):
+    assert read("score_a id score_b\n1  2\n3 x 4\n")["id"] == [None, "x"]
 
 
 def test_bad_rows_cost_only_themselves_and_keep_their_lines(read):
@@ -71,6 +107,12 @@ def test_an_experiment_may_be_called_total(read):
     ("content", "message"),
     [
         ("Title\nold;new\n1;2\n", "none of the event fields.*'old', 'new'"),
+        ("old new\n1 2\n", "none of the event fields.*'old', 'new'"),
+        ("Old score,New score\n1,2\n", "none of the event fields.*'Old score', 'New score'"),
+        ("q1,0.5,0.6\nq2,0.1,0.2\n", "no header line.*--columns"),
+        (PLAIN.replace(",", ":"), "--separator"),
+        ("id,score_a,score_b\n1,0,5,2\n2,1,5,3\n", "names 3 columns, but the rows have 4"),
+        ('"id" "at" "score_a"\n"a" 2024-01-01 10:00 1\n"b" 2024-01-01 10:00 1\n', "rows have 4"),
         ("Score A,score_a\n1,2\n", "both 'Score A' and 'score_a'"),
         (PLAIN + "id,score_b,score_a\n3,4,5\n", "line 4: a second header"),
         ((PLAIN + "é,1,2\n").encode("cp1252"), "line 4: not UTF-8"),
