@@ -18,6 +18,7 @@ from streamwatch.results import Gate
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import MinMax
 from streamwatch.settings.root import Settings
+from streamwatch.stats.latest import latest_intervals
 from streamwatch.stats.slices import Interval
 from streamwatch.summary import Summary, encode, without_context
 from streamwatch.summary.whole import SAMPLED
@@ -41,8 +42,13 @@ def analyze_events(
 ) -> Report:
     """Every series of an input, exactly. `rejected` and `input_sha256` are recorded in the report."""
     series = _by_series(events if options.parts else without_context(events))
+    latest = latest_intervals(events, settings.evaluate_every, settings.window)
+
+    def analyze(key: SeriesKey) -> Analysis:
+        return analyze_rows(key, series[key], settings, options, latest.get(key.id, ()))
+
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:  # Most of the time is in NumPy's sorts.
-        analyses = list(threads.map(lambda key: analyze_rows(key, series[key], settings, options), series))
+        analyses = list(threads.map(analyze, series))
     return _report(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
 
 
@@ -53,6 +59,7 @@ def analyze_summaries(
     slices: Mapping[SeriesKey, Sequence[Interval]] | None = None,
     gates: Mapping[SeriesKey, Gate] | None = None,
     rejected: Mapping[str, int] | None = None,
+    latest: Mapping[SeriesKey, Sequence[Interval]] | None = None,
 ) -> Report:
     """Stored windows, each as in `analyze_summary`. The input hash is that of the summaries.
 
@@ -62,7 +69,8 @@ def analyze_summaries(
     tallied: Counter[str] = Counter()
     for key in sorted(summaries):
         summary, intervals = summaries[key], (slices or {}).get(key, ())
-        analyses.append(analyze_summary(key, summary, settings, options, intervals, (gates or {}).get(key)))
+        gate, last = (gates or {}).get(key), (latest or {}).get(key, ())
+        analyses.append(analyze_summary(key, summary, settings, options, intervals, gate, last))
         tallied.update(summary.rejected)
         digest.update(json.dumps([key, [(time, each.n) for time, _, each in intervals]]).encode())
         digest.update(encode(summary)[0])

@@ -15,12 +15,15 @@ from streamwatch.results import Gate, Result
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats import UndefinedError, figures
+from streamwatch.stats.latest import latest_stretches
 from streamwatch.stats.slices import Interval, slice_intervals, slice_rows
 from streamwatch.summary import Summary, summarize
 
 
-def analyze_rows(key: SeriesKey, events: Events, settings: Settings, options: Options) -> Analysis:
-    """Exact, from all the events of one series."""
+def analyze_rows(
+    key: SeriesKey, events: Events, settings: Settings, options: Options, latest: Sequence[Interval]
+) -> Analysis:
+    """Analyse all the events of one series exactly. `latest` are the summaries of its last intervals."""
     summary, rules = summarize(events, exact=True, reservoir=0), settings.rules(key)
     parts = Parts(
         summary,
@@ -30,7 +33,7 @@ def analyze_rows(key: SeriesKey, events: Events, settings: Settings, options: Op
         rules,
         options,
     )
-    return _assemble(key, parts, None)
+    return _assemble(key, parts, _look(parts, latest, settings))
 
 
 def analyze_summary(
@@ -40,6 +43,7 @@ def analyze_summary(
     options: Options,
     slices: Sequence[Interval] = (),
     gate: Gate | None = None,
+    latest: Sequence[Interval] = (),
 ) -> Analysis:
     """Of a stored window. Parts that need rows come from its reservoir, and `sampled` says so.
 
@@ -55,10 +59,15 @@ def analyze_summary(
         rules,
         options,
     )
-    return _assemble(key, parts, gate)
+    return _assemble(key, parts, gate or _look(parts, latest or slices, settings))
 
 
-def _assemble(key: SeriesKey, parts: Parts, gate: Gate | None) -> Analysis:
+def _look(parts: Parts, latest: Sequence[Interval], settings: Settings) -> Gate:
+    stretches = latest_stretches(latest, settings.evaluate_every, settings.window)
+    return one_look(parts.figures, parts.rules, stretches)
+
+
+def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:
     found: dict[str, Any] = {}
     absent: dict[SeriesPart, str] = {}
     for part in get_args(SeriesPart):
@@ -84,9 +93,7 @@ def _assemble(key: SeriesKey, parts: Parts, gate: Gate | None) -> Analysis:
         if sampled[part]:
             absent[part] += f" (in a sample of {sampled[part]:,} rows)"
     return Analysis(
-        result=Result(
-            **key._asdict(), **dict(parts.figures), gate=gate or one_look(parts.figures, parts.rules)
-        ),
+        result=Result(**key._asdict(), **dict(parts.figures), gate=gate),
         higher_is_better=parts.rules.higher_is_better,
         absent=absent,
         sampled={part: used for part, used in sampled.items() if part in found},

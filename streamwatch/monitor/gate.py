@@ -1,7 +1,7 @@
 """What the rollout gate finds in a series' events and alerts. `verdict.py` weighs the findings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from msgspec import Struct
@@ -9,13 +9,13 @@ from msgspec import Struct
 from streamwatch.monitor.health import faults_at_one_look
 from streamwatch.monitor.ledger import FEWEST_EVENTS, Bounds, Ledger
 from streamwatch.monitor.readings import Buckets, Reading, level_of
+from streamwatch.monitor.recent import at_one_look, in_sequence, recent_loss, strict
 from streamwatch.monitor.wording import NAMES, capital, number
 from streamwatch.results import GATE_FAILING, Alert, Cause, Estimate, Figures, Gate, HealthAlert, Statistic
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
-from streamwatch.stats.auuc import areas
+from streamwatch.stats.figures import figures as figures_of
 from streamwatch.stats.figures import score_span
-from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.quantiles import share_above
 from streamwatch.summary import Differences, Summary
 from streamwatch.summary.moments import Moments
@@ -24,8 +24,11 @@ from streamwatch.verdict import Finding, decide
 _UNFLATTERED = "mean without wild gains"
 
 
-def one_look(figures: Figures, rules: Rules) -> Gate:
-    """The gate for data that is looked at once, from the ordinary intervals."""
+def one_look(figures: Figures, rules: Rules, latest: Iterable[tuple[str, Summary]] = ()) -> Gate:
+    """Decide the gate for data that is looked at once, from the ordinary intervals.
+
+    `latest` are the named stretches at the end of the data. A loss in one of them holds a pass back.
+    """
     name = _judged(figures)
     estimate: Estimate | None = getattr(figures, name)
     faults = [Finding("data_fault", fault) for fault in faults_at_one_look(figures, rules)]
@@ -35,7 +38,21 @@ def one_look(figures: Figures, rules: Rules) -> Gate:
     if figures.n < FEWEST_EVENTS:
         lift = _thin(figures.n)
     tails = (_tail_once(tail, least, figures) for tail, least in _requirements(rules))
-    return decide([*faults, lift, *tails, *_blaming(figures.wild_value, lift, "")])
+    losses = _latest_losses(name, figures, latest, rules) if lift.cause == "better" else ()
+    return decide([*faults, lift, *tails, *losses, *_blaming(figures.wild_value, lift, "")])
+
+
+def _latest_losses(
+    name: Statistic, whole: Figures, latest: Iterable[tuple[str, Summary]], rules: Rules
+) -> Iterator[Finding]:
+    stretches = [(where, summary) for where, summary in latest if summary.n < whole.n]
+    recent = at_one_look(name, stretches, whole, rules)
+    yield from recent_loss(name, recent, _least(name, rules), getattr(whole, name).low)
+    for tail, least in _requirements(rules):
+        for where, summary in stretches:
+            if _tail_once(tail, least, figures_of(summary, strict(rules))).cause == "requirement_missed":
+                yield Finding("recent_loss", f"{_required(tail, least)} is missed in {where}.")
+                break
 
 
 def alert_finding(alert: Alert) -> Finding:
@@ -109,13 +126,8 @@ class Gatekeeper(Struct):
             bounds, lift = lower, _against(name, lower, least, f"{basis} but for wild gains")
         yield lift
         yield from _blaming(self.wild_value, lift, " A reset of the baseline clears the gate of it.")
-        for recent, basis in _recent(name, latest, window, found, rules):
-            # A loss that is within chance still counts, if the lift that came before it is not.
-            if recent.value < least and recent.high is not None and recent.high < max(least, bounds.low):
-                yield Finding(
-                    "recent_loss", f"{basis} {NAMES[name]} is {number(recent.value)}, under {number(least)}."
-                )
-                break
+        recent = in_sequence(name, latest, window, found, least, rules)
+        yield from recent_loss(name, recent, least, bounds.low)
         yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
 
     def _bounds(self, name: Statistic, entry: str, window: Summary, rules: Rules) -> Bounds | None:
@@ -160,7 +172,7 @@ class Gatekeeper(Struct):
             return _thin(ledger.moments.n)
         level = level_of(tail, rules.alpha)
         shares = f"{bounds.value:.1%} of pairs reach it, and it takes {level * 100:g}%"
-        subject = f"The required {NAMES[tail].removeprefix('the ')} of {number(least)}"
+        subject = _required(tail, least)
         if bounds.high < level:
             return Finding("requirement_missed", f"{subject} is missed: {shares}.")
         if bounds.low <= level:
@@ -168,25 +180,6 @@ class Gatekeeper(Struct):
         if now.cause == "requirement_missed":
             return Finding("recent_loss", f"{subject} holds overall, but not in the last window.")
         return Finding("better", f"{subject} holds.")
-
-
-def _recent(
-    name: Statistic, latest: Sequence[Reading], window: Summary, found: Figures, rules: Rules
-) -> Iterator[tuple[Estimate, str]]:
-    """Yield the statistic over the last window and the last interval. No wild value may hide a loss in them."""
-    yield getattr(found, name), "In the last window"
-    measures = [(reading.measured.get(name), "In the last interval") for reading in latest]
-    if found.wild_value is not None:
-        tame = None
-        if name == "mean" and (seen := window.differences(rules.higher_is_better)):
-            limit = wild.difference_limit(seen) or math.inf
-            tame = (rest := wild.within(seen, -limit, limit)) and mean_lift(rest)
-        elif window.uplift and (uplift := wild.without_wild_outcomes(window.uplift)):
-            tame = (area := areas(uplift)) and area.qini
-        measures.append((tame or None, "In the last window, wild values aside,"))
-    for measured, basis in measures:
-        if measured and measured.value < _least(name, rules) and (one := measured.interval(rules.confidence)):
-            yield one, basis
 
 
 def _blaming(wild_value: float | None, lift: Finding, remedy: str) -> Iterator[Finding]:
@@ -207,6 +200,10 @@ def _requirements(rules: Rules) -> Iterator[tuple[Statistic, float]]:
         yield "ue", rules.gate.min_ue
     if rules.gate.min_floor is not None:
         yield "floor", rules.gate.min_floor
+
+
+def _required(tail: Statistic, least: float) -> str:
+    return f"The required {NAMES[tail].removeprefix('the ')} of {number(least)}"
 
 
 def _entry(tail: Statistic, least: float) -> str:
