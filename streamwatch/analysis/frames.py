@@ -56,7 +56,9 @@ def analyze(
     options = validated(Options, {"parts": "all"} | chosen)
     present, segments = names_of(frame), [segments] if isinstance(segments, str) else list(segments)
     if missing := [
-        name for name in (*(columns or {}).values(), *segments) if not {name, *holders(name)} & {*present}
+        name
+        for name in (*(columns or {}).values(), *segments)
+        if not {name, *holders(str(name))} & {*present}
     ]:
         raise InputError(f"there is no column {missing[0]!r}, only {_listed(present)}")
     settings = _settings(settings or Settings(), columns or {}, segments, keywords, present)

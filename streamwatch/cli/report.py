@@ -88,6 +88,8 @@ def report(
     time_unit: o.TimeUnit = None,
     time_format: o.TimeFormat = None,
     decimal: o.Decimal = None,
+    separator: o.Separator = None,
+    columns: o.Columns = None,
     attribution: o.Attribution = None,
     as_of: o.AsOf = None,
     spark: Spark = False,
@@ -122,6 +124,8 @@ def report(
         time_unit=time_unit,
         time_format=time_format,
         decimal=decimal,
+        separator=separator,
+        columns=columns,
         attribution=attribution,
     )
     if experiment is None and o.given(metric=metric, version=version, since=since, until=until):

@@ -102,7 +102,10 @@ class Parser:
         fields = records.select(ERROR, OFFSET, PARTITION, RECORD_TIME, _ROW, lane=_LANE).hstack(
             plan.fields(records)
         )
-        if (others := _of_others(fields, plan.mapping)).any():
+        for name in _named_in_full(plan.mapping):
+            if UNREADABLE + name not in fields.columns:
+                continue
+            others = Rows(fields).of_others(name) & fields[ERROR].is_null()
             into.skipped += int(others.sum())
             fields, records = fields.filter(~others), records.filter(~others)
             if not fields.height:
@@ -138,14 +141,15 @@ class Parser:
         """Tell which rows are dated further ahead of the clock than `limits.clock_skew` allows."""
         if now is None:
             return pl.repeat(False, len(times), eager=True)
-        # Held against the record's own time too, so that a backlog rejects what live traffic would.
-        written = pl.when(pl.col(RECORD_TIME) > _EARLIEST_CLOCK).then(RECORD_TIME)
-        latest = pl.min_horizontal(written, now) + self._settings.limits.clock_skew
-        ahead = records.select(pl.lit(times) > latest).to_series().fill_null(False)
-        # A file may hold local times. In a stream, those would make the events of other producers late.
-        if RECORD_TIME not in table.frame.columns and ahead.any():
+        skew, written = self._settings.limits.clock_skew, records[RECORD_TIME]
+        ahead = times > now + skew
+        if RECORD_TIME in table.frame.columns:
+            # Held against the record's own time too, so that a backlog rejects what live traffic would.
+            ahead |= (written > _EARLIEST_CLOCK) & (times > written + skew)
+        elif ahead.any():
+            # A file may hold local times. In a stream, those would make the events of other producers late.
             is_local = lacks_zone(plan.raw(records)["timestamp"], plan.mapping)
-            ahead &= ~is_local | (times > now + self._settings.limits.clock_skew + _EASTMOST_ZONE)
+            ahead &= ~is_local | (times > now + skew + _EASTMOST_ZONE)
         return ahead.fill_null(False)
 
     def _faults(
@@ -212,13 +216,9 @@ def _split(records: pl.DataFrame, mapping: FieldMapping) -> tuple[pl.DataFrame, 
     return records.filter(taken), records.filter(~taken)
 
 
-def _of_others(fields: pl.DataFrame, mapping: FieldMapping) -> pl.Series:
-    """Tell which rows are of a third arm or treatment, where the user has named the two to compare."""
-    others = pl.repeat(False, fields.height, eager=True)
-    for name, settings in SPELLINGS.items():
-        if UNREADABLE + name in fields.columns and mapping.model_fields_set.issuperset(settings):
-            others |= Rows(fields).of_others(name) & fields[ERROR].is_null()
-    return others
+def _named_in_full(mapping: FieldMapping) -> list[str]:
+    """List those of `arm` and `treatment` whose two sides the user has named. A third side is then skipped."""
+    return [name for name, settings in SPELLINGS.items() if mapping.model_fields_set.issuperset(settings)]
 
 
 def _with_positions(table: Table) -> pl.DataFrame:

@@ -34,11 +34,15 @@ class Rows:
         self._fields = fields
         self._columns = set(fields.columns)
         self._none = pl.repeat(False, fields.height, eager=True)
+        self._given = {
+            name: fields[name].is_not_null() | self._unreadable(name)
+            for name in (*NUMBERS, "arm", "treatment", "id")
+            if name in self._columns
+        }
         self.kinds = self._kinds()
 
     def _has(self, *names: str) -> pl.Series:
-        readable = [self._fields[name].is_not_null() for name in names if name in self._columns]
-        return reduce(or_, readable + [self._unreadable(name) for name in names])
+        return reduce(or_, [self._given[name] for name in names if name in self._given] or [self._none])
 
     def _unreadable(self, name: str) -> pl.Series:
         return self._fields[UNREADABLE + name] if UNREADABLE + name in self._columns else self._none

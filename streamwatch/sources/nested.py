@@ -45,6 +45,7 @@ def with_paths(
 ) -> pl.DataFrame:
     """Add the paths of `routes` to a frame. A row whose path ends at a list or an object gets an error."""
     errors: dict[int, str] = {}
+    columns = {column.name: column for column in frame}
     for holder, paths in grouped.items():
         values = held[holder]
         if isinstance(values, pl.Series):
@@ -54,13 +55,13 @@ def with_paths(
         for path in paths:
             column = _reached(values, path[len(holder) + 1 :].split("."), wanted[path], errors)
             if column.count():
-                frame = frame.hstack([column.alias(path)])
-    if not errors:
-        return frame
-    reasons = pl.repeat(None, len(column), dtype=pl.String, eager=True).scatter(sorted(errors), "wrong_type")
-    if ERROR in frame.columns:
-        return frame.with_columns(frame[ERROR].fill_null(reasons))
-    return frame.hstack([reasons.alias(ERROR)])
+                columns[path] = column
+    if errors:
+        reasons = pl.repeat(None, len(column), dtype=pl.String, eager=True).scatter(
+            sorted(errors), "wrong_type"
+        )
+        columns[ERROR] = columns[ERROR].fill_null(reasons) if ERROR in columns else reasons
+    return pl.DataFrame(columns)
 
 
 def _reached(values: pl.Series | list[Any], steps: list[str], kind: str, errors: dict[int, str]) -> pl.Series:
@@ -71,7 +72,7 @@ def _reached(values: pl.Series | list[Any], steps: list[str], kind: str, errors:
             return values
         if isinstance(dtype, pl.Struct) and step in dtype.to_schema():
             values, steps = plain(values.struct.field(step)), steps[1:]
-        elif isinstance(dtype, pl.List | pl.Array) and step.isdecimal():
+        elif isinstance(dtype, pl.List | pl.Array) and step.isdecimal() and int(step) < 2**31:
             items = values.list if isinstance(dtype, pl.List) else values.arr
             values, steps = plain(items.get(int(step), null_on_oob=True)), steps[1:]
         else:

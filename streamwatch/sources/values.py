@@ -1,5 +1,7 @@
 """What a single value means, in every format: whether it is missing, and how it reads as text."""
 
+from typing import cast
+
 import polars as pl
 
 # How databases, R, pandas and spreadsheets write a missing value. A label such as a country can well be `NA`.
@@ -40,10 +42,10 @@ def without_missing(column: pl.Series, words: frozenset[str] = MISSING) -> pl.Se
     if column.dtype != pl.String:
         return column
     # Lengths are far quicker to look at than text, and rule out most columns.
-    lengths = column.str.len_bytes()
-    if not (lengths <= max(map(len, words), default=-1)).any():
+    shortest = cast("int | None", column.str.len_bytes().min())
+    if shortest is None or not (possible := [word for word in words if len(word) >= shortest]):
         return column
-    missing = column.is_in(list(words))
+    missing = column.is_in(possible)
     return column.set(missing.fill_null(False), None) if missing.any() else column
 
 

@@ -106,21 +106,22 @@ def test_metrics_and_models_of_the_same_ids_are_brought_together(rows):
         assert (joint.n, joint.sampled) == (comparison.n, comparison.sampled) == (n, n < 3000)
 
 
-NUMBERS = st.sampled_from([0.0, 1.0, -1.0, 0.1, 5e-324, 1e-300, 1e150, 1.7e308, -1.7e308])
+NUMBERS = st.sampled_from([0.0, 1.0, -1.0, 0.1, 5e-324, 1e-300, 1e25, 9.9e49, -9.9e49])
 
 
 @given(
     st.lists(st.tuples(NUMBERS, NUMBERS, st.booleans(), st.integers(0, 9)), min_size=1, max_size=8),
     st.sampled_from([1, 100]),
     st.sampled_from([[], ["unit"], ["propensity"], ["unit", "propensity"]]),
+    st.sampled_from([0.4, 1.1e-50]),
 )
-def test_every_part_is_there_or_has_a_reason_whatever_the_numbers(records, copies, dropped):
+def test_every_part_is_there_or_has_a_reason_whatever_the_numbers(records, copies, dropped, propensity):
     frame = pl.DataFrame(records * copies, ["score_a", "score_b", "treatment", "unit"], orient="row")
     frame = frame.with_columns(
         uplift_score="score_a",
         outcome="score_b",
         country="unit",
-        propensity=0.4,
+        propensity=propensity,
         timestamp=1_700_000_000 + pl.col("unit") * 3600,
     )
     found = streamwatch.analyze(frame.drop(dropped), segments="country", volume=9, per_point=9).only

@@ -5,6 +5,7 @@ import json
 import math
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -121,6 +122,13 @@ def test_kinds_of_event_can_share_a_table(report, route):
 def test_a_number_too_large_for_the_arithmetic_is_rejected(report, route):
     found = report(route, [{"score_a": 0.0, "score_b": score} for score in (0.25, 0.75, -1e160)])
     assert (found.only.result.mean.value, found.rejected) == (0.5, {"number_too_large": 1})
+
+
+def test_a_frame_may_hold_nothing_but_an_array():
+    frame, columns = {"s": np.array([[1, 2], [3, 5]])}, {"score_a": "s.0", "score_b": "s.1"}
+    assert analyze(frame, columns=columns, parts=()).only.result.mean.value == 1.5
+    with pytest.raises(InputError, match=r"no row has a value at the path 's\.2'"):
+        analyze(frame, columns=columns | {"score_b": "s.2"})
 
 
 def test_single_statistics_follow_the_same_rules():

@@ -72,6 +72,26 @@ ANY_JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
     max_leaves=3,
 )
+NESTED = st.recursive(
+    st.none() | st.integers(0, 9) | st.just(math.nan),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab0"), inner) | inner.map(json.dumps)
+    ),
+    max_leaves=5,
+)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("abc"), NESTED), min_size=1, max_size=6))
+def test_a_path_reads_the_same_whatever_records_came_before(records):
+    wanted = dict.fromkeys(("a.0", "a.b.0", "a.1.a", "b.a"), "text")
+
+    def read(some):
+        found = JsonRecords(wanted, 1 << 20).frame([json.dumps(one).encode() for one in some])
+        return [{path: value for path, value in row.items() if value} for row in found.to_dicts()]
+
+    assert read(records) == [read([one])[0] for one in records]
+
+
 ODD_EVENTS = st.dictionaries(st.sampled_from(EVENT_FIELDS), ANY_JSON, max_size=6)
 
 
