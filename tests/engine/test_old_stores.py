@@ -1,22 +1,29 @@
-"""A store that an earlier release wrote opens whole, and the daemon goes on from it.
+"""A store that an earlier release wrote is upgraded whole, and the daemon goes on from it.
 
-`stores/` has one of simulated events for each format, written by the first release that used it, with
-`python -m tests.engine.test_old_stores FILE`. They are never written again.
+`stores/` has one of simulated events for each released format and database, which is what `begun` left behind under
+that release: the SQLite file, and the statements of `pg_dump --inserts`. They are never written again.
 """
 
 import lzma
+import signal
+import subprocess
 import sys
-import tempfile
+from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
+import sqlalchemy as sql
 
-from streamwatch.store import audit
+from streamwatch.errors import InputError
+from streamwatch.monitor.state import State
+from streamwatch.series import SeriesKey
+from streamwatch.store import Store, audit, migration, pending, schema, series
+from streamwatch.store.database import OldStoreError, put
 from streamwatch.times import HOUR
 from tests.engine.conftest import Rig
 from tests.records import EVERY, TEN, separate, traffic
 
-RELEASED = [1]
 CONFIG = {"defaults": {"attribution": "20m"}}
 STOP = TEN + 14 * EVERY + EVERY // 2
 
@@ -30,48 +37,143 @@ def records():
     return [b"not JSON", *before], [pairs[len(pairs) * 14 // 18], *ordered[len(before) :]]
 
 
-def begun(path):
-    one = Rig(f"sqlite:///{path}", 1, CONFIG)
+def begun(address):
+    one = Rig(address, 1, CONFIG)
     one.step(records()[0], at=STOP)
+    return one
+
+
+@pytest.fixture
+def old_store(store_address):
+    address, folder = store_address(), Path(__file__).with_name("stores")
+    if address.startswith("sqlite"):
+        Path(sql.make_url(address).database).write_bytes(
+            lzma.decompress((folder / "format-1.db.xz").read_bytes())
+        )
+    else:
+        with psycopg.connect(address) as connection:
+            connection.execute(lzma.decompress((folder / "format-1.sql.xz").read_bytes()))
+    return address
+
+
+def contents(address):
+    """Every row of every table, read without streamwatch."""
+    engine = sql.create_engine(address.replace("postgresql:", "postgresql+psycopg:"))
+    tables = sql.MetaData()
+    tables.reflect(engine)
+    with engine.connect() as db:
+        rows = {
+            name: [dict(row) for row in db.execute(table.select().order_by(*table.primary_key)).mappings()]
+            for name, table in tables.tables.items()
+        }
+    engine.dispose()
+    return rows
+
+
+def resumed(address):
+    one = Rig(address, 1, CONFIG)
+    one.log[0], one.now = records()[0], STOP
     return one
 
 
 def outcome(one):
     one.step(records()[1], at=STOP + HOUR)
     one.step(at=STOP + 2 * HOUR)
-    with one.store.transaction() as db:
-        entries = audit.verify(db).number
     keys = sorted(one.store.evaluated())
-    found = {
-        "windows": [(key, each.time, each.n, each.alerts) for key in keys for each in one.store.history(key)],
+    return {
+        "windows": [
+            (key, each.time, each.n, each.rejected.keys() - {"duplicate"})
+            for key in keys
+            for each in one.store.history(key)
+        ],
         "samples": [
             sorted(id for rows in piece.summary.rows.values() for id in rows["id"])
             for key in keys
             for piece in one.store.slices(key, 0, one.now)
         ],
-        "incidents": [incident.firing.id for incident in one.store.incidents()],
         "letters": [letter.record for letter in one.store.dead_letters()],
         "duplicates": one.worker.snapshot.progress.rejected["duplicate"],
-        "delivered": one.delivered(),
-        "audit": entries,
     }
-    one.store.close()
-    return found
 
 
-@pytest.mark.parametrize("number", RELEASED)
-def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(number, tmp_path):
-    packed = Path(__file__).with_name("stores") / f"format-{number}.db.xz"
-    (tmp_path / "old.db").write_bytes(lzma.decompress(packed.read_bytes()))
-    old = Rig(f"sqlite:///{tmp_path}/old.db", 1, CONFIG)
-    old.log[0], old.now = records()[0], STOP
-    assert "MeanDecay" in old.status().alerts
+def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(old_store, store_address):
+    old, new = resumed(old_store), begun(store_address())
+    incidents = old.store.incidents()
+    with old.store.transaction() as db:
+        waiting, head = pending.totals(db), audit.verify(db).hash
+    assert "MeanDecay" in old.status().alerts and old.status().baseline.references
+    assert all(waiting[kind] for kind in ("halves", "exposures", "outcomes"))
+
     found = outcome(old)
-    assert found == outcome(begun(tmp_path / "new.db"))
-    assert all(found.values())
+    assert found == outcome(new) and all(found.values())
+    assert [one for one in old.store.incidents() if one in incidents] == incidents != []
+    assert [one.state for one in old.worker.snapshot.results(old.now) if one.state == "broken"] == []
+    delivered = old.delivered()
+    assert (delivered.count(("MeanDecay", "firing")), delivered.count("retrain")) == (1, 1)
+    with old.store.transaction() as db:
+        gate = State.decode(series.state(db, SeriesKey("x").id)[1]).gate
+    assert gate.ledgers["mean"].moments.n == 18 * 25
+    with old.store.transaction() as db:
+        audit.verify(db, head)
+    for one in (old, new):
+        one.store.close()
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        begun(Path(folder, "store.db")).store.close()
-        Path(sys.argv[1]).write_bytes(lzma.compress(Path(folder, "store.db").read_bytes()))
+def test_the_upgrade_changes_no_row_but_the_monitors(old_store):
+    before = contents(old_store)
+    with closing(Store(old_store)) as store:
+        assert SeriesKey("x") in store.evaluated()
+    after = contents(old_store)
+    assert all(before[name] for name in ("sw_outbox", "sw_pending", "sw_incidents", "sw_sightings"))
+    before[schema.partitions.name] = before.pop("sw_partitions")
+    for name, rows in before.items():
+        for old, new in zip(rows, after[name], strict=True):
+            changed = {column for column, value in old.items() if new[column] != value}
+            assert changed <= {"monitor"} or (name, old["name"], new["value"]) == ("sw_meta", "format", "2")
+
+
+KILLED_HALF_WAY = """
+import os, signal, sys
+from streamwatch.monitor import format1
+from streamwatch.store import Store
+
+upgraded, done = format1.upgraded, []
+
+def upgraded_once(stored):
+    if done:
+        os.kill(os.getpid(), signal.SIGKILL)
+    done.append(stored)
+    return upgraded(stored)
+
+format1.upgraded = upgraded_once
+Store(sys.argv[1]).evaluated()
+"""
+
+
+def test_an_upgrade_that_is_killed_half_way_leaves_the_store_as_it_was(old_store):
+    before = contents(old_store)
+    assert subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, old_store]).returncode == -signal.SIGKILL
+    assert contents(old_store) == before
+    one = resumed(old_store)
+    assert "MeanDecay" in one.status().alerts and all(outcome(one).values())
+    one.store.close()
+
+
+def test_a_check_leaves_an_old_store_to_the_daemon_that_runs_on_it(old_store):
+    before = contents(old_store)
+    with closing(Store(old_store, upgrade=False)) as store, pytest.raises(OldStoreError):
+        store.evaluated()
+    assert contents(old_store) == before
+
+
+def test_a_running_daemon_stops_when_a_later_release_has_upgraded_its_store(rig):
+    one = rig()
+    one.step()
+    with one.store.transaction(write=True) as db:
+        put(db, "format", str(schema.FORMAT + 1))
+    with pytest.raises(InputError, match="Use the release that wrote it"):
+        one.step()
+
+
+def test_every_earlier_format_has_its_step():
+    assert list(migration.STEPS) == list(range(1, schema.FORMAT))

@@ -3,7 +3,7 @@
 from streamwatch.monitor.status import Progress, SeriesView, Snapshot, Standing
 from streamwatch.notify import ReceiverStats
 from streamwatch.results import Evaluation
-from streamwatch.times import HOUR, to_datetime
+from streamwatch.times import to_datetime
 from tests.notify.messages import NOW
 
 RECEIVERS = [ReceiverStats("ops", "webhook", sent=5, failed=2, dropped=0)]
@@ -34,7 +34,7 @@ def view(experiment="ranker", firing=(), **changes):
         experiment=experiment, metric="ndcg", version="v7", time=to_datetime(NOW), **fields | changes
     )
     standing = Standing(evaluation=evaluation, evaluated_at=NOW, baseline=evaluation.baseline, firing=firing)
-    return SeriesView(evaluation.key, standing)
+    return SeriesView(evaluation.key, standing, delay=0)
 
 
 def snapshot(*views):

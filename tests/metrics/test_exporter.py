@@ -9,7 +9,7 @@ from streamwatch.metrics.daemon import DAEMON_FAMILIES
 from streamwatch.metrics.series import SERIES_FAMILIES
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.series import SeriesKey
-from streamwatch.times import HOUR
+from streamwatch.times import HOUR, MINUTE
 from tests.conftest import require
 from tests.metrics.snapshots import RECEIVERS, snapshot, view
 from tests.notify.messages import AWKWARD_NAME, NOW, alert
@@ -75,7 +75,7 @@ def test_what_is_unknown_is_left_out():
 def test_figures_leave_after_a_window_of_silence_and_an_incident_stays():
     exporter, state = Exporter(), snapshot(view(firing=[alert()]))
     assert values(scrape(state, NOW + HOUR, exporter), "upper_envelope") == [0.102]
-    later = scrape(state, NOW + HOUR + 1, exporter)
+    later = scrape(state, NOW + HOUR + MINUTE, exporter)
     assert values(later, "upper_envelope") == values(later, "window_events") == []
     assert values(later, "alert_firing", alert="UEDecay") == [1]
     assert values(later, "alert_firing", alert="MeanDecay") == values(later, "gate_verdict") == [0]
