@@ -76,11 +76,11 @@ class Gatekeeper(Struct):
         if seen := reading.differences:
             recent = window.differences(rules.higher_is_better) or seen
             limit = None if found.wild_value is None else wild.difference_limit(recent)
-            if limit and max(-seen.d.low, seen.d.high) > limit:
-                self._note_wild(max(seen.observed_range, key=abs))
-            else:
-                self._widen("mean", score_span(seen, None))
             self._add_differences(seen, reading.buckets, limit)
+            if not _exceeds(seen.d, limit):
+                self._widen("mean", score_span(seen, None))
+            if _exceeds(self.ledgers["mean"].moments, limit):
+                self._note_wild(found.wild_value)
             wanted = {_entry(tail, least): least for tail, least in _requirements(rules)}
             self.ledgers = {
                 name: ledger
@@ -180,6 +180,10 @@ class Gatekeeper(Struct):
         if now.cause == "requirement_missed":
             return Finding("recent_loss", f"{subject} holds overall, but not in the last window.")
         return Finding("better", f"{subject} holds.")
+
+
+def _exceeds(moments: Moments, limit: float | None) -> bool:
+    return limit is not None and max(-moments.low, moments.high) > limit
 
 
 def _blaming(wild_value: float | None, lift: Finding, remedy: str) -> Iterator[Finding]:

@@ -59,7 +59,10 @@ class Limits(Section):
         50_000_000, description="Rows of one series that wait for a join."
     )
     clock_skew: Duration = Field(5 * MINUTE, description="How far ahead of the clock an event may be.")
-    lag: Duration = Field(5 * MINUTE, description="Time spent behind the topics that raises `ConsumerLag`.")
+    lag: Duration = Field(
+        5 * MINUTE,
+        description="Time behind the topics that raises `ConsumerLag`; also the longest wait for a slow producer.",
+    )
 
 
 class Retention(Section):

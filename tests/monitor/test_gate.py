@@ -136,3 +136,46 @@ def test_the_bounds_are_where_the_mixture_of_likelihood_ratios_reaches_its_limit
     z = (d.mean() - low) / error
     shifts = np.random.default_rng(1).normal(0, 2, 1_000_000)  # the mixture, in standard errors at this look
     assert np.exp(shifts * z - shifts**2 / 2).mean() == pytest.approx(20, rel=0.02)  # Monte Carlo error
+
+
+def with_one(value, a=0.0, **options):
+    def draw(rng):
+        d = rng.normal(options.get("lift", 0.02), 0.05, 500)
+        return of_pairs(np.append(np.zeros(500), a), np.append(d, value))
+
+    return draw
+
+
+@pytest.mark.parametrize("value", [-3.4e38, -9999])
+def test_a_huge_loss_keeps_the_gate_from_passing_and_is_named_until_a_reset(value):
+    series = Driver(restarts=True)
+    series.run(3)
+    series.run(1, with_one(value))
+    series.run(30)
+    assert (series.gate.verdict, series.gate.cause) == ("inconclusive", "wild_value")
+    assert f"{value:g}" in series.gate.reason
+    series.monitor.reset_baseline(series.end)
+    series.run(1)
+    assert series.gate.verdict == "pass" and "all 500 events" in series.gate.reason
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [(0, 2.0**63), (0, 9999), (-1e9, -1e9)], ids=["2^63", "9999", "both arms"]
+)
+@pytest.mark.parametrize(("lift", "passes"), [(0.02, True), (0.0, False), (-0.02, False)])
+def test_a_wild_gain_neither_blocks_a_better_b_nor_passes_another(a, b, lift, passes):
+    series = Driver(restarts=True)
+    series.run(1, with_one(b, a, lift=lift))
+    series.run(5, lift=lift)
+    assert (series.gate.verdict == "pass") == passes
+
+
+@pytest.mark.parametrize("gain", [0, 300])
+def test_no_pass_while_recent_data_shows_a_loss_even_beside_a_wild_gain(gain):
+    series = Driver(decay={"rule": "threshold", "thresholds": {"mean": -1}})
+    series.run(200, lift=0.05)
+    series.run(11, lift=-0.01)
+    series.run(1, with_one(gain, lift=-0.01))
+    assert (series.firing, series.gate.verdict, series.gate.cause) == (set(), "inconclusive", "recent_loss")
+    series.run(12, lift=0.05)
+    assert series.gate.verdict == "pass"
