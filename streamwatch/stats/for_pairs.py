@@ -16,6 +16,7 @@ from streamwatch.settings.envelope import EnvelopeSettings
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.faults import validated
 from streamwatch.settings.mapping import Mapping as FieldMapping
+from streamwatch.sources.files.dates import respelt
 from streamwatch.stats import counts
 from streamwatch.stats.columns import Column, checked, is_frame, names_of, series_of, side_by_side
 from streamwatch.stats.envelope import envelope_of
@@ -94,7 +95,7 @@ def temporal_envelope(
         if not (is_frame(score_a) and "timestamp" in names_of(score_a)):
             raise InputError("timestamp is missing")
         timestamp = score_a["timestamp"]
-    times = milliseconds(series_of("timestamp", timestamp), FieldMapping()).alias("time")
+    times = milliseconds(respelt("frame", series_of("timestamp", timestamp)), FieldMapping()).alias("time")
     if times.has_nulls():
         raise InputError(f"timestamp: row {times.is_null().arg_max()} is no date and no epoch time")
     try:

@@ -141,6 +141,8 @@ def test_single_statistics_follow_the_same_rules():
         stats.pair_figures([0, 0], [1, 1e160])
     with pytest.raises(InputError, match="propensity: expected a number above 1e-50"):
         stats.causal_effect([0, 1], [1, 1], [0.5, 1e-200])
+    with pytest.raises(InputError, match="count of days"):
+        stats.temporal_envelope([0, 0], [1, 2], [19723, 19724])
 
 
 @pytest.mark.parametrize("route", [*FILES, "kafka"])
