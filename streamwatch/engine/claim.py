@@ -6,6 +6,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
 
+from streamwatch.engine.progress import Arrival
 from streamwatch.events.hashing import lanes
 from streamwatch.events.parse import SETTLED_ROWS, Reach
 from streamwatch.monitor.stream import Sign
@@ -30,11 +31,14 @@ class Cursor:
         self._moved_at = 0 if mark.is_silent(grace) else now  # When its event time last advanced
         self._settled: Millis | None = None  # The event time that nearly all of its last rows have reached
         self._lowest, self._rows = math.inf, 0  # The same of the rows since, until they are enough
+        self.heard_after: Millis | None = None  # Its event time before the events that are not yet saved
         self._written_after = 0  # It is known to have been written to after this wall time
         self._surveyed: tuple[int, Millis] | None = None
         self._targets: deque[tuple[int, Millis]] = deque()  # Ends not yet reached, and when each was seen
 
     def hear(self, reach: Reach, now: Millis) -> None:
+        if self.heard_after is None:
+            self.heard_after = self.mark.event_time or 0
         # Capped, or a producer whose clock is a little ahead would make all the others late.
         if (reached := min(reach.latest, now)) > (self.mark.event_time or 0):
             self.mark.event_time, self._moved_at = reached, now
@@ -44,7 +48,7 @@ class Cursor:
 
     def advance(self, position: int, end: int, surveyed_at: Millis) -> None:
         mark = self.mark
-        mark.position = position
+        mark.position, self.heard_after = position, None
         if self._surveyed and end > self._surveyed[0]:
             self._written_after = self._surveyed[1]
         self._surveyed = end, surveyed_at
@@ -106,10 +110,11 @@ class Claim:
             for name, cursor in self.cursors.items()
         )
 
-    @property
-    def complete_at(self) -> Millis:
-        """The wall time after which all that is still to be saved was written."""
-        return min((cursor.mark.complete_at or 0 for cursor in self.cursors.values()), default=0)
+    def arrival(self, now: Millis) -> Arrival:
+        """Say when the records came that have been read and not yet saved."""
+        heard = [cursor for cursor in self.cursors.values() if cursor.heard_after is not None]
+        after = min((cursor.mark.complete_at or 0 for cursor in heard), default=0)
+        return Arrival(after, now, min((cursor.heard_after or 0 for cursor in heard), default=0))
 
     def hear(self, reached: Iterable[Reach], now: Millis) -> None:
         by_lane = {cursor.lane: cursor for cursor in self.cursors.values()}

@@ -103,7 +103,7 @@ class Pass:
             return []
         late = [one for one in intervals if one.start < closed_until]
         self._late[entry.id] = late[:_MAX_STARTS]
-        closable = closing(intervals[len(late) :], entry.delay or 0, stream, self.settings)
+        closable = closing(intervals[len(late) :], entry, stream, self.settings)
         steps = [
             _Step(one.start, entry.id, delay, one)
             for one, delay in islice(closable, _MAX_STARTS + 1)

@@ -134,12 +134,7 @@ def _with_delays(folded: list[Part], events: Events, arrival: Arrival) -> list[P
         return folded
     lasts = times.group_by("series", start=pl.col("time") // every * every).max()
     delays = {(series, start): arrival.delay(last) for series, start, last in lasts.iter_rows()}
-    return [
-        part._replace(least_delay=delay.least, most_delay=delay.most)
-        if (delay := delays.get(part[:2]))
-        else part
-        for part in folded
-    ]
+    return [part.delayed(delay) if (delay := delays.get(part[:2])) else part for part in folded]
 
 
 def chunks_of(

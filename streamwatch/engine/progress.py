@@ -1,7 +1,8 @@
 """How far event time has got, for the stream and for each series, and so which intervals can close.
 
-A series' clock is the stream's less the delay with which its own events arrive. An interval closes when that clock
-has passed it and every partition has too, but it waits for other partitions no longer than `limits.lag`.
+A series' clock is the wall clock less the delay with which its events arrive. An interval closes when that clock has
+passed it and every partition has too, but it waits for other partitions no longer than `limits.lag`. In a backlog or a
+backfill, time runs faster than the wall clock, so a series also keeps pace with the events of its partitions.
 """
 
 from bisect import bisect_left
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from streamwatch.settings.root import Settings
 from streamwatch.store.parts import Delay, OpenInterval
+from streamwatch.store.series import Entry
 from streamwatch.times import Millis
 
 # Rows that are fewer than this share of their neighbours are taken for strays, such as those of one fast clock.
@@ -18,13 +20,14 @@ STRAY_SHARE = 0.05
 
 
 class Arrival(NamedTuple):
-    """The wall times between which a batch of records reached the topics."""
+    """When a batch of records reached the topics."""
 
-    after: Millis
+    after: Millis  # By the wall clock, as is `by`
     by: Millis
+    stream_time: Millis  # The event time that its partitions had reached before it
 
     def delay(self, event_time: Millis) -> Delay:
-        return Delay(max(self.after - event_time, 0), max(self.by - event_time, 0))
+        return Delay(*(max(time - event_time, 0) for time in self))
 
 
 @dataclass(frozen=True)
@@ -41,34 +44,39 @@ class StreamTime:
             return self.watermark
         return max(self.watermark or 0, self.complete_at - max(settings.limits.lag, settings.grace))
 
-    def has_passed(self, end: Millis, delay: Millis, passed_at: Millis, settings: Settings) -> bool:
-        """Whether no more events from before `end` are expected of a series that is `delay` behind.
+    def has_passed(self, end: Millis, delay: Delay, passed_at: Millis, settings: Settings) -> bool:
+        """Whether no more events from before `end` are expected of a series that has this delay.
 
         The wait for other partitions counts from `passed_at`, the wall time by which its own events had got there.
         """
         watermark, complete_at = self.watermark or 0, self.complete_at or 0
-        if end > watermark and passed_at + settings.limits.lag > complete_at:
-            return False
-        return end + (0 if self.is_silent else delay) <= max(watermark, complete_at - settings.grace)
+        if end + (0 if self.is_silent else delay.in_stream) <= watermark:
+            return True
+        has_waited = end <= watermark or passed_at + settings.limits.lag <= complete_at
+        return has_waited and end + delay.least + settings.grace <= complete_at
 
 
 def closing(
-    intervals: Sequence[OpenInterval], usual: Millis, stream: StreamTime, settings: Settings
+    intervals: Sequence[OpenInterval], entry: Entry, stream: StreamTime, settings: Settings
 ) -> Iterator[tuple[OpenInterval, Millis]]:
     """Yield those of a series' open intervals, given in order, that can close, each with the series' delay then.
 
-    `usual` is its delay so far, which stands wherever the arrivals do not contradict it, as in a backlog.
+    Its delay so far stands wherever the arrivals do not contradict it, as in a backlog, or only strays do.
     """
-    every = settings.evaluate_every
-    delays = [usual if one.delay is None else one.delay.nearest(usual) for one in intervals]
-    passed = [one.start + every + (one.delay.most if one.delay else usual) for one in intervals]
-    by_delay = sorted((delay, at) for at, delay in enumerate(delays) if intervals[at].delay)
+    every, usual = settings.evaluate_every, entry.delay or 0
+    strays = STRAY_SHARE * (entry.last_n or 0)
+    delays = [
+        one.delay.given(usual) if one.delay and one.n >= strays else Delay(usual, usual, usual)
+        for one in intervals
+    ]
+    passed = [one.start + every + delay.most for one, delay in zip(intervals, delays, strict=True)]
+    by_delay = sorted((delay.least, at) for at, delay in enumerate(delays) if intervals[at].delay)
     for at, one in enumerate(intervals):
         # A later interval that came sooner shows that the series has caught up, unless it holds only strays.
-        sooner = (later for _, later in by_delay[: bisect_left(by_delay, (delays[at], 0))])
+        sooner = (later for _, later in by_delay[: bisect_left(by_delay, (delays[at].least, 0))])
         front = next(
             (later for later in sooner if later > at and intervals[later].n >= STRAY_SHARE * one.n), at
         )
         if not stream.has_passed(one.start + every, delays[front], min(passed[at], passed[front]), settings):
             return
-        yield one, delays[front]
+        yield one, delays[front].least

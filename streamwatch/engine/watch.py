@@ -135,6 +135,7 @@ class Watch:
             active_at=now,
             idle_at=self.monitor.idle_at,
             delay=delay if is_flowing else self.entry.delay,
+            last_n=interval.n if is_flowing and interval.n else self.entry.last_n,
             broken=None,
         )
         if is_flowing and (interval.n or interval.uplift):

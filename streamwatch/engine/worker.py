@@ -13,7 +13,6 @@ from streamwatch.engine.intervals import fix_intervals
 from streamwatch.engine.journal import log_decisions
 from streamwatch.engine.leader import Leader, Turn
 from streamwatch.engine.observer import Observer
-from streamwatch.engine.progress import Arrival
 from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
@@ -143,7 +142,7 @@ class Worker:
             return
         claim, intake = held
         with self._timed("fold"):
-            work = intake.flush(Arrival(claim.complete_at, surveyed_at)) if intake.rows else None
+            work = intake.flush(claim.arrival(surveyed_at)) if intake.rows else None
         before = claim.positions
         for name, cursor in claim.cursors.items():
             cursor.advance(self._stream.positions[name], extents[name].end, surveyed_at)

@@ -25,6 +25,7 @@ class Part(NamedTuple):
     closed: bool = False  # Evaluated
     least_delay: Millis | None = None  # See `Delay`; None where a join made the part, or it has no events
     most_delay: Millis | None = None
+    stream_delay: Millis | None = None
     judged: Millis | None = None  # Of a part that came late: the end of the window that it entered
     id: int | None = None
 
@@ -32,15 +33,20 @@ class Part(NamedTuple):
     def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "Part":
         return cls(series, start, span, summary.n, *summaries.encode(summary))
 
+    def delayed(self, delay: "Delay") -> "Part":
+        return self._replace(least_delay=delay.least, most_delay=delay.most, stream_delay=delay.in_stream)
+
 
 class Delay(NamedTuple):
-    """The bounds on the time from an event to its arrival. They are seconds apart, except in a backlog."""
+    """The time from an event to its arrival. Its two bounds are seconds apart, except in a backlog."""
 
     least: Millis
     most: Millis
+    in_stream: Millis  # How far the event was behind the other events of its partitions
 
-    def nearest(self, guess: Millis) -> Millis:
-        return min(max(guess, self.least), self.most)
+    def given(self, usual: Millis) -> "Delay":
+        """Raise the lower bound towards the series' usual delay."""
+        return self._replace(least=min(max(usual, self.least), self.most))
 
 
 class OpenInterval(NamedTuple):
@@ -51,7 +57,7 @@ class OpenInterval(NamedTuple):
     delay: Delay | None  # The mean over its events
 
 
-_DELAY_FIELDS = "least_delay", "most_delay"
+_DELAY_FIELDS = "least_delay", "most_delay", "stream_delay"
 _ALL = [parts.c[name] for name in Part._fields]
 _WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column for column in _ALL]
 _IS_OPEN, _IS_CLOSED = parts.c.closed == sql.false(), parts.c.closed == sql.true()
@@ -75,7 +81,7 @@ def _mean(delay: sql.Column[int]) -> sql.ColumnElement[Any]:
 
 
 _INTERVAL = parts.c.series, parts.c.start
-_DELAYS = _mean(parts.c.least_delay), _mean(parts.c.most_delay)
+_DELAYS = [_mean(parts.c[name]) for name in _DELAY_FIELDS]
 _OPEN_INTERVALS = (
     sql.select(*_INTERVAL, sql.func.sum(parts.c.n), sql.func.count(), *_DELAYS)
     .where(_IS_OPEN)
@@ -86,8 +92,8 @@ _OPEN_INTERVALS = (
 
 def open_intervals(db: Connection) -> list[OpenInterval]:
     return [
-        OpenInterval(series, start, int(n), count, None if least is None else Delay(int(least), int(most)))
-        for series, start, n, count, least, most in db.execute(_OPEN_INTERVALS)
+        OpenInterval(series, start, int(n), count, None if delay[0] is None else Delay(*map(int, delay)))
+        for series, start, n, count, *delay in db.execute(_OPEN_INTERVALS)
     ]
 
 
@@ -148,8 +154,8 @@ def merged(db: Connection, stored: Sequence[Part], start: Millis, span: Millis) 
         closed=first.closed, judged=first.judged
     )
     if n := sum(part.n for part in timed):
-        least, most = (sum(part.n * getattr(part, name) for part in timed) // n for name in _DELAY_FIELDS)
-        return one._replace(least_delay=least, most_delay=most)
+        means = (sum(part.n * getattr(part, name) for part in timed) // n for name in _DELAY_FIELDS)
+        return one.delayed(Delay(*means))
     return one
 
 

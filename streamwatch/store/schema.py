@@ -53,6 +53,7 @@ series = Table(
     _text("standing"),
     Column("monitor", LargeBinary),
     _number("delay", nullable=True),
+    _number("last_n", nullable=True),
     Column("broken", Text),
 )
 
@@ -69,9 +70,20 @@ parts = Table(
     Column("sample", LargeBinary),
     _number("least_delay", nullable=True),
     _number("most_delay", nullable=True),
+    _number("stream_delay", nullable=True),
     _number("judged", nullable=True),
     # It covers the leader's queries, which would else read through the blobs.
-    Index("sw_summaries_by_time", "closed", "series", "start", "n", "least_delay", "most_delay", "judged"),
+    Index(
+        "sw_summaries_by_time",
+        "closed",
+        "series",
+        "start",
+        "n",
+        "least_delay",
+        "most_delay",
+        "stream_delay",
+        "judged",
+    ),
 )
 
 pending = Table(

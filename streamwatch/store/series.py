@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     closed_until: Millis | None  # End of the last interval evaluated
     idle_at: Millis | None  # Event time at which its silence needs a decision
     delay: Millis | None = None  # From its events' times to their arrival
+    last_n: int | None = None  # The events of its last interval
     broken: str | None = None  # Why it has been set aside
 
 

@@ -73,7 +73,7 @@ def test_unreadable_records_just_after_a_large_backlog_are_alerted_on_within_min
 
 def test_old_events_that_were_read_just_now_are_not_fresh(rig):
     one = rig()
-    one.step(traffic([GOOD] * 14, start=TEN - DAY) + [pair(experiment="y")], at=TEN + SECOND)
+    one.step([*traffic([GOOD] * 14, start=TEN - DAY), pair(experiment="y")], at=TEN + SECOND)
     assert one.status().n and standing(one) == ("stale", "inconclusive", "stale")
 
 

@@ -180,3 +180,12 @@ def test_lag_is_alerted_on_while_a_join_has_work_in_every_turn(rig, monkeypatch)
         one.worker.read(0)
         one.worker.cycle()
     assert one.delivered() == [("ConsumerLag", "firing")]
+
+
+@on_sqlite
+def test_a_backfill_into_a_running_daemon_closes_as_fast_as_it_is_written(rig):
+    one, start = rig(), TEN - 30 * DAY
+    one.step()
+    for hour, name in enumerate("xxy"):
+        one.step(traffic([GOOD] * 12, 20, start + hour * HOUR, experiment=name), at=one.now + 1000)
+    assert (len(one.history()), len(one.history("y")), one.worker.snapshot.progress.late) == (24, 11, 0)
