@@ -134,6 +134,18 @@ def _experiment():
             "percentunit",
         ),
         graph("Time since the last evaluation", {"age {{version}}": f"time() - {evaluated}"}, "s"),
+        graph(
+            "Late events",
+            {"late {{version}}": _chosen("streamwatch_late_ratio")},
+            "percentunit",
+            description="The share of the window that came after its interval was evaluated. It is still judged.",
+        ),
+        graph(
+            "Delay",
+            {"delay {{version}}": _chosen("streamwatch_delay_seconds")},
+            "s",
+            description="From the events' times to their arrival. Alerts come that much later.",
+        ),
     ]
     variables = [
         variable("experiment", "streamwatch_gate_verdict"),

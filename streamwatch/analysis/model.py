@@ -1,11 +1,12 @@
 """An analysis of one series, and a report of several. The parts are defined in `stats.records`."""
 
+from datetime import datetime
 from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import Field, FieldSerializationInfo, field_serializer
 
 from streamwatch.errors import InputError
-from streamwatch.results import Figures, Record, Result
+from streamwatch.results import Alert, Figures, Gate, Record, Result
 from streamwatch.series import SeriesKey
 from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Joint, Pair, Tails, Temporal
 from streamwatch.stats.records.uplift import (
@@ -49,15 +50,47 @@ class Segment(Record):
     value: str | None = Field(description="Null for the events that lack the field")
     share: float = Field(description="Of the series' events")
     figures: Figures
+    loses: bool = Field(False, description="Negative beyond chance, allowing for the number of segments")
+
+
+class LeftOut(Record):
+    """The values of a segment field that are not listed."""
+
+    field: str
+    values: int
+    events: int
+    suspects: int = Field(
+        0, description="Of the values, those that seem to lose but were too many to confirm"
+    )
+
+
+class OpenAlert(Record):
+    firing: Alert
+    ended: datetime | None = Field(description="Null while it is still open")
+
+
+class Judged(Record):
+    """What the daemon made of a series at the end of a stored range."""
+
+    as_of: datetime | None = Field(description="The end of the range; null where that is now")
+    time: datetime | None = Field(description="The end of the last window evaluated by then")
+    figures: Figures | None = Field(description="Of that window")
+    blocked_then: Gate | None = Field(description="The verdict at the end of the range; null for a pass")
+    blocked_now: Gate | None = Field(description="The verdict now; null for a pass")
+    incidents: list[OpenAlert] = Field(description="Those open at the end of the range")
 
 
 class Analysis(Record):
     """A part is null if it was not asked for, or for the reason in `absent`."""
 
     result: Result
+    daemon: Judged | None = Field(None, description="Only in a report from the store")
     higher_is_better: bool = True
     absent: dict[SeriesPart, str] = Field({}, description="Why each part that was asked for is null")
     sampled: dict[SeriesPart, int] = Field({}, description="Parts drawn from the reservoir, with its rows")
+    without_wild: list[SeriesPart] = Field(
+        [], description="Parts that leave wild values out, to stay legible"
+    )
 
     distribution: Distribution | None = None
     bootstrap: Bootstrap | None = None
@@ -65,7 +98,10 @@ class Analysis(Record):
     worst_pairs: list[Pair] | None = Field(None, description="Losses at or under the floor, worst first")
     envelope: Envelope | None = None
     temporal: Temporal | None = None
-    segments: list[Segment] | None = Field(None, description="The 20 commonest values of each field")
+    segments: list[Segment] | None = Field(
+        None, description="The 20 commonest values of each field, and up to 20 more that lose"
+    )
+    segments_left_out: list[LeftOut] = Field([])
     gain: Gain | None = None
     normalisations: Normalisations | None = None
     deciles: Deciles | None = None
@@ -134,7 +170,8 @@ class Report(Spanning):
         flat = []
         for analysis in results:
             parts = analysis.model_dump(mode=info.mode)
-            result = parts.pop("result")
+            result, daemon = parts.pop("result"), parts.pop("daemon")
+            result |= {"daemon": daemon} if daemon else {}
             asked = analysis.absent or any(parts[part] is not None for part in get_args(SeriesPart))
             flat.append(result | {"analysis": parts} if asked else result)
         return flat

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import polars as pl
 
-from streamwatch.analysis.model import Segment
+from streamwatch.analysis.model import LeftOut, Segment
 from streamwatch.analysis.options import Options
-from streamwatch.events.batch import SEGMENT, Events, event_count, stack
+from streamwatch.analysis.segments import break_down
+from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats import UndefinedError, figures, gain, portions, tails
+from streamwatch.stats import UndefinedError, figures, gain, portions, tails, wild
 from streamwatch.stats.causal import doubly_robust
 from streamwatch.stats.envelope import envelope_of
-from streamwatch.stats.makeup import commonest
 from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Pair, Tails, Temporal
 from streamwatch.stats.records.uplift import (
     Balance,
@@ -31,7 +31,7 @@ from streamwatch.stats.resampling import resampled_tails
 from streamwatch.stats.slices import Slice
 from streamwatch.stats.temporal import over_time
 from streamwatch.stats.value import business_value
-from streamwatch.summary import Differences, Summary, Uplift, summarize
+from streamwatch.summary import Differences, Summary, Uplift
 from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import to_datetime
 
@@ -51,7 +51,13 @@ class Parts:
     options: Options
 
     def distribution(self) -> Distribution:
-        return tails.distribution(self._differences(), self.rules.alpha)
+        seen, limit = self._differences(), self.wild_limit
+        if not (limit and (rest := wild.within(seen, -limit, limit))):
+            return tails.distribution(seen, self.rules.alpha)
+        drawn = tails.distribution(rest, self.rules.alpha)
+        below = int(seen.histogram.sums[0][seen.histogram.low < -limit].sum())
+        above = seen.n - rest.n - below
+        return drawn.model_copy(update={"below": drawn.below + below, "above": drawn.above + above})
 
     def bootstrap(self) -> Bootstrap:
         rules, options = self.rules, self.options
@@ -71,8 +77,10 @@ class Parts:
         return tails.worst_pairs(self._kept("pairs"), self.figures.floor.value, self.rules.higher_is_better)
 
     def envelope(self) -> Envelope:
-        self._differences()
-        return envelope_of(self._kept("pairs"), self.rules, self.options, self.options.seed)
+        limit, pairs = self.wild_limit, self._kept("pairs")
+        if limit:
+            pairs = pairs.filter((pl.col("score_b") - pl.col("score_a")).abs() <= limit)
+        return envelope_of(pairs, self.rules, self.options, self.options.seed)
 
     def temporal(self) -> Temporal:
         self._differences()
@@ -81,36 +89,10 @@ class Parts:
         return over_time(self.slices("pairs"), self.rules, threshold)
 
     def segments(self) -> list[Segment]:
-        frames: dict[str, pl.DataFrame] = {
-            kind: rows for kind in SAMPLED if (rows := getattr(self.rows, kind)).height
-        }
-        fields = sorted(
-            {name for rows in frames.values() for name in rows.columns if name.startswith(SEGMENT)}
-        )
-        if self.summary.n and not frames:
-            raise UndefinedError(_NO_ROWS)
-        if not fields:
-            raise UndefinedError("the events have no segment fields")
-        found = []
-        for field in fields:
-            having = {kind: rows for kind, rows in frames.items() if field in rows}
-            for value in commonest(stack(rows.select(field) for rows in having.values())[field]):
-                members = {
-                    kind: rows.filter(pl.col(field).eq_missing(value)) for kind, rows in having.items()
-                }
-                summary = summarize(Events({}, **members), exact=True, reservoir=0)
-                found.append(
-                    Segment(
-                        field=field.removeprefix(SEGMENT),
-                        value=value,
-                        share=summary.n / max(event_count(self.rows), 1),
-                        figures=figures(summary, self.rules),
-                    )
-                )
-        return found
+        return self.breakdown[0]
 
     def gain(self) -> Gain:
-        return gain.thinned_curves(self._uplift())
+        return gain.thinned_curves(self.tame_uplift or self._uplift())
 
     def normalisations(self) -> Normalisations:
         return gain.normalisations(self._uplift())
@@ -146,8 +128,30 @@ class Parts:
         return business_value(self.figures, self.rules.value.volume, self.rules.value.per_point)
 
     @cached_property
+    def breakdown(self) -> tuple[list[Segment], list[LeftOut]]:
+        frames: dict[str, pl.DataFrame] = {
+            kind: rows for kind in SAMPLED if (rows := getattr(self.rows, kind)).height
+        }
+        fields = sorted(
+            {name for rows in frames.values() for name in rows.columns if name.startswith(SEGMENT)}
+        )
+        if self.summary.n and not frames:
+            raise UndefinedError(_NO_ROWS)
+        if not fields:
+            raise UndefinedError("the events have no segment fields")
+        return break_down(frames, fields, self.summary, self.rules)
+
+    @cached_property
+    def wild_limit(self) -> float | None:
+        return wild.difference_limit(self._differences())
+
+    @cached_property
+    def tame_uplift(self) -> Uplift | None:
+        return wild.without_wild_outcomes(self._uplift())
+
+    @cached_property
     def _tenths(self) -> tuple[Deciles, Balance]:
-        return portions.deciles_and_balance(self._uplift(), self.rules.confidence)
+        return portions.deciles_and_balance(self.tame_uplift or self._uplift(), self.rules.confidence)
 
     def _differences(self) -> Differences:
         if self.summary.counted:

@@ -14,7 +14,7 @@ from streamwatch.analysis.options import Options
 from streamwatch.analysis.series import analyze_rows, analyze_summary
 from streamwatch.analysis.spanning import spanning, spanning_summaries
 from streamwatch.events.batch import Events, stack
-from streamwatch.results import Gate
+from streamwatch.results import Figures
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import MinMax
 from streamwatch.settings.root import Settings
@@ -57,7 +57,7 @@ def analyze_summaries(
     settings: Settings,
     options: Options,
     slices: Mapping[SeriesKey, Sequence[Interval]] | None = None,
-    gates: Mapping[SeriesKey, Gate] | None = None,
+    known: Mapping[SeriesKey, Figures] | None = None,
     rejected: Mapping[str, int] | None = None,
     latest: Mapping[SeriesKey, Sequence[Interval]] | None = None,
 ) -> Report:
@@ -69,9 +69,9 @@ def analyze_summaries(
     tallied: Counter[str] = Counter()
     for key in sorted(summaries):
         summary, intervals = summaries[key], (slices or {}).get(key, ())
-        gate, last = (gates or {}).get(key), (latest or {}).get(key, ())
-        analyses.append(analyze_summary(key, summary, settings, options, intervals, gate, last))
-        tallied.update(summary.rejected)
+        given, last = (known or {}).get(key), (latest or {}).get(key, ())
+        analyses.append(analyze_summary(key, summary, settings, options, intervals, given, last))
+        tallied.update(analyses[-1].result.rejected)
         digest.update(json.dumps([key, [(time, each.n) for time, _, each in intervals]]).encode())
         digest.update(encode(summary)[0])
     across = spanning_summaries(summaries, settings, options)

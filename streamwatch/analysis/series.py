@@ -11,7 +11,7 @@ from streamwatch.analysis.options import Options
 from streamwatch.analysis.parts import FROM_ROWS, Parts
 from streamwatch.events.batch import Events, event_count
 from streamwatch.monitor import one_look
-from streamwatch.results import Gate, Result
+from streamwatch.results import Figures, Gate, Result
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats import UndefinedError, figures
@@ -42,24 +42,24 @@ def analyze_summary(
     settings: Settings,
     options: Options,
     slices: Sequence[Interval] = (),
-    gate: Gate | None = None,
+    known: Figures | None = None,
     latest: Sequence[Interval] = (),
 ) -> Analysis:
     """Of a stored window. Parts that need rows come from its reservoir, and `sampled` says so.
 
-    `slices` are the summaries that it was merged from, for the parts over time. Without a `gate`, the
-    verdict is that of one look at this window.
+    `slices` are the summaries that it was merged from, for the parts over time. `latest` are its last
+    intervals, if the slices are not. Figures that are `known` take the place of the summary's.
     """
     rules = settings.rules(key)
     parts = Parts(
         summary,
-        figures(summary, rules),
+        known or figures(summary, rules),
         summary.sample if FROM_ROWS & set(options.parts) else Events(),
         lambda _: slice_intervals(slices, options.slice_every),
         rules,
         options,
     )
-    return _assemble(key, parts, gate or _look(parts, latest or slices, settings))
+    return _assemble(key, parts, _look(parts, latest or slices, settings))
 
 
 def _look(parts: Parts, latest: Sequence[Interval], settings: Settings) -> Gate:
@@ -92,10 +92,17 @@ def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:
     for part in sampled.keys() & absent.keys():
         if sampled[part]:
             absent[part] += f" (in a sample of {sampled[part]:,} rows)"
+    without_wild: list[SeriesPart] = []
+    if "envelope" in found and parts.wild_limit:
+        without_wild.append("envelope")
+    ranked: tuple[SeriesPart, ...] = ("gain", "deciles")
+    without_wild += [part for part in ranked if part in found and parts.tame_uplift]
     return Analysis(
         result=Result(**key._asdict(), **dict(parts.figures), gate=gate),
         higher_is_better=parts.rules.higher_is_better,
         absent=absent,
         sampled={part: used for part, used in sampled.items() if part in found},
+        without_wild=without_wild,
+        segments_left_out=parts.breakdown[1] if "segments" in found else [],
         **found,
     )

@@ -7,7 +7,11 @@ from typing import Annotated
 import typer
 
 _UNATTENDED_SECONDS = 60
-_STYLES = {"healthy": "green", "decayed": "bold red", "unhealthy": "yellow", "stale": "yellow"}
+_STYLES = {
+    "healthy": "green",
+    **dict.fromkeys(("broken", "decayed"), "bold red"),
+    **dict.fromkeys(("unhealthy", "stale", "behind"), "yellow"),
+}
 
 
 def demo(

@@ -25,15 +25,17 @@ def from_store(
     from contextlib import closing
 
     from streamwatch.analysis.stored import read_window
+    from streamwatch.engine.observer import Observer
     from streamwatch.report.stored import source_of
     from streamwatch.series import find_all_series
+    from streamwatch.times import wall_clock
 
     start, end = o.instant("--from", since), o.instant("--to", until)
     with closing(o.open_store(settings)) as store:
-        ends = store.evaluated()
+        snapshot = Observer(store).snapshot(settings)
         try:
-            keys = find_all_series(ends, experiment, metric, version)
+            keys = find_all_series([view.key for view in snapshot.series], experiment, metric, version)
         except LookupError as error:
             raise InputError(error.args[0]) from None
-        stored = read_window(store, {key: ends[key] for key in keys}, settings, options, start, end)
+        stored = read_window(store, snapshot, wall_clock(), keys, options, start, end)
     return stored.report, source_of(stored)

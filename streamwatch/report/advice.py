@@ -1,12 +1,14 @@
-"""The next step: what to do about a result, and what to check before."""
+"""The next step: what to do about a verdict, by its cause, and what to check before."""
 
 from collections.abc import Iterator
 
 from streamwatch.analysis.model import Analysis
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.report.blocks import Section, Text
+from streamwatch.report.causes import words_for
 from streamwatch.report.verdict import side_of
-from streamwatch.report.wording import level, listing, point, segment_name
+from streamwatch.report.wording import level, listing, moment, point, segment_name, sentence
+from streamwatch.results import Result
 
 _NAMED_SEGMENTS = 5
 
@@ -16,29 +18,48 @@ def next_step(analysis: Analysis) -> Section:
 
 
 def _advice(analysis: Analysis) -> Iterator[str]:
-    result = analysis.result
-    judged, verdict = result.mean or result.qini, result.gate.verdict
-    if judged is None:
-        yield "Make no decision from this. Supply the missing data and run the report again."
-    elif verdict == "pass":
-        cautions = list(_cautions(analysis))
+    result, daemon = analysis.result, analysis.daemon
+    if result.gate.verdict == "pass":
+        cautions, action = [*losing_segments(analysis), *_cautions(analysis)], _action(analysis)
         yield from cautions
-        action = "roll B out, and keep watching it." if result.mean else "treat the highest scores first."
-        yield f"If that is settled, {action}" if cautions else action[0].upper() + action[1:]
+        yield f"If that is settled, {action}" if cautions else sentence(action)
         yield from _after_passing(analysis)
-    elif verdict == "fail" and side_of(judged) >= 0:
-        yield "Hold the rollout, and find the cause of what fails the gate."
-    elif verdict == "fail":
-        yield "Keep A." if result.mean else "Do not target by this score."
-        yield "Retrain or repair the candidate, then test it again on new data."
-    elif result.ties and not (result.wins or result.losses):
-        yield "Check that B is really deployed, and that its score is not a copy of A's."
-    elif not result.mean and judged.low is None and result.ate and not result.ate.value:
-        yield "Do not roll out yet. If outcomes were expected, check that they come, with the ids of their exposures."
-    elif side_of(judged):
-        yield "Do not roll out yet. Settle what holds the gate back, which is named above."
-    else:
-        yield "Do not roll out yet: collect more data. Four times the events make the interval about half as wide."
+        return
+    if daemon and daemon.as_of and daemon.blocked_then not in (None, daemon.blocked_now):
+        yield f"This is how things stood at {moment(daemon.as_of)}; before acting, see the series' page."
+    yield _remedy(result)
+    yield from losing_segments(analysis)
+
+
+def _remedy(result: Result) -> str:
+    cause, judged = result.gate.cause, result.mean or result.qini
+    if cause == "worse":
+        action = "Do not target by this score." if result.qini and not result.mean else "Keep A."
+        return f"{action} Retrain or repair the candidate, then test it again on new data."
+    if cause in ("undecided", "too_few"):
+        if result.ties and not (result.wins or result.losses):
+            return "Check that B is really deployed, and that its score is not a copy of A's."
+        if judged and not result.mean and judged.low is None and result.ate and not result.ate.value:
+            return (
+                "Do not roll out yet. "
+                "If outcomes were expected, check that they come, with the ids of their exposures."
+            )
+    advice = words_for(result.gate).advice
+    if cause == "data_fault" and (faults := sorted(result.rejected.keys() - HARMLESS)):
+        advice += f" Records were rejected for {listing(faults)}."
+    return advice
+
+
+def _action(analysis: Analysis) -> str:
+    result, cutoff = analysis.result, analysis.cutoff
+    if result.mean:
+        return "roll B out, and keep watching it."
+    if cutoff and not any(choice.rows for choice in cutoff.choices):
+        limits = "these costs" if cutoff.budget is None else "these costs and this budget"
+        return f"treat nobody: the score ranks people well, but at {limits} no cut-off makes a profit."
+    if not cutoff and result.auuc and side_of(result.auuc) < 0:
+        return "treat nobody until a cut-off shows a profit: the score ranks people well, but the AUUC is negative."
+    return "treat the highest scores first."
 
 
 def _after_passing(analysis: Analysis) -> Iterator[str]:
@@ -49,25 +70,31 @@ def _after_passing(analysis: Analysis) -> Iterator[str]:
             "If single bad cases matter, review the worst pairs first: "
             f"at least {level(result.alpha)} of pairs lose about {loss} or more."
         )
-    if not result.mean and result.ate and side_of(result.ate) < 0:
+    if result.mean:
+        return
+    if result.ate and side_of(result.ate) < 0:
         yield "On average the treatment does harm, so do not treat everyone."
-    if not result.mean:
-        where = "is under Value" if analysis.cutoff else "depends on money: give --per-point and --cost"
-        yield f"Where to stop {where}."
+    if analysis.cutoff is None:
+        yield "Where to stop depends on money: give --per-point and --cost."
+    elif any(choice.rows for choice in analysis.cutoff.choices):
+        yield "Where to stop is under Value."
+        if costs := [choice.cost for choice in analysis.cutoff.choices if not choice.rows]:
+            yield f"At a cost of {min(costs):,.15g} or more, treat nobody."
 
 
-def _cautions(analysis: Analysis) -> Iterator[str]:
-    """What the average over all events hides."""
-    result = analysis.result
-    losing = [
-        segment_name(segment.field, segment.value)
-        for segment in analysis.segments or ()
-        if (judged := segment.figures.mean or segment.figures.qini) and side_of(judged) < 0
-    ]
+def losing_segments(analysis: Analysis) -> Iterator[str]:
+    losing = [segment_name(one.field, one.value) for one in analysis.segments or () if one.loses]
     if more := len(losing[_NAMED_SEGMENTS:]):
         losing[_NAMED_SEGMENTS:] = [f"{more} more"]
     if losing:
-        yield f"Check {listing(losing)}, where the result looks negative."
+        yield f"Check {listing(losing)}, where the result is clearly negative."
+
+
+def _cautions(analysis: Analysis) -> Iterator[str]:
+    """Yield what the average over all events hides."""
+    result = analysis.result
+    if result.wild_value is not None:
+        yield f"Find out where the wild value {result.wild_value:g} comes from."
     if analysis.temporal and side_of(analysis.temporal.points[-1].mean) < 0:
         yield "Find out why B is worse than A in the latest time slice."
     if analysis.balance and analysis.balance.imbalanced:

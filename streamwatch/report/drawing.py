@@ -1,7 +1,7 @@
 """The parts of every plot, as the plain dictionaries that plotly.js reads. Colours name CSS variables."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -11,6 +11,8 @@ from streamwatch.report.wording import with_interval
 from streamwatch.results import Estimate, Statistic
 
 Trace: TypeAlias = dict[str, Any]
+
+_BLOWN_UP = 10  # times the median width of an interval
 
 # Lines differ in their dashes too, so that no meaning rests on colour alone.
 STROKES: dict[Statistic, tuple[str, str]] = {
@@ -47,6 +49,20 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
         "minexponent": 6,
         **more,
     }
+
+
+def fitted(estimates: Iterable[Estimate | None]) -> dict[str, Any]:
+    """Choose an axis' range that leaves out the estimates whose interval a wild value has blown up."""
+    ends = [
+        [one.value, *(side for side in (one.low, one.high) if side is not None)] for one in estimates if one
+    ]
+    widths = sorted(width for each in ends if (width := max(each) - min(each)))
+    if not widths:
+        return {}
+    most = _BLOWN_UP * widths[(len(widths) - 1) // 2]
+    kept = [end for each in ends if max(each) - min(each) <= most for end in each]
+    room = (max(kept) - min(kept)) / 10
+    return {"range": [min(kept) - room, max(kept) + room]} if widths[-1] > most else {}
 
 
 def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:

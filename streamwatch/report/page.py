@@ -9,7 +9,9 @@ from streamwatch.events.reasons import HARMLESS, HINTS
 from streamwatch.report import pair_sections, uplift_sections, verdict
 from streamwatch.report.advice import next_step
 from streamwatch.report.blocks import Block, Chapter, Page, Section, Source, Table, Text
+from streamwatch.report.causes import words_for
 from streamwatch.report.sections import details, statistics_of
+from streamwatch.report.stored import as_judged
 from streamwatch.report.wording import STATISTICS, VERDICTS, count, point, sentence
 from streamwatch.series import SeriesKey
 
@@ -34,10 +36,10 @@ def chapter(analysis: Analysis, report: Report) -> Chapter:
     result = analysis.result
     rejected = list(rejections(report)) if len(report.results) == 1 else []
     evidence = verdict.evidence(analysis, with_rejections=not rejected)
-    lead = [evidence, *rejected, verdict.value(analysis), next_step(analysis)]
+    lead = [as_judged(analysis), evidence, *rejected, verdict.value(analysis), next_step(analysis)]
     sections = [*filter(None, lead), *details(analysis)]
     reason = f"Gate: {sentence(result.gate.reason)}"
-    return Chapter(str(result.key), result.gate.verdict, verdict.headline(result), reason, sections)
+    return Chapter(str(result.key), result.gate.verdict, verdict.headline(analysis), reason, sections)
 
 
 def cautions(source: Source) -> Iterator[Section]:
@@ -56,14 +58,22 @@ def overview(report: Report) -> Iterator[Section]:
         [
             str(result.key),
             VERDICTS[result.gate.verdict][0],
+            words_for(result.gate).label,
             f"{result.n:,}",
             *[f"{sum(result.rejected.values()):,}"] * rejected,
             *(point(getattr(result, name)) for name in names),
         ]
         for result in results
     ]
-    columns = ["Series", "Verdict", "Events", *["Rejected"] * rejected, *(STATISTICS[name] for name in names)]
-    yield Section(f"All {len(results):,} series", [Table(columns, rows, labels=2, of_chapters=True)])
+    columns = [
+        "Series",
+        "Verdict",
+        "Cause",
+        "Events",
+        *["Rejected"] * rejected,
+        *(STATISTICS[name] for name in names),
+    ]
+    yield Section(f"All {len(results):,} series", [Table(columns, rows, labels=3, of_chapters=True)])
 
 
 def rejections(report: Report) -> Iterator[Section]:

@@ -66,7 +66,7 @@ def temporal(analysis: Analysis) -> Iterator[Block]:
     trend = analysis.temporal
     assert trend
     caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
-    yield Plot("temporal", plots.slices(trend.points, ("ue", "mean", "floor")), caption)
+    yield Plot("temporal", plots.slices(trend.points, ("ue", "mean", "floor"), analysis.result), caption)
     yield Text(trend.reading)
 
 

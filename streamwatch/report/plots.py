@@ -10,6 +10,7 @@ from streamwatch.report.drawing import (
     banded,
     colour,
     figure,
+    fitted,
     guide,
     instant,
     line,
@@ -50,10 +51,12 @@ def distribution(histogram: Distribution, figures: Figures, higher_is_better: bo
         for name in marked
         if (estimate := getattr(figures, name))
     ]
+    # A wild value can put the mean far from all other pairs.
+    drawn = {} if figures.wild_value is None else {"range": [histogram.edges[0], histogram.edges[-1]]}
     difference = "B minus A" if higher_is_better else "A minus B"
     return figure(
         [bars, *marks],
-        axis(f"{difference} (right of 0 favours B)"),
+        axis(f"{difference} (right of 0 favours B)", **drawn),
         axis("Pairs"),
         showlegend=True,
         hovermode="x",
@@ -166,7 +169,11 @@ def deciles(found: Deciles, average: Estimate | None) -> Figure:
     )
 
 
-def slices(points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic]) -> Figure:
+def slices(
+    points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic], whole: Figures
+) -> Figure:
     x = [instant(spot.time) for spot in points]
     traces = [trace for name in statistics for trace in over_time(name, STATISTICS[name], x, points)]
-    return figure(traces, time_axis(), axis(), hovermode="x unified")
+    estimates = [getattr(spot, name) for spot in points for name in statistics]
+    y = axis() if whole.wild_value is None else axis(**fitted(estimates))
+    return figure(traces, time_axis(), y, hovermode="x unified")

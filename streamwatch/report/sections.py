@@ -6,6 +6,7 @@ from typing import TypeAlias
 from streamwatch.analysis.model import Analysis, SeriesPart
 from streamwatch.report import pair_sections as pairs
 from streamwatch.report import uplift_sections as uplift
+from streamwatch.report.advice import losing_segments
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.verdict import OF_PAIRS, OF_UPLIFT, has_pairs, has_uplift
 from streamwatch.report.wording import (
@@ -31,13 +32,24 @@ def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
 
 
 def _segments(analysis: Analysis) -> Iterator[Block]:
+    yield from (Text(warning, "warning") for warning in losing_segments(analysis))
+    yield from _segment_table(analysis)
+    for rest in analysis.segments_left_out:
+        text = f"Not listed: {count(rest.values, 'more value')} of {rest.field}, with {count(rest.events, 'event')}."
+        if rest.suspects:
+            yield Text(f"{text} Of those, {rest.suspects:,} also seem to lose.", "warning")
+        else:
+            yield Text(text, "note")
+
+
+def _segment_table(analysis: Analysis) -> Iterator[Block]:
     present = {segment.field for segment in analysis.segments or () if segment.value is not None}
     if not (segments := [segment for segment in analysis.segments or () if segment.field in present]):
         return
     names = sorted(statistics_of([analysis.result]), key=lambda name: name not in _JUDGED)
     rows = [
         [
-            segment_name(segment.field, segment.value),
+            segment_name(segment.field, segment.value) + " ▼" * segment.loses,
             percent(segment.share),
             *(
                 (with_interval if name in _JUDGED else point)(getattr(segment.figures, name))
@@ -47,7 +59,11 @@ def _segments(analysis: Analysis) -> Iterator[Block]:
         for segment in segments
     ]
     yield Table(["Segment", "Share", *(STATISTICS[name] for name in names)], rows)
-    yield Text("Each interval stands alone: among many segments, a few will miss by chance.", "note")
+    yield Text(
+        "Each interval stands alone: among many segments, a few will miss by chance. "
+        "▼ marks a loss that is clear even so.",
+        "note",
+    )
 
 
 _MAIN: _Outline = {
@@ -78,6 +94,8 @@ def details(analysis: Analysis) -> Iterator[Section]:
             blocks = [block for part in parts for block in writers[part](analysis)]
             if blocks and (rows := max(analysis.sampled.get(part, 0) for part in parts)):
                 blocks.append(Text(f"Drawn from a uniform sample of {count(rows, 'event')}.", "note"))
+            if blocks and set(parts) & set(analysis.without_wild):
+                blocks.append(Text("Wild values are left out here, as they would hide all else.", "note"))
             if blocks:
                 yield Section(title, blocks, folded=outline is _FOLDED)
     if missing := list(_missing(analysis)):

@@ -24,7 +24,8 @@ def deciles(analysis: Analysis) -> Iterator[Block]:
         f"Treated minus control outcome in each tenth of the ranking, with {level(result.confidence)} intervals. "
         "Equal scores stay together, so the tenths can differ in size."
     )
-    yield Plot("deciles", plots.deciles(analysis.deciles, result.ate), caption)
+    average = None if "deciles" in analysis.without_wild else result.ate
+    yield Plot("deciles", plots.deciles(analysis.deciles, average), caption)
     yield Text(analysis.deciles.reading)
 
 
@@ -50,7 +51,9 @@ def balance(analysis: Analysis) -> Iterator[Block]:
 
 def time_slices(analysis: Analysis) -> Iterator[Block]:
     caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
-    yield Plot("time_slices", plots.slices(analysis.time_slices or [], ("auuc", "qini")), caption)
+    yield Plot(
+        "time_slices", plots.slices(analysis.time_slices or [], ("auuc", "qini"), analysis.result), caption
+    )
 
 
 def time_table(analysis: Analysis) -> Iterator[Block]:

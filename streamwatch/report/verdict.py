@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from streamwatch.analysis.model import Analysis
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.report.blocks import Block, Section, Table, Text, Tile, Tiles
+from streamwatch.report.causes import words_for
 from streamwatch.report.wording import (
     STATISTICS,
     UNKNOWN,
     count,
     interval,
     level,
+    moment,
     number,
     percent,
     point,
@@ -39,32 +41,45 @@ def side_of(estimate: Estimate, line: float = 0) -> int:
     return -1 if estimate.high is not None and estimate.high < line else 0
 
 
-def headline(result: Result) -> str:
-    judged = result.mean or result.qini
+def headline(analysis: Analysis) -> str:
+    """Put the verdict in a sentence or two. One from the past is told with its time."""
+    result, daemon = analysis.result, analysis.daemon
+    if not (daemon and daemon.as_of):
+        return _finding(result)
+    if daemon.blocked_now and not daemon.blocked_then:
+        now = words_for(daemon.blocked_now).finding or "The result no longer clears its bar"
+        return f"The gate passed at {moment(daemon.as_of)}, but does not now. {now}."
+    return f"As of {moment(daemon.as_of)}: {_finding(result)}"
+
+
+def _finding(result: Result) -> str:
+    gate, judged = result.gate, result.mean or result.qini
+    finding = words_for(gate).finding
     if judged is None:
-        return sentence(
-            f"Nothing can be judged, because {result.absent['qini' if has_uplift(result) else 'mean']}"
+        why = result.absent["qini" if has_uplift(result) else "mean"]
+        return (
+            f"{finding}."
+            if finding and gate.cause != "undefined"
+            else f"Nothing can be judged, because {why}."
         )
-    side, verdict = side_of(judged), result.gate.verdict
-    seems = "looks" if verdict == "inconclusive" else "is"  # The data may be too few, or unhealthy.
-    if result.ties and not (result.wins or result.losses):
-        finding = "B scores exactly as A does in every pair"
-    elif result.mean:
-        finding = {
-            1: f"B {seems} better than A on average",
-            -1: f"B {seems} worse than A on average",
-            0: "These data do not show that B is better or worse than A on average",
-        }[side] + f" (mean lift {point(judged)})"
-    else:
-        finding = {
-            1: f"Targeting by the uplift score {seems} better than targeting at random",
-            -1: f"Targeting by the uplift score {seems} worse than targeting at random",
-            0: "These data do not show that the uplift score targets better or worse than chance",
-        }[side] + f" (Qini {point(judged)})"
-    if verdict == {1: "pass", -1: "fail", 0: "inconclusive"}[side]:
+    figure = f"{'mean lift' if result.mean else 'Qini'} {point(judged)}"
+    if result.ties and not (result.wins or result.losses) and gate.cause in ("undecided", "too_few"):
+        return f"B scores exactly as A does in every pair ({figure})."
+    if finding:
         return f"{finding}."
-    outcome = {"pass": "passes", "fail": "fails", "inconclusive": "is undecided"}[verdict]
-    return f"{finding}, but the gate {outcome}."
+    subject, rival = (
+        ("B", "A on average") if result.mean else ("Targeting by the uplift score", "targeting at random")
+    )
+    # The bar may be a `min_lift` other than 0, and the daemon weighs more events than these.
+    side = side_of(judged)
+    if side != {"pass": 1, "fail": -1, "inconclusive": 0}[gate.verdict]:
+        outcome = {"pass": "clears", "fail": "falls short of", "inconclusive": "is not shown to clear"}
+        return f"{subject} {outcome[gate.verdict]} the gate's bar ({figure} over the events below)."
+    if side:
+        return f"{subject} is {'better' if side > 0 else 'worse'} than {rival} ({figure})."
+    if result.mean:
+        return f"These data do not show that B is better or worse than A on average ({figure})."
+    return f"These data do not show that the uplift score targets better or worse than chance ({figure})."
 
 
 def tiles(figures: Figures) -> list[Tiles]:

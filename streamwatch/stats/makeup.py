@@ -10,7 +10,7 @@ from streamwatch.events.batch import SEGMENT
 from streamwatch.stats.records.pairs import SegmentShare
 from streamwatch.summary.histogram import Floats, Integers
 
-SEGMENT_VALUES = 20  # of one field; the rarer ones are not shown
+SEGMENT_VALUES = 20  # of one field; a rarer one is shown only if it loses
 _SHOWN = 3
 _NOTABLE = 1.25  # times the overall share
 

@@ -10,6 +10,7 @@ from streamwatch.report.wording import count, moment, number, percent
 from streamwatch.settings.experiment import Rules
 from streamwatch.store.letters import StoredLetter
 from streamwatch.times import Millis, to_datetime
+from streamwatch.web.states import lateness
 
 _MOST_PARTITIONS = 20
 _RECORD_LENGTH = 400
@@ -30,6 +31,10 @@ def of_series(status: Status, rules: Rules) -> Section:
 
 def _findings(status: Status, rules: Rules) -> Iterator[tuple[str, str]]:
     yield "Last evaluated", moment(status.time) if status.time else "not yet"
+    if status.data_until:
+        yield "Usable events up to", moment(status.data_until)
+    if late := lateness(status):
+        yield "Arrival", late
     if rejected := sum(status.rejected.values()):
         share = percent(rejected / (rejected + status.n))
         yield (

@@ -75,7 +75,7 @@ def listing(
 
 def _fits(view: SeriesView, status: Status, words: list[str]) -> bool:
     text = " ".join([str(view.key), view.key.metric, *status.alerts]).casefold()
-    return all(word in text or word == status.gate.verdict for word in words)
+    return all(word in text or word in (status.gate.verdict, status.gate.cause) for word in words)
 
 
 def _rank(row: Row, order: Order) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
 """A report without anything that is, or would give away, a single event."""
 
 from streamwatch.analysis import Analysis, Report
+from streamwatch.analysis.model import LeftOut
 from streamwatch.stats.records.pairs import Envelope, Scatter, SegmentShare
 
 FEWEST_ROWS = 10  # The figures of a smaller segment come close to its rows, and its name may be a person's.
@@ -19,7 +20,23 @@ def _analysis(analysis: Analysis, why: str) -> Analysis:
         changes["envelope"] = _envelope(analysis.envelope)
     if analysis.segments:
         changes["segments"] = [one for one in analysis.segments if one.figures.n >= FEWEST_ROWS]
+        changes["segments_left_out"] = _left_out(analysis)
     return analysis.model_copy(update=changes)
+
+
+def _left_out(analysis: Analysis) -> list[LeftOut]:
+    """Count the segments that are too small to show among those left out."""
+    fields = {rest.field: rest for rest in analysis.segments_left_out}
+    for one in analysis.segments or ():
+        if one.figures.n < FEWEST_ROWS:
+            rest = fields.get(one.field) or LeftOut(field=one.field, values=0, events=0)
+            fields[one.field] = LeftOut(
+                field=one.field,
+                values=rest.values + 1,
+                events=rest.events + one.figures.n,
+                suspects=rest.suspects + one.loses,
+            )
+    return list(fields.values())
 
 
 def _envelope(curve: Envelope) -> Envelope:

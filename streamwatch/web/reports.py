@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -15,7 +16,7 @@ from streamwatch.report import formats
 from streamwatch.report.stored import source_of
 from streamwatch.series import SeriesKey, find_all_series
 from streamwatch.settings.base import Duration
-from streamwatch.times import Millis, to_millis
+from streamwatch.times import Millis
 from streamwatch.web.context import TIME_HELP, Named, Visit, Visiting, millis
 from streamwatch.web.privacy import without_rows
 
@@ -100,9 +101,8 @@ def window(
     until: Millis | None = None,
 ) -> Stored:
     """As much as this caller may see. Every route that analyses the store comes through here."""
-    last = {key: view.standing.evaluation for key in keys if (view := visit.snapshot.view(key))}
-    ends = {key: to_millis(evaluation.time) if evaluation else None for key, evaluation in last.items()}
-    stored = read_window(visit.site.backend.store, ends, visit.settings, options, since, until)
+    snapshot = replace(visit.snapshot, settings=visit.settings)
+    stored = read_window(visit.site.backend.store, snapshot, visit.now, keys, options, since, until)
     if visit.caller.trusted:
         return stored
     return stored._replace(report=without_rows(stored.report, "they are raw rows, which need the token"))

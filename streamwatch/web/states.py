@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from streamwatch.monitor.status import SeriesView, Snapshot, State, Status
 from streamwatch.report.blocks import Tone
+from streamwatch.report.causes import words_for
 from streamwatch.report.wording import count, moment, percent, sentence, span
 from streamwatch.settings.root import Settings
-from streamwatch.times import Millis, to_millis
+from streamwatch.times import SECOND, Millis, to_millis
 
 
 class Look(NamedTuple):
@@ -24,12 +25,14 @@ class Notice(NamedTuple):
     tone: Tone
 
 
-# Most urgent first. `superseded` is the stale state of a version that is expected to be silent.
+# Most urgent first. `superseded` is the stale state of a version that is expected to be silent, and
+# `unknown` that of any series while the daemon is not ready.
 LOOKS: dict[State | str, Look] = {
     "broken": Look("✕", "Broken", "bad"),
     "decayed": Look("▼", "Decayed", "bad"),
     "unhealthy": Look("!", "Data problem", "warn"),
     "stale": Look("‖", "Stale", "warn"),
+    "unknown": Look("?", "Unknown", "warn"),
     "behind": Look("«", "Behind", "warn"),
     "collecting": Look("…", "Collecting", "quiet"),
     "warming_up": Look("◔", "Warming up", "quiet"),
@@ -40,28 +43,56 @@ LOOKS: dict[State | str, Look] = {
 
 def state_of(view: SeriesView, status: Status) -> str:
     is_retired = view.standing.superseded and status.state == "stale" and not status.alerts
-    return "superseded" if is_retired else status.state
+    if is_retired:
+        return "superseded"
+    return "unknown" if status.state == "stale" and status.gate.cause == "not_ready" else status.state
 
 
-def in_brief(state: str, status: Status, now: Millis) -> str:
-    """What the overview says under a series' state."""
+def in_brief(state: str, status: Status) -> str:
+    """Return what the overview says under a series' state."""
+    if state == "broken":
+        return "set aside; open it to reset"
     if status.alerts and state != "stale":
         return ", ".join(status.alerts)
-    if state in ("stale", "superseded") and status.time:
-        return f"no data for {span(now - to_millis(status.time))}"
+    if state == "stale":
+        return "check the producer"
+    if state == "behind":
+        return lateness(status)
     if state == "warming_up" and status.baseline:
         return f"{percent(round(status.baseline.progress, 2))} of the baseline"
     if state == "collecting":
         return f"{count(status.pending, 'row')} pending" if status.pending else "first interval open"
     if state == "unhealthy":
-        return "no usable events"
+        return "a fault of the stream" if status.n else "no usable events"
     return "steady, but fails the gate" if status.gate.verdict == "fail" else ""
+
+
+def cause(status: Status) -> str:
+    return words_for(status.gate).label
+
+
+def age(status: Status, now: Millis) -> str:
+    """Say how long ago the last interval with usable events ended."""
+    return f"{span(now - to_millis(status.data_until))} old" if status.data_until else "none yet"
+
+
+def lateness(status: Status) -> str:
+    delay, late = status.delay_seconds, status.late
+    signs = [f"{span(delay * SECOND)} of delay"] if delay and delay >= 1 else []
+    return "; ".join([*signs, *([f"{percent(late / status.n)} of events late"] if late else [])])
 
 
 def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterator[Notice]:
     """What a reader has to know beside the figures and the alerts."""
     state, evaluation, baseline = state_of(view, status), view.standing.evaluation, status.baseline
-    if evaluation is None:
+    if view.broken:
+        text = (
+            f"This series is set aside, because {view.broken}. It is not evaluated, and no other series is "
+            "affected. Reset its baseline, here with the token or with the baseline command: that drops "
+            "what cannot be read, and starts it afresh."
+        )
+        yield Notice("Broken", text, "bad")
+    elif evaluation is None:
         yield Notice("No result yet", _first_result(view, settings), "quiet")
     elif state == "superseded":
         text = (
@@ -79,6 +110,18 @@ def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterato
             "Records of this series arrive, but none in the last window could be used. Data health says why."
         )
         yield Notice("No usable events", text, "warn")
+    elif state == "stale" and status.data_until:
+        text = (
+            f"The last usable events are from before {moment(status.data_until)}, and more should have come by "
+            "now. The figures below are of that time. Check the producer, the topic and rejected records."
+        )
+        yield Notice("Data overdue", text, "warn")
+    elif state == "behind":
+        text = (
+            "Every event is still judged, but only when it arrives, so an alert can come that much later. "
+            "Look for a producer that queues its events, or a host whose clock is slow."
+        )
+        yield Notice(f"Behind: {lateness(status)}", text, "warn")
     elif baseline and baseline.state == "warming_up":
         text = (
             "streamwatch is learning what is normal for this series, and cannot alert on decay until it knows. "
@@ -86,6 +129,12 @@ def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterato
             "The figures and the gate already hold."
         )
         yield Notice(f"Warming up: {percent(round(baseline.progress, 2))}", text, "quiet")
+    if status.wild_value is not None:
+        text = (
+            "It dwarfs the other events of the window, and is counted in the mean. If it is no measurement, "
+            "mend its producer or declare bounds, then reset the baseline to clear the gate of it."
+        )
+        yield Notice(f"Wild value: {status.wild_value:g}", text, "warn")
 
 
 def _first_result(view: SeriesView, settings: Settings) -> str:
@@ -107,6 +156,7 @@ def stream_notices(snapshot: Snapshot, now: Millis) -> Iterator[Notice]:
         yield Notice("Not ready", sentence(snapshot.unready), "warn")
     for alert in snapshot.stream_alerts:
         yield Notice(alert.alert, f"{alert.summary} {alert.description}", "warn")
-    if not (snapshot.unready or snapshot.stream_alerts) and (obstacles := snapshot.obstacles(now)):
+    told = {alert.summary for alert in snapshot.stream_alerts}
+    if not snapshot.unready and (obstacles := snapshot.obstacles(now)) and obstacles[0].reason not in told:
         text = f"{obstacles[0].reason} Until it catches up, every gate is inconclusive."
         yield Notice("Behind the topics", text, "warn")

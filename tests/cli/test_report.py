@@ -189,12 +189,13 @@ def test_an_input_is_never_overwritten(saved):
         report(saved(), "-o", saved())
 
 
-def test_the_store_gives_the_report_that_the_running_daemon_serves(tmp_path):
+def test_the_store_gives_the_report_that_the_running_daemon_serves(tmp_path, monkeypatch):
     config = tmp_path / "config.yaml"
     config.write_text(f"{{store: 'sqlite:///{tmp_path / 'state.db'}', segments: [device]}}")
     flags = "-c", config, "--experiment", "search-ranker"
     with serving(tmp_path, Traffic(experiments=2)) as service:
         advance(service, 14)
+        monkeypatch.setattr("streamwatch.times.wall_clock", service.now)  # The traffic's time is simulated.
         served = httpx.get(f"{service.url}/api/v1/report?experiment=search-ranker", trust_env=False).json()
         assert as_json(*flags, "--parts", "all") == served
     (past,) = as_json(*flags, "--from", "2026-03-01T00:10Z", "--to", "2026-03-01T00:30Z")["results"]

@@ -39,7 +39,7 @@ def figures_in(text, sentence):
         (pairs(0.02), "✓ Pass x B is better than A on average", "Roll B out"),
         (pairs(-0.02), "✕ Fail x B is worse than A on average", "Keep A."),
         (pairs(0), "? Inconclusive x These data do not show", "collect more data"),
-        (pairs(0.2, n=8), "? Inconclusive x B looks better than A", "Do not roll out yet"),
+        (pairs(0.2, n=8), "? Inconclusive x There are too few events to decide", "Do not roll out yet"),
         (
             pairs(0).with_columns(score_b="score_a"),
             "? Inconclusive x B scores exactly as A",
@@ -73,7 +73,7 @@ def test_a_high_envelope_does_not_hide_that_b_is_worse():
 
 def test_a_missed_requirement_fails_a_b_that_is_better():
     text = said(pairs(0.02), gate={"min_floor": 0})
-    assert "B is better than A on average (mean lift +0.0200), but the gate fails. Gate: The floor is" in text
+    assert "is missed. Gate: The floor is" in text
     assert "Roll B out" not in text
 
 
@@ -85,7 +85,7 @@ def test_where_lower_is_better_a_lower_b_wins():
 
 def test_a_losing_segment_comes_before_the_advice_to_roll_out():
     frame = pl.concat([pairs(0.05, device="phone"), pairs(-0.02, device="tablet")])
-    advice = "Check device = tablet, where the result looks negative. If that is settled, roll B out"
+    advice = "Check device = tablet, where the result is clearly negative. If that is settled, roll B out"
     assert advice in said(frame, segments=["device"])
 
 

@@ -87,9 +87,9 @@ def test_a_report_covers_every_version_and_comes_in_each_format(http):
         assert re.fullmatch(r'inline; filename="[\w-]+\.\w+"', response.headers["content-disposition"])
 
 
-def test_a_report_of_a_window_that_passed_warns_of_what_happened_since(http):
+def test_the_report_of_a_stopped_series_is_no_pass(http):
     text = http.get("/api/v1/report?experiment=stopped&format=markdown").text
-    assert text.index("StaleInput has been firing") < text.index("Pass")
+    assert "StaleInput fired at" in text and "Pass" not in text
 
 
 @pytest.mark.parametrize(

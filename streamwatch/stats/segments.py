@@ -1,0 +1,76 @@
+"""Finds the values of a segment field in which B loses, however many values it has."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc, ndtr
+
+from streamwatch.settings.experiment import Rules
+from streamwatch.stats.auuc import areas
+from streamwatch.stats.mean import mean_lift
+from streamwatch.stats.variance import critical
+from streamwatch.summary import Summary
+
+_FEWEST = {"pairs": 5, "counts": 5, "uplift": 50}  # events; a smaller segment is not tested
+_TRUSTED = 500  # events; a segment with fewer may lack the rare large wins, and so look too certain
+_ROUGH = 0.05  # The screen only approximates Qini, so it lets through all that are this unlikely.
+
+
+class Screen(NamedTuple):
+    suspects: list[str | None]  # The likeliest to lose come first.
+    tested: int
+
+
+def screen(frames: Mapping[str, pl.DataFrame], field: str, whole: Summary, rules: Rules) -> Screen:
+    """Test every value of a field in one pass over the rows, as if all events were independent."""
+    kind = "counts" if whole.counted else "pairs" if whole.pairs else "uplift"
+    if kind not in frames:
+        return Screen([], 0)
+    gain = pl.col("gain")
+    rows = frames[kind].select(value=field, gain=_gain(kind, field, rules)).filter(gain.is_finite())
+    groups = (
+        rows.group_by("value")
+        .agg(n=pl.len(), mean=gain.mean(), variance=gain.var(), losses=(gain < 0).sum())
+        .filter(pl.col("n") >= _FEWEST[kind])
+        .sort("value")
+    )
+    if not groups.height:
+        return Screen([], 0)
+    n, mean, variance, losses = (groups[name].to_numpy() for name in ("n", "mean", "variance", "losses"))
+    usual, loss_share = rows.select(variance=gain.var(), share=(gain < 0).mean()).row(0)
+    chances = ndtr(mean / np.sqrt(np.where(n < _TRUSTED, np.maximum(variance, usual), variance) / n))
+    if kind != "uplift":  # Small but constant losses show in their number.
+        by_count = bdtrc(losses.astype(np.int64) - 1, n.astype(np.int64), max(loss_share, 0.5))
+        chances = np.fmin(chances, by_count)
+    allowed = _ROUGH if kind == "uplift" else (1 - rules.confidence) / 2 / groups.height
+    found = np.flatnonzero((mean < 0) & (chances < allowed))
+    return Screen(
+        groups["value"].gather(found[chances[found].argsort(kind="stable")]).to_list(), groups.height
+    )
+
+
+def loses(segment: Summary, rules: Rules, tested: int) -> bool:
+    """Whether a suspect's mean lift, or else its Qini, is negative beyond chance among `tested` segments."""
+    if differences := segment.differences(rules.higher_is_better):
+        measured = mean_lift(differences)
+    elif segment.uplift and (area := areas(segment.uplift)):
+        measured = area.qini
+    else:
+        return False
+    reach = critical(1 - (1 - rules.confidence) / tested, measured.freedom)
+    return measured.error is not None and measured.value + reach * measured.error < 0
+
+
+def _gain(kind: str, field: str, rules: Rules) -> pl.Expr:
+    """Each row's part in the judged statistic of its segment, up to a factor."""
+    if kind == "uplift":
+        treated, outcome = pl.col("treatment").cast(pl.Float64), pl.col("outcome")
+        rank = (pl.col("uplift_score").rank() - 0.5) / pl.col("uplift_score").count() - 0.5
+        return (rank * (treated - treated.mean()) * (outcome - outcome.mean())).over(field)
+    a, b = (
+        pl.col(f"clicks_{arm}") / pl.col(f"impressions_{arm}") if kind == "counts" else pl.col(f"score_{arm}")
+        for arm in "ab"
+    )
+    return b - a if rules.higher_is_better else a - b
