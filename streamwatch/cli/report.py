@@ -149,7 +149,10 @@ def report(
     )
     format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     parts = parts or ("all" if format in ("html", "markdown") else "")
-    options = _options(parts, tuning, flags={*reading, *money, *tuning})
+    # Segments in the configuration are checked as those of the flag are, so that none loses unnamed.
+    options = _options(
+        parts, tuning, flags={*reading, *money, *tuning, *["segments"] * bool(settings.segments)}
+    )
     if output:
         _check_output(output, paths or [])
     if experiment is None:

@@ -13,6 +13,7 @@ from services.daemon import PROGRAM
 from streamwatch.cli import app, reading
 from streamwatch.errors import InputError
 from streamwatch.sources.simulated import Traffic
+from tests.report.test_advice import countries
 from tests.web.fleet import advance, serving
 
 A = np.random.default_rng(0).random(400)
@@ -261,3 +262,9 @@ def test_a_flag_that_fits_nothing_is_refused(saved, command, flag, cause):
     path = saved(PAIRS.with_columns(timestamp=1_767_225_600))
     with pytest.raises(InputError, match=cause):
         CliRunner().invoke(app, [command, flag, str(path)], catch_exceptions=False)
+
+
+def test_a_losing_segment_of_the_configuration_is_named_in_the_table(tmp_path):
+    countries(-0.3).write_csv(tmp_path / "pairs.csv")
+    (config := tmp_path / "config.yaml").write_text("segments: [country]")
+    assert "Check country = tv" in report(tmp_path / "pairs.csv", "-c", config).stdout
