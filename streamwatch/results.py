@@ -41,6 +41,7 @@ HealthAlert: TypeAlias = Literal[
     "LimitReached",
     "DataGap",
     "BrokenSeries",
+    "UnusedOutcomes",
 ]
 AlertName: TypeAlias = DecayAlert | Literal["VersionRegression"] | HealthAlert
 

@@ -78,18 +78,21 @@ def analyze_files(
         files = open_files(paths, settings, columns)
         files.start_hashing()
         collected = collect(with_progress(files), settings, as_of, wall_clock())
+        _note_skipped(collected.skipped)
         return analyze_events(collected.events, settings, options, collected.rejected, files.sha256())
-    if options.slice_every:
-        settings = settings.model_copy(update={"evaluate_every": options.slice_every})
+    every = options.slice_every
     found = summarize_parquet(
-        _named(paths), settings, by_interval=bool(options.slice_every), as_of=as_of, columns=columns
+        _named(paths), settings, by_interval=bool(every), every=every, as_of=as_of, columns=columns
     )
+    _note_skipped(found.skipped)
     slices = {
-        key: [(start, start + options.slice_every, summary) for start, summary in intervals.items()]
+        key: [(start, start + every, summary) for start, summary in intervals.items()]
         for key, intervals in found.intervals.items()
-        if options.slice_every
+        if every
     }
-    return analyze_summaries(found.whole(), settings, options, slices, rejected=found.rejected)
+    return analyze_summaries(
+        found.whole(), settings, options, slices, rejected=found.rejected, latest=found.latest
+    )
 
 
 def intervals_of(
@@ -102,17 +105,24 @@ def intervals_of(
         found = summarize_parquet(
             paths, settings.model_copy(update={"reservoir": 0}), pair_wait=settings.pair_wait
         )
-        warn_of_rejections(found.rejected)
+        warn_of_rejections(found.rejected, found.skipped)
         yield from ((key, list(intervals.values())) for key, intervals in found.intervals.items())
         return
     with Replay(settings) as engine:
         engine.read(with_progress(open_files(paths, settings)))
-        warn_of_rejections(engine.rejected)
+        warn_of_rejections(engine.rejected, engine.skipped)
         for key in engine.series():
             yield key, [one.summary for one in engine.intervals(key)]
 
 
-def warn_of_rejections(rejected: Mapping[str, int]) -> None:
+def _note_skipped(rows: int) -> None:
+    if rows:
+        note = f"Rows skipped, as they do not pass `where` or are of an arm or treatment that was not named: {rows:,}"
+        Console(stderr=True).out(note, highlight=False)
+
+
+def warn_of_rejections(rejected: Mapping[str, int], skipped: int = 0) -> None:
+    _note_skipped(skipped)
     if rejected:
         lines = ["Rows set aside, which can bias the figures:", *explain(rejected)]
         Console(stderr=True).out("\n  ".join(lines), highlight=False)

@@ -72,4 +72,4 @@ def replay(
                 print(line(time, name, f"{one.n:,}", *text.headlines(one), one.gate.verdict))
             else:
                 print(text.message_line(one))
-        warn_of_rejections(engine.rejected)
+        warn_of_rejections(engine.rejected, engine.skipped)

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 import polars as pl
 from sqlalchemy import Connection
 
+from streamwatch.engine.flows import batches_of, shortest_silence
 from streamwatch.engine.progress import Arrival
+from streamwatch.events.attribution import attribution
 from streamwatch.events.batch import Events, event_count, stack
 from streamwatch.events.duplicates import Archive, Memory, Sightings
-from streamwatch.events.join import attribution
 from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
-from streamwatch.events.reasons import DUPLICATE
 from streamwatch.monitor.stream import Sign
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
-from streamwatch.store import letters, parts, pending, series, sightings, signs
+from streamwatch.store import flows, letters, parts, pending, series, sightings, signs
+from streamwatch.store.flows import Batch
 from streamwatch.store.parts import Part
 from streamwatch.store.pending import Chunk, Kind
 from streamwatch.summary import fold
@@ -26,6 +27,7 @@ from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
 _FULL_WAITING = {"halves": 200_000, "exposures": 100_000}  # These have no such cost, and fewer save memory.
+_ARRIVAL_STEPS = 10  # Per interval. Late rows that arrive in the same step are joined together.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Work:
     names: dict[int, SeriesKey]
     parts: list[Part]
     chunks: list[Chunk]
+    batches: list[Batch]
     sightings: Sightings
     letters: list[DeadLetter]
     signs: list[Sign]
@@ -49,6 +52,7 @@ class Work:
 
     def save(self, db: Connection, now: Millis) -> None:
         self.save_events(db, now)
+        flows.append(db, self.batches)
         sightings.append(db, self.sightings)
         letters.append(db, self.letters, now)
         signs.append(db, self.signs, now)
@@ -67,7 +71,7 @@ class Intake:
         self.rows = 0
         self._settings = settings
         self._reservoir = settings.reservoir if reservoir is None else reservoir
-        self._memory = Memory(settings.duplicates.within, settings.duplicates.remember, seen, archive)
+        self._memory = Memory(settings, seen, archive)
         self._parsed = Parsed()
 
     @property
@@ -96,7 +100,7 @@ class Intake:
         used.update(
             *(frame["series"].unique() for frame in (events.halves, events.exposures) if frame.height)
         )
-        accepted, rejected = event_count(events), +(parsed.rejected + Counter({DUPLICATE: repeats}))
+        accepted, rejected = event_count(events), parsed.rejected + repeats
         limits = [
             Sign("limit", count, reason) for reason, count in rejected.items() if reason.startswith("limit_")
         ]
@@ -108,8 +112,9 @@ class Intake:
             chunks=[
                 chunk
                 for kind in ("halves", "exposures", "outcomes")
-                for chunk in chunks_of(kind, getattr(events, kind), events.names, self._settings)
+                for chunk in chunks_of(kind, getattr(events, kind), events.names, self._settings, arrival)
             ],
+            batches=list(batches_of(events, arrival)) if arrival else [],
             sightings=seen,
             letters=parsed.letters,
             signs=[Sign("records", accepted + rejected.total()), Sign("nameless", parsed.nameless), *limits],
@@ -138,26 +143,41 @@ def _with_delays(folded: list[Part], events: Events, arrival: Arrival) -> list[P
 
 
 def chunks_of(
-    kind: Kind, rows: pl.DataFrame, names: dict[int, SeriesKey], settings: Settings
+    kind: Kind,
+    rows: pl.DataFrame,
+    names: dict[int, SeriesKey],
+    settings: Settings,
+    arrival: Arrival | None = None,
 ) -> Iterator[Chunk]:
-    """Rows that wait for a join, by interval, each with the watermark at which its wait is over."""
+    """Split rows that wait for a join by interval, and by the stream's time at which their wait is over.
+
+    Rows that come late still wait for a partner that is written just after them.
+    """
     if not rows.height:
         return
     every = settings.evaluate_every
     if kind == "halves":
-        wait = pl.lit(settings.pair_wait)
+        wait, least = pl.lit(settings.pair_wait), pl.lit(min(settings.pair_wait, settings.window))
     elif kind == "exposures":
         wait = attribution(names, settings)
+        least = wait.clip(upper_bound=shortest_silence(settings))
     else:  # Kept until the last exposure that it could serve has matured
-        wait = pl.lit(settings.longest_attribution + settings.grace + every)
-    first, last = (time // every * every for time in rows.select(pl.min("time"), last=pl.max("time")).row(0))
-    shortest, longest = rows.select(shortest=wait.min(), longest=wait.max()).row(0)
-    if (first, shortest) == (last, longest):  # As is usual, and then nothing has to be copied
-        yield Chunk.of(kind, first, first + every + shortest, rows)
+        wait = least = pl.lit(settings.longest_attribution + settings.grace + every)
+    step = every // _ARRIVAL_STEPS
+    arrived = -((settings.grace - arrival.after) // step) * step if arrival else 0
+    due = pl.max_horizontal(pl.col("time") // every * every + every + wait, least.cast(pl.Int64) + arrived)
+    yield from chunked(kind, rows, rows.select(due).to_series(), every)
+
+
+def chunked(kind: Kind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:
+    """Make a chunk of the rows of each interval that are due together."""
+    if not rows.height:
         return
-    start = pl.col("time") // every * every
-    keys = rows.select(start=start, due=start + every + wait)
-    for (first, due), chunk in (
+    keys = rows.select(start=pl.col("time") // every * every, due=due)
+    if (first := keys.min().row(0)) == keys.max().row(0):  # As is usual, and then nothing has to be copied
+        yield Chunk.of(kind, first[0], first[1], rows)
+        return
+    for (start, at), chunk in (
         rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False).items()
     ):
-        yield Chunk.of(kind, first, due, chunk)
+        yield Chunk.of(kind, start, at, chunk)

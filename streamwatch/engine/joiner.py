@@ -1,148 +1,236 @@
-"""Runs the joins whose wait is over, a bounded number of rows at a time."""
+"""Runs the joins whose wait is over, series by series and a bounded number of rows at a time."""
 
 from collections import Counter
-from collections.abc import Callable
-from itertools import compress
-from typing import TypeAlias
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, islice
 
 import numpy as np
 import polars as pl
 from sqlalchemy import Connection
 
-from streamwatch.engine.intake import chunks_of, fold_parts
+from streamwatch.engine.flows import JoinTime
+from streamwatch.engine.intake import chunked, fold_parts
 from streamwatch.engine.progress import StreamTime
-from streamwatch.events.batch import Events, stack
+from streamwatch.events.attribution import any_meet, attribute, exposure_gap, first_exposures, people
+from streamwatch.events.batch import Events, counted, stack, tally
 from streamwatch.events.duplicates import distinct
-from streamwatch.events.join import attribute, pair_halves, tally
-from streamwatch.events.reasons import DUPLICATE, LATE_EXPOSURE
+from streamwatch.events.join import DUE, pair_halves
+from streamwatch.events.reasons import LATE_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import parts, pending, series
 from streamwatch.store.database import get, put
-from streamwatch.store.pending import Listed
-from streamwatch.times import Millis
-
-Join: TypeAlias = Callable[[Connection, Settings, Millis, int, Counter[str]], bool]
+from streamwatch.store.parts import Delay
+from streamwatch.store.pending import Kind, Listed
+from streamwatch.times import DAY, Millis
 
 _ROWS = 500_000
 _LARGE, _SHARDS = 1_000_000, 32  # More halves than that are joined by shards of their ids.
-_DROPPED_UNTIL = "outcomes_dropped_until"
+_SPARE_SHARE = 0.05  # While the outcomes fill no more of `limits.pending`, they are kept a day longer.
+_DROPPED_UNTIL, _DROPPED_AT = "outcomes_dropped_until", "outcomes_dropped_at"  # In event time, and wall time
+_OUTCOMES_MET = "outcomes_met"  # "yes", "no", or empty while no exposure has matured
 
 
 def run_joins(db: Connection, settings: Settings, stream: StreamTime, rejected: Counter[str]) -> bool:
     """Run a bounded part of the joins that are due, and return whether there was any."""
-    return stream.watermark is not None and any(
-        join(db, settings, stream.watermark, settings.reservoir, rejected)
-        for join in (join_halves, join_outcomes)
-    )
+    joiner = Joiner(db, settings, JoinTime.advanced(db, settings, stream), settings.reservoir, rejected)
+    return joiner.join_halves() or joiner.join_outcomes()
 
 
-def join_halves(
-    db: Connection, settings: Settings, watermark: Millis, reservoir: int, rejected: Counter[str]
-) -> bool:
-    """Returns whether there was anything to do, and adds the rows that it set aside to `rejected`."""
-    due = pending.listing(db, "halves", due_by=watermark)
-    if not due:
-        return False
-    before = _some(due)[-1].start + settings.evaluate_every
-    chunks = pending.listing(db, "halves", starts=(0, before + settings.pair_wait))
-    names, total = _names(db), sum(chunk.height for chunk in chunks)
-    if is_large := total > _LARGE:
-        if whole := _some([chunk for chunk in chunks if chunk.shard is None]):
-            _keep_by_shard(db, _take(db, whole), names, settings)
-            return True
-        shards = sorted({chunk.shard or 0 for chunk in due if chunk.start < before})
-        shards = shards[: max(1, _SHARDS * _ROWS // total)]
-        chunks = [chunk for chunk in chunks if chunk.shard in shards]
-    halves = _checked(_take_linked(db, chunks, before), "halves", names, settings, rejected)
-    events, rest = pair_halves(halves, names, settings, settings.pair_wait, before)
-    parts.append(db, fold_parts(events, settings, reservoir))
-    if is_large:
-        _keep_by_shard(db, rest, names, settings)
-    else:
-        pending.append(db, chunks_of("halves", rest, names, settings))
-    return True
+def unused_outcomes(db: Connection, before: Millis) -> int:
+    """Count the outcomes from before a time, if there is no exposure or none has ever met an outcome."""
+    kept = pending.totals(db)
+    if not kept["outcomes"] or ((kept["exposures"] or kept["people"]) and get(db, _OUTCOMES_MET) != "no"):
+        return 0
+    return sum(chunk.height for chunk in pending.listing(db, "outcomes", starts=(0, before)))
 
 
-def _take_linked(db: Connection, chunks: list[Listed], before: Millis) -> pl.DataFrame:
-    """The halves from before a time, and the later chunks that share an id with them. Most later ones do not."""
-    halves = _take(db, [chunk for chunk in chunks if chunk.start < before])
-    later = sorted(chunk for chunk in chunks if chunk.start >= before)  # By id, as they are loaded
-    if not later:
-        return halves
-    rows = pending.load(db, later)
-    owners = np.repeat(np.arange(len(later)), [chunk.height for chunk in later])
-    linked = np.zeros(len(later), bool)
-    linked[owners[rows["key"].is_in(halves["key"].implode()).to_numpy()]] = True
-    pending.remove(db, list(compress(later, linked)))
-    return stack([halves, rows.filter(linked[owners])])
+@dataclass
+class Joiner:
+    """The joins of one transaction. The rows that they set aside are added to `rejected`."""
 
+    db: Connection
+    settings: Settings
+    time: JoinTime
+    reservoir: int
+    rejected: Counter[str]
 
-def _keep_by_shard(
-    db: Connection, halves: pl.DataFrame, names: dict[int, SeriesKey], settings: Settings
-) -> None:
-    sharded = halves.with_columns(shard=pl.col("key") % _SHARDS)
-    for (shard,), rows in sharded.partition_by("shard", as_dict=True, include_key=False).items():
-        pending.append(db, (one._replace(shard=shard) for one in chunks_of("halves", rows, names, settings)))
+    @cached_property
+    def _names(self) -> dict[int, SeriesKey]:
+        return {id: entry.key for id, entry in series.entries(self.db).items()}
 
+    def join_halves(self) -> bool:
+        """Return whether there was anything to do."""
+        db, settings, wait = self.db, self.settings, self.settings.pair_wait
+        due, is_ready = self._due("halves", lambda key: self.time.of_halves(key) - wait)
+        if not due:
+            return False
+        before = _some(due)[-1].start + settings.evaluate_every
+        due = [chunk for chunk in due if chunk.start < before]
+        reach = due[0].start - wait - settings.evaluate_every + 1, before + wait
+        chunks = pending.listing(db, "halves", starts=reach)
+        total = sum(chunk.height for chunk in chunks)
+        if is_large := total > _LARGE:
+            if whole := _some([chunk for chunk in chunks if chunk.shard is None]):
+                self._keep_by_shard(self._take(whole))
+                return True
+            shards = sorted({chunk.shard or 0 for chunk in due})[: max(1, _SHARDS * _ROWS // total)]
+            due, chunks = ([one for one in listed if one.shard in shards] for listed in (due, chunks))
+        halves = self._checked("halves", self._take_linked(due, set(chunks).difference(due)))
+        is_due = halves.select(is_ready & (pl.col("time") < before)).to_series()
+        events, rest = pair_halves(halves, self._names, settings, wait, is_due)
+        self._save(events)
+        if is_large:
+            self._keep_by_shard(rest)
+        else:
+            self._keep("halves", rest)
+        return True
 
-def join_outcomes(
-    db: Connection, settings: Settings, watermark: Millis, reservoir: int, rejected: Counter[str]
-) -> bool:
-    """Returns whether there was anything to do, and adds the rows that it set aside to `rejected`."""
-    dropped_until = int(get(db, _DROPPED_UNTIL) or -settings.grace)
-    due = _some(pending.listing(db, "exposures", due_by=watermark))
-    if not due:
-        # After a change of `attribution`, an exposure can be due later than its outcomes.
-        needed = min(
-            (chunk.start - settings.grace for chunk in pending.listing(db, "exposures")), default=watermark
+    def join_outcomes(self) -> bool:
+        """Return whether there was anything to do."""
+        db, settings = self.db, self.settings
+        due, is_ready = self._due(
+            "exposures", lambda key: self.time.of_exposures(key) - settings.rules(key).attribution
         )
-        if spent := pending.listing(
-            db, "outcomes", due_by=watermark, starts=(0, needed - settings.evaluate_every + 1)
-        ):
+        if not (due := _some(due)):
+            self._drop_spent()
+            return False
+        if get(db, _OUTCOMES_MET) != "yes":
+            put(db, _OUTCOMES_MET, "yes" if self.any_outcome_meets(most=2) else "no")
+        taken = self._checked("exposures", self._take(due))
+        self._keep("exposures", taken.filter(~is_ready))
+        if (exposures := taken.filter(is_ready).drop(DUE)).height:
+            self._score(exposures, due[0].start, due[-1].start + settings.evaluate_every)
+        return True
+
+    def _score(self, exposures: pl.DataFrame, since: Millis, until: Millis) -> None:
+        db, settings, names, every = self.db, self.settings, self._names, self.settings.evaluate_every
+        longest = settings.longest_attribution
+        gap = exposure_gap(longest, settings)
+        settled = pending.pieces(db, pending.listing(db, "people", starts=(since - gap - every, until + gap)))
+        firsts, repeats = first_exposures(exposures, settled, names, settings)
+        ends = exposures["time"] // every * every + every
+        pending.append(db, chunked("people", people(exposures), ends + gap + longest, every))
+        is_late = self._is_late(firsts["series"].unique())
+        kept = pending.listing(db, "outcomes", starts=(since - settings.grace - every, until + longest))
+        scored = attribute(firsts.filter(~is_late), pending.pieces(db, kept), names, settings)
+        tallies = stack(
+            [repeats, scored.tallies, tally(firsts.filter(is_late), pl.lit(LATE_EXPOSURE), every)]
+        )
+        self.rejected += counted(tallies)
+        self._save(replace(scored, tallies=tallies))
+
+    def any_outcome_meets(self, most: int | None = None) -> bool:
+        """Tell whether a kept outcome belongs to an exposure that waits, looking at `most` pieces of the oldest."""
+        db, outcomes = self.db, pending.listing(self.db, "outcomes")
+        return bool(outcomes) and any(
+            any_meet(self._known(rows), pending.pieces(db, outcomes), self._names, self.settings)
+            for rows in islice(pending.pieces(db, pending.listing(db, "exposures")), most)
+        )
+
+    def _is_late(self, present: Iterable[int]) -> pl.Expr:
+        """Select the exposures whose outcomes may be gone, and would be taken for outcomes that never were."""
+        dropped_until, dropped_at = get(self.db, _DROPPED_UNTIL), get(self.db, _DROPPED_AT)
+        unharmed = [
+            id
+            for id in present
+            if dropped_at and (flows := self.time.outcomes(self._names[id]))
+            if all(flow.first_heard_at > int(dropped_at) for flow in flows)
+        ]
+        is_early = pl.col("time") - self.settings.grace < int(dropped_until or -self.settings.grace)
+        return is_early & ~pl.col("series").is_in(unharmed)
+
+    def _drop_spent(self) -> None:
+        """Drop the outcomes and people that no exposure needs, whether it waits or is still on its way."""
+        db, settings, every = self.db, self.settings, self.settings.evaluate_every
+        kept = pending.totals(db)
+        if not (kept["outcomes"] or kept["people"]):
+            return
+        waiting = (chunk.start for chunk in pending.listing(db, "exposures"))
+        needed = min(waiting, default=self.time.until) - every
+        # The first exposures of a series that runs late come unannounced.
+        has_room = max(kept["outcomes"], kept["people"]) <= _SPARE_SHARE * settings.limits.pending
+        due_by, gap = self.time.until - has_room * DAY, exposure_gap(settings.longest_attribution, settings)
+        pending.remove(db, pending.listing(db, "people", due_by=due_by, starts=(0, needed - gap)))
+        if spent := pending.listing(db, "outcomes", due_by=due_by, starts=(0, needed - settings.grace + 1)):
             pending.remove(db, spent)
-            put(db, _DROPPED_UNTIL, str(max(dropped_until, spent[-1].start + settings.evaluate_every)))
-        return False
-    every, names = settings.evaluate_every, _names(db)
-    exposures = _checked(_take(db, due), "exposures", names, settings, rejected)
-    # Scoring these would take outcomes that are gone for outcomes that never were.
-    is_late = pl.col("time") - settings.grace < dropped_until
-    late = exposures.filter(is_late)
-    rejected += Counter({LATE_EXPOSURE: late.height})
-    reach = due[0].start - settings.grace - every, max(chunk.due for chunk in due)
-    outcomes = pending.pieces(db, pending.listing(db, "outcomes", starts=reach))
-    events = Events(
-        names,
-        uplift=attribute(exposures.filter(~is_late), outcomes, names, settings),
-        tallies=tally(late, pl.lit(LATE_EXPOSURE), every),
-    )
-    parts.append(db, fold_parts(events, settings, reservoir))
-    return True
+            if (until := spent[-1].start + every) > int(get(db, _DROPPED_UNTIL) or 0):
+                put(db, _DROPPED_UNTIL, str(until))
+                put(db, _DROPPED_AT, str(max([0, *(flow.heard_at for flow in self.time.flows.values())])))
+        if not (kept["exposures"] or kept["people"]):
+            put(db, _OUTCOMES_MET, "")
+
+    def _due(self, kind: Kind, reached: Callable[[SeriesKey], float]) -> tuple[list[Listed], pl.Expr]:
+        """List the chunks in which some series is ready, and select its rows.
+
+        `reached` gives the event time by which an interval of a series has to end, to be ready.
+        """
+        every, until = self.settings.evaluate_every, self.time.until
+        owners = pending.series_in(self.db, kind, until)
+        # The rows of a series that has been forgotten are due at once, and are dropped.
+        ends = {
+            id: int(reached(self._names[id]) if id in self._names else until) // every * every
+            for id in set[int]().union(*owners.values())
+        }
+        listed = pending.listing(self.db, kind, due_by=until) if owners else []
+        due = [one for one in listed if any(one.start < ends[id] for id in owners.get(one.id, ()))]
+        end = pl.col("series").replace_strict(ends, default=0, return_dtype=pl.Int64)
+        return due, (pl.col("time") < end) & (pl.col(DUE) <= until)
+
+    def _take(self, chunks: Iterable[Listed]) -> pl.DataFrame:
+        listed = sorted(chunks)
+        rows = self._load(listed)
+        pending.remove(self.db, listed)
+        return rows
+
+    def _load(self, by_id: list[Listed]) -> pl.DataFrame:
+        """Load rows, each with the time at which its chunk is due."""
+        due = np.repeat([chunk.due for chunk in by_id], [chunk.height for chunk in by_id])
+        return pending.load(self.db, by_id).with_columns(pl.Series(DUE, due))
+
+    def _take_linked(self, due: list[Listed], near: Iterable[Listed]) -> pl.DataFrame:
+        """Take the halves that are due, and the chunks near them that share an id with them. Most of those do not."""
+        halves, others = self._take(due), sorted(near)
+        if not others:
+            return halves
+        rows = self._load(others)
+        owners = np.repeat(np.arange(len(others)), [chunk.height for chunk in others])
+        linked = np.zeros(len(others), bool)
+        linked[owners[rows["key"].is_in(halves["key"].implode()).to_numpy()]] = True
+        pending.remove(self.db, list(compress(others, linked)))
+        return stack([halves, rows.filter(linked[owners])])
+
+    def _keep(self, kind: Kind, rows: pl.DataFrame, shard: int | None = None) -> None:
+        chunks = chunked(kind, rows.drop(DUE), rows[DUE], self.settings.evaluate_every)
+        pending.append(self.db, (chunk._replace(shard=shard) for chunk in chunks))
+
+    def _keep_by_shard(self, halves: pl.DataFrame) -> None:
+        sharded = halves.with_columns(shard=pl.col("key") % _SHARDS)
+        for (shard,), rows in sharded.partition_by("shard", as_dict=True, include_key=False).items():
+            self._keep("halves", rows, shard)
+
+    def _known(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(pl.col("series").is_in(list(self._names))) if rows.height else rows
+
+    def _checked(self, kind: Kind, rows: pl.DataFrame) -> pl.DataFrame:
+        """Set repeats aside, since copies that different replicas read meet here for the first time."""
+        read = Events(self._names, **{kind: self._known(rows).rechunk()})
+        events, repeats = distinct(read, self.settings)
+        self.rejected += repeats
+        self._save(Events(self._names, tallies=events.tallies))
+        kept: pl.DataFrame = getattr(events, kind)
+        return kept
+
+    def _save(self, events: Events) -> None:
+        folded = fold_parts(events, self.settings, self.reservoir)
+        delays = {id: self.time.delay(self._names[id]) for id in {part.series for part in folded}}
+        # The join has waited for the series' clock already, so the delay is only to be shown.
+        parts.append(
+            self.db, (part.delayed(Delay(delays[part.series], delays[part.series], 0)) for part in folded)
+        )
 
 
 def _some(chunks: list[Listed]) -> list[Listed]:
     return next(pending.groups(chunks, _ROWS), [])
-
-
-def _names(db: Connection) -> dict[int, SeriesKey]:
-    return {id: entry.key for id, entry in series.entries(db).items()}
-
-
-def _checked(
-    rows: pl.DataFrame,
-    kind: pending.Kind,
-    names: dict[int, SeriesKey],
-    settings: Settings,
-    rejected: Counter[str],
-) -> pl.DataFrame:
-    """Copies that different replicas read meet here for the first time."""
-    rows = rows.filter(pl.col("series").is_in(list(names))).rechunk()
-    kept = distinct(rows, kind, settings.duplicates.within)
-    rejected += Counter({DUPLICATE: rows.height - kept.height})
-    return kept
-
-
-def _take(db: Connection, chunks: list[Listed]) -> pl.DataFrame:
-    rows = pending.load(db, chunks)
-    pending.remove(db, chunks)
-    return rows

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from streamwatch.engine import upkeep
 from streamwatch.engine.evaluator import Pass
-from streamwatch.engine.joiner import run_joins
+from streamwatch.engine.joiner import run_joins, unused_outcomes
 from streamwatch.engine.journal import commit_decisions
 from streamwatch.engine.progress import StreamTime
 from streamwatch.engine.watch import Decisions, Watch
@@ -69,6 +69,7 @@ class Leader:
                     signs.totals(db, health.latest_horizons(settings, now)),
                     self._lagging(marks, before),
                     series.broken(db),
+                    unused_outcomes(db, (watermark or 0) - health.recent(settings)),
                 ),
                 settings,
                 now,

@@ -2,20 +2,23 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
+from sqlalchemy import Connection
+
 from streamwatch.engine.evaluator import Pass
+from streamwatch.engine.flows import JoinTime
 from streamwatch.engine.intake import Intake
-from streamwatch.engine.joiner import Join, join_halves, join_outcomes
+from streamwatch.engine.joiner import Joiner
 from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
+from streamwatch.events.attribution import outcomes_complete_until
 from streamwatch.events.collect import require_usable
 from streamwatch.events.duplicates import Archive
-from streamwatch.events.join import outcomes_complete_until
 from streamwatch.events.parse import DeadLetter
-from streamwatch.events.reasons import OUTCOME_PENDING
+from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNUSED_OUTCOME
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -31,7 +34,7 @@ class Replay:
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self._settings = settings
-        self._skipped = 0
+        self.skipped = 0
         self._now = wall_clock()
         self._latest = 0  # The time of the last event
         self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
@@ -58,25 +61,32 @@ class Replay:
             raise InputError(
                 "the input has no timestamps, so it cannot be replayed; `streamwatch report` reads it"
             )
-        require_usable(self.accepted, self.rejected, self._examples.values(), self._skipped)
-        self._join(join_halves, _END_OF_TIME)
+        repeats = Counter({reason: self.rejected[reason] for reason in (DUPLICATE, CONFLICT)})
+        readable = self.accepted + repeats.total()
+        require_usable(readable, self.rejected - repeats, self._examples.values(), self.skipped)
+        self._join(Joiner.join_halves, _END_OF_TIME)
         self._attribute(as_of)
 
     def _attribute(self, as_of: Millis | None) -> None:
         with self._store.transaction() as db:
-            until = outcomes_complete_until(as_of, self._latest, pending.totals(db)["outcomes"] > 0)
-        if until is not None:
-            self._join(join_outcomes, until)
+            outcomes = pending.totals(db)["outcomes"]
+            if not self._joiner(db, 0).any_outcome_meets():
+                self.rejected += Counter({UNUSED_OUTCOME: outcomes})
+        if (until := outcomes_complete_until(as_of, self._latest, outcomes > 0)) is not None:
+            self._join(Joiner.join_outcomes, until)
         with self._store.transaction(write=True) as db:
             self.rejected += Counter({OUTCOME_PENDING: pending.totals(db)["exposures"]})
             if until is None:  # Or they would hold back the other events of their series, from the first on
                 pending.remove(db, pending.listing(db, "exposures"))
 
-    def _join(self, join: Join, until: Millis) -> None:
+    def _joiner(self, db: Connection, until: Millis) -> Joiner:
+        return Joiner(db, self._settings, JoinTime(self._settings, until), 0, self.rejected)
+
+    def _join(self, join: Callable[[Joiner], bool], until: Millis) -> None:
         is_busy = True
         while is_busy:
             with self._store.transaction(write=True) as db:
-                is_busy = join(db, self._settings, until, 0, self.rejected)
+                is_busy = join(self._joiner(db, until))
 
     def _save(self, intake: Intake) -> None:
         work = intake.flush()
@@ -86,7 +96,7 @@ class Replay:
         self._last_start = max([self._last_start, *(part.start for part in work.parts)])
         self.accepted += work.accepted
         self.rejected += work.rejected
-        self._skipped += work.skipped
+        self.skipped += work.skipped
         self._examples = {letter.reason: letter for letter in reversed(work.letters)} | self._examples
 
     def series(self) -> list[SeriesKey]:

@@ -9,10 +9,14 @@ from difflib import get_close_matches
 import msgspec
 import polars as pl
 
+from streamwatch.events.attribution import any_meet
 from streamwatch.events.batch import Events
+from streamwatch.events.duplicates import distinct
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.reasons import CONFLICT, HINTS, UNUSED_OUTCOME, explain
 from streamwatch.events.validate import VALUES
 from streamwatch.series import SeriesKey
+from streamwatch.settings.mapping import applying
 from streamwatch.settings.root import EVENT_FIELDS, Settings
 from streamwatch.sources.stream import Extent, Partition, Stream
 from streamwatch.sources.table import Table
@@ -86,8 +90,23 @@ class Sample:
         halves = self._events.halves
         if halves.height and halves["arm"].n_unique() == 1:
             yield f"Only arm {'B' if halves['arm'][0] else 'A'} was seen. Is the other arm's topic listed?"
-        if self._events.exposures.height and not self.outcomes:
+        if conflicts := distinct(self._events, self._settings)[1][CONFLICT]:
+            yield from explain({CONFLICT: conflicts})
+        yield from self._outcome_hints()
+
+    def _outcome_hints(self) -> Iterator[str]:
+        events = self._events
+        if events.exposures.height and not self.outcomes:
             yield "Exposures were seen but no outcomes. Without their topic, every outcome would count as 0."
+        elif self.outcomes and not events.exposures.height:
+            yield f"Outcomes were seen but no exposures. {HINTS[UNUSED_OUTCOME]}"
+        elif self.outcomes and not any_meet(
+            events.exposures, [events.outcomes], events.names, self._settings
+        ):
+            yield (
+                "None of these outcomes belongs to one of these exposures, as is usual in a small sample. "
+                "If more `--records` show none either, compare their ids: the outcomes may be used for nothing."
+            )
 
     def _unseen_paths(self) -> Iterator[str]:
         """A misspelt path of an optional field, such as `unit`, rejects nothing."""
@@ -95,8 +114,8 @@ class Sample:
         for table in self._tables:
             seen[table.origin].update(column.name for column in table.frame if column.count())
         for topic, paths in seen.items():
-            mapping = self._settings.mapping(topic)
-            mapped = (pair for layer in (mapping, *mapping.each) for pair in layer.fields.items())
+            layers = (layer for one in applying(self._settings.mappings, topic) for layer in (one, *one.each))
+            mapped = (pair for layer in layers for pair in layer.fields.items())
             for name, path in dict.fromkeys(mapped):
                 if path and path not in paths:
                     yield f"`{name}` is mapped to `{path}`, which none of these records of {topic} has."
@@ -145,5 +164,7 @@ def _paths(value: object, prefix: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from _paths(inner, f"{prefix}{name}.")
+    elif isinstance(value, list) and value:
+        yield from _paths(value[0], f"{prefix}0.")
     else:
         yield prefix.removesuffix(".")

@@ -14,18 +14,20 @@ import polars as pl
 
 from streamwatch.errors import InputError
 from streamwatch.events import wanted
+from streamwatch.events.attribution import link, outcomes_complete_until
 from streamwatch.events.batch import KINDS, Events, event_count
 from streamwatch.events.collect import require_usable, settle
-from streamwatch.events.join import link, outcomes_complete_until
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.reasons import UNUSED_OUTCOME
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files.reader import Columns, Files
+from streamwatch.stats.latest import latest_intervals
 from streamwatch.summary import decode, encode, fold, merge
 from streamwatch.times import Millis
 
 Encoded: TypeAlias = tuple[bytes, bytes]
-Slot: TypeAlias = tuple[int, Millis]  # series id, interval start
+Slot: TypeAlias = tuple[int, Millis, bool]  # series id, interval start, and whether it is for `latest`
 
 
 class Packet(NamedTuple):
@@ -46,6 +48,7 @@ class Census:
     skipped: int = 0
     columns: Columns = field(default_factory=Columns)
     failure: str | None = None  # as text, since Spark would bury an exception in a Java trace
+    uses_outcomes: bool = False  # Some outcome has met an exposure.
 
     def add(self, other: "Census") -> "Census":
         self.names |= other.names
@@ -57,6 +60,9 @@ class Census:
         self.skipped += other.skipped
         self.columns |= other.columns
         self.failure = self.failure or other.failure
+        self.uses_outcomes |= other.uses_outcomes
+        if self.uses_outcomes:  # Those of the other shards are then merely of other people.
+            del self.rejected[UNUSED_OUTCOME]
         return self
 
     def check(self, settings: Settings) -> None:
@@ -78,6 +84,7 @@ class Job:
     as_of: Millis | None
     pair_wait: Millis | None = None
     now: Millis | None = None  # Rows dated ahead of it are set aside.
+    every: Millis | None = None  # The length of an interval, if not `evaluate_every`
 
     def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | Census]:
         """A numbered file's events as packets with the number of their shard, and its census."""
@@ -111,10 +118,14 @@ class Job:
         )
         until = outcomes_complete_until(self.as_of, census.latest, census.outcomes > 0)
         settled = settle(read, self.settings, until, self.pair_wait)
-        every = self.settings.evaluate_every if self.by_interval else None
+        every = (self.every or self.settings.evaluate_every) if self.by_interval else None
         for series, start, summary in fold(settled.events, every, self.settings.reservoir):
-            yield (series, start), encode(summary)
-        yield Census(rejected=Counter(settled.rejected))
+            yield (series, start, False), encode(summary)
+        latest = latest_intervals(settled.events, self.settings.evaluate_every, self.settings.window)
+        for series, intervals in latest.items():
+            yield from (((series, start, True), encode(summary)) for start, _, summary in intervals)
+        uses_outcomes = read.outcomes.height > 0 and UNUSED_OUTCOME not in settled.rejected
+        yield Census(rejected=Counter(settled.rejected), uses_outcomes=uses_outcomes)
 
     def _packets(self, events: Events, place: tuple[int, int]) -> Iterator[tuple[int, Packet]]:
         packets: dict[int, Packet] = defaultdict(lambda: Packet(place, {}))

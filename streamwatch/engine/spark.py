@@ -7,7 +7,7 @@ import glob
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import CONNECTIONS, Settings
 from streamwatch.sources.files import inputs
+from streamwatch.stats.slices import Interval
 from streamwatch.summary import Summary, decode, merge
 from streamwatch.times import Millis, wall_clock
 
@@ -29,6 +30,8 @@ SHARD_ROWS = 1_000_000
 class Backfill:
     intervals: dict[SeriesKey, dict[Millis, Summary]]  # by interval start, in order
     rejected: dict[str, int]
+    latest: dict[SeriesKey, list[Interval]] = field(default_factory=dict)  # See `latest_intervals`
+    skipped: int = 0  # See `Parsed.skipped`
 
     def whole(self) -> dict[SeriesKey, Summary]:
         return {key: merge(summaries.values()) for key, summaries in self.intervals.items()}
@@ -40,6 +43,7 @@ def summarize_parquet(
     master: str | None = None,
     *,
     by_interval: bool = True,
+    every: Millis | None = None,
     as_of: Millis | None = None,
     pair_wait: Millis | None = None,
     columns: Sequence[str] = (),
@@ -47,6 +51,7 @@ def summarize_parquet(
     """Summaries of files, folders or globs, validated, de-duplicated and joined as by `events.collect`.
 
     Without `by_interval`, a series has one summary, under the start 0, and events need no timestamps.
+    With it, intervals last `every`, by default `evaluate_every`.
     With `pair_wait`, halves further apart stay unmatched, as in the daemon. Each of `columns` has to be in some file.
     `master` is by default that of `spark-submit`, or else all cores of this machine.
     """
@@ -57,7 +62,7 @@ def summarize_parquet(
         from py4j.protocol import Py4JJavaError
 
         shards = max(-(-rows // SHARD_ROWS), spark.defaultParallelism)
-        job = Job(needed, shards, by_interval, as_of, pair_wait, wall_clock())
+        job = Job(needed, shards, by_interval, as_of, pair_wait, wall_clock(), every)
         try:
             return _run(spark, job, [file.name for file in files], columns)
         except Py4JJavaError as error:
@@ -74,10 +79,16 @@ def _run(spark: Any, job: Job, paths: list[str], columns: Sequence[str]) -> Back
     parts, aside = _apart(shards.mapPartitions(partial(job.settle, census)))
     merged = parts.groupByKey(job.shards).mapValues(combine)
     intervals: dict[SeriesKey, dict[Millis, Summary]] = {}
-    for (series, start), encoded in merged.toLocalIterator():
-        intervals.setdefault(census.names[series], {})[start] = decode(*encoded)
+    latest: dict[SeriesKey, list[Interval]] = {}
+    for (series, start, is_latest), encoded in merged.toLocalIterator():
+        key, summary = census.names[series], decode(*encoded)
+        if is_latest:
+            latest.setdefault(key, []).append((start, start + job.settings.evaluate_every, summary))
+        else:
+            intervals.setdefault(key, {})[start] = summary
     ordered = {key: dict(sorted(intervals[key].items())) for key in sorted(intervals)}
-    return Backfill(ordered, dict(census.rejected + aside.rejected))
+    in_order = {key: sorted(latest[key], key=lambda one: one[0]) for key in sorted(latest)}
+    return Backfill(ordered, dict(census.rejected + aside.rejected), in_order, census.skipped)
 
 
 def _apart(mixed: Any) -> tuple[Any, Census]:

@@ -13,6 +13,7 @@ These are there only if some event carries them, and may hold nulls:
     segment.<name>  String
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
@@ -20,6 +21,7 @@ import polars as pl
 
 from streamwatch.series import SeriesKey
 from streamwatch.sources.table import stacked
+from streamwatch.times import Millis
 
 SEGMENT = "segment."
 
@@ -47,7 +49,7 @@ class Events:
     halves: pl.DataFrame = field(default_factory=pl.DataFrame)
     # As `uplift`, without the outcome
     exposures: pl.DataFrame = field(default_factory=pl.DataFrame)
-    # No series, but scope: Int64 (see `join.scope_of`); outcome: Float64
+    # No series, but scope: Int64 (see `attribution.scope_of`); outcome: Float64
     outcomes: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @classmethod
@@ -64,6 +66,21 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """As `stacked`, for frames of which any or all may be empty."""
     filled = [frame for frame in frames if frame.height]
     return stacked(filled) if filled else pl.DataFrame()
+
+
+def tally(rows: pl.DataFrame, name: pl.Expr, every: Millis) -> pl.DataFrame:
+    """Count the rows per series and interval, in the form of `Events.tallies`."""
+    keys = rows.select("series", time=pl.col("time") // every * every).with_columns(
+        rows.with_columns(tally=name)["tally"]
+    )
+    return keys.group_by("series", "time", "tally").agg(count=pl.len().cast(pl.Int64))
+
+
+def counted(tallies: pl.DataFrame) -> Counter[str]:
+    """Add up tallies by their name."""
+    if not tallies.height:
+        return Counter()
+    return Counter(dict(tallies.group_by("tally").agg(pl.sum("count")).iter_rows()))
 
 
 def event_count(events: Events) -> int:

@@ -1,18 +1,25 @@
 """All events of a finite input, in memory: validated, de-duplicated and joined."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from streamwatch.errors import InputError
-from streamwatch.events.batch import Events, event_count, stack
+from streamwatch.events.attribution import (
+    any_meet,
+    attribute,
+    attribution,
+    first_exposures,
+    outcomes_complete_until,
+)
+from streamwatch.events.batch import Events, counted, event_count, stack, tally
 from streamwatch.events.duplicates import distinct
-from streamwatch.events.join import attribute, attribution, outcomes_complete_until, pair_halves, tally
+from streamwatch.events.join import pair_halves
 from streamwatch.events.parse import DeadLetter, Parsed, Parser
-from streamwatch.events.reasons import DUPLICATE, OUTCOME_PENDING, explain, faulty
-from streamwatch.events.validate import VALUES
+from streamwatch.events.reasons import OUTCOME_PENDING, UNUSED_OUTCOME, explain, faulty
+from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
 from streamwatch.times import Millis
@@ -22,6 +29,7 @@ from streamwatch.times import Millis
 class Collected:
     events: Events
     rejected: dict[str, int]
+    skipped: int = 0  # See `Parsed.skipped`
 
 
 def collect(
@@ -40,7 +48,7 @@ def collect(
     require_usable(event_count(read), parsed.rejected, parsed.letters, parsed.skipped)
     latest = parsed.latest
     settled = settle(read, settings, outcomes_complete_until(as_of, latest, read.outcomes.height > 0))
-    return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)))
+    return Collected(settled.events, dict(parsed.rejected + Counter(settled.rejected)), parsed.skipped)
 
 
 def settle(
@@ -50,30 +58,34 @@ def settle(
 
     With the whole input at hand no half has to wait, so only a caller that stands in for the daemon gives `pair_wait`.
     """
-    frames = {kind: distinct(getattr(read, kind), kind, settings.duplicates.within) for kind in VALUES}
-    events = Events(
-        read.names, tallies=read.tallies, **{k: f.drop("lane", strict=False) for k, f in frames.items()}
-    )
-    rejected = Counter({DUPLICATE: event_count(read) - event_count(events)})
+    events, rejected = distinct(read, settings)
+    names, exposures, outcomes = events.names, events.exposures, events.outcomes
     joined = [replace(events, halves=pl.DataFrame(), exposures=pl.DataFrame(), outcomes=pl.DataFrame())]
     if events.halves.height:
-        joined.append(pair_halves(events.halves, events.names, settings, pair_wait)[0])
-    if events.exposures.height:
-        matured, young = _by_maturity(events, settings, until)
-        rejected[OUTCOME_PENDING] = young.height
-        uplift = attribute(matured, [events.outcomes], events.names, settings)
-        pending = tally(young, pl.lit(OUTCOME_PENDING), settings.evaluate_every)
-        joined.append(Events(uplift=uplift, tallies=stack([pending])))
+        joined.append(pair_halves(events.halves, names, settings, pair_wait)[0])
+    is_credited = False
+    if exposures.height:
+        firsts, repeats = first_exposures(exposures, (), names, settings)
+        matured, young = _by_maturity(firsts, names, settings, until)
+        scored = attribute(matured, [outcomes], names, settings)
+        tallies = stack(
+            [repeats, scored.tallies, tally(young, pl.lit(OUTCOME_PENDING), settings.evaluate_every)]
+        )
+        rejected += counted(tallies)
+        joined.append(replace(scored, tallies=tallies))
+        is_credited = (scored.uplift["outcome"] != 0).any()
+    if not (is_credited or any_meet(exposures, [outcomes], names, settings)):
+        rejected[UNUSED_OUTCOME] = outcomes.height
     return Collected(Events.concat(joined), dict(+rejected))
 
 
 def _by_maturity(
-    events: Events, settings: Settings, until: Millis | None
+    exposures: pl.DataFrame, names: Mapping[int, SeriesKey], settings: Settings, until: Millis | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     if until is None:
-        return events.exposures.clear(), events.exposures
-    is_over = (pl.col("time") + attribution(events.names, settings) <= until).fill_null(True)
-    return events.exposures.filter(is_over), events.exposures.filter(~is_over)
+        return exposures.clear(), exposures
+    is_over = (pl.col("time") + attribution(names, settings) <= until).fill_null(True)
+    return exposures.filter(is_over), exposures.filter(~is_over)
 
 
 def require_usable(

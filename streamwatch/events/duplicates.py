@@ -1,11 +1,10 @@
-"""Drops events that repeat (series, kind, arm, id) close in event time.
+"""Sets aside events that repeat (series, kind, arm, id) close in event time. The first in the input counts.
 
 Recent events are remembered as 64-bit fingerprints. Nearly every batch has no repeat. A sieve rules out most
 old fingerprints, and one sort of the rest with the new ones proves it; only those that repeat get a closer look.
 """
 
-import hashlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -15,25 +14,27 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from streamwatch.events.batch import Events, event_count
+from streamwatch.events.batch import Events, stack, tally
+from streamwatch.events.hashing import hash_values, hash_word
+from streamwatch.events.reasons import CONFLICT, DUPLICATE
 from streamwatch.events.validate import VALUES
+from streamwatch.settings.root import Settings
 from streamwatch.times import Millis
 
-SIGHTING = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
+# `digest` is a hash of the event's values, or 0 where they are unknown.
+SIGHTING = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4"), ("digest", "<u4")])
 Sightings = npt.NDArray[np.void]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
 _SLOTS_PER_PRINT = 16
-
-
-def _salt(word: str) -> np.uint64:
-    return np.uint64(int.from_bytes(hashlib.blake2b(word.encode(), digest_size=8).digest()))
+# Their id is a person, who may well come again. Only the same moment makes a copy, and the join judges the rest.
+_OF_PEOPLE = ("exposures", "outcomes")
 
 
 def fingerprints(frame: pl.DataFrame, kind: str) -> npt.NDArray[np.uint64]:
     owner = frame["scope" if kind == "outcomes" else "series"].to_numpy().view(np.uint64)
-    prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ owner ^ _salt(kind)
-    return prints ^ (frame["arm"].to_numpy() * _salt("b")) if kind == "halves" else prints
+    prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ owner ^ hash_word(kind)
+    return prints ^ (frame["arm"].to_numpy() * hash_word("b")) if kind == "halves" else prints
 
 
 class _Sieve:
@@ -78,42 +79,42 @@ class Memory:
     """
 
     def __init__(
-        self, within: Millis, capacity: int, blocks: Iterable[Sightings] = (), archive: Archive | None = None
+        self, settings: Settings, blocks: Iterable[Sightings] = (), archive: Archive | None = None
     ) -> None:
-        self._archive = archive
-        self.within = within
-        self.capacity = capacity
+        self._settings, self._archive = settings, archive
+        self.within = settings.duplicates.within
+        self.capacity = settings.duplicates.remember
         self._blocks: deque[Sightings] = deque()
         for block in blocks:
             self._remember(block)
 
-    def filter(self, events: Events) -> tuple[Events, int, Sightings]:
-        """The events that are new, how many were not, and what has to be stored to remember them."""
-        frames, seen = {}, [np.empty(0, SIGHTING)]
-        for kind in VALUES:
-            frame: pl.DataFrame = getattr(events, kind)
-            if self.within and frame.height and (kind == "outcomes" or "id" in frame.columns):
-                sightings = np.empty(frame.height, SIGHTING)
-                sightings["print"] = fingerprints(frame, kind)
-                sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
-                frame = _without(frame, self._repeats(frame, sightings))
-                seen.append(sightings)  # Repeats too, so that where a batch ends makes no difference
-            frames[kind] = frame.drop("lane", strict=False)
-        fresh = replace(events, **frames)  # type: ignore[arg-type]
+    def filter(self, events: Events) -> tuple[Events, Counter[str], Sightings]:
+        """Return the new events with tallies of the others, the counts of those, and what to store to remember all."""
+        found, seen = {}, [np.empty(0, SIGHTING)]
+        for kind, frame in _with_ids(events, self._settings):
+            sightings = np.empty(frame.height, SIGHTING)
+            sightings["print"] = fingerprints(frame, kind)
+            sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
+            sightings["digest"] = hash_values(frame, VALUES[kind])
+            found[kind] = self._repeats(frame, kind, sightings)
+            seen.append(sightings)  # Repeats too, so that where a batch ends makes no difference
         block = seen[1] if len(seen) == 2 else np.concatenate(seen)
         self._remember(block)
-        return fresh, event_count(events) - event_count(fresh), block
+        return *_set_aside(events, found, self._settings), block
 
-    def _repeats(self, frame: pl.DataFrame, new: Sightings) -> npt.NDArray[np.uint32]:
+    def _repeats(self, frame: pl.DataFrame, kind: str, new: Sightings) -> pl.DataFrame:
         archived = self._archive.overlapping(new, self.within) if self._archive else ()
         found, old = [], []
-        # One earlier sighting is enough to make a repeat, so they can be looked at a few at a time.
-        for block in map(_Sieve(new["print"]), chain(self._blocks, archived)):
+        # The oldest sighting decides, so they can be looked at a few at a time.
+        for block in map(_Sieve(new["print"]), chain(archived, self._blocks)):
             old.append(block)
             if sum(map(len, old)) > 2 * self.capacity:
-                found.append(_repeats(frame, new["print"], self.within, old, ()))
+                found.append(_repeats(frame, kind, new["print"], self.within, old))
                 old = []
-        return np.concatenate([*found, _repeats(frame, new["print"], self.within, old, ())])
+        repeats = stack([*found, _repeats(frame, kind, new["print"], self.within, old)])
+        if not found or not repeats.height:
+            return repeats
+        return repeats.sort("is_remembered", descending=True, maintain_order=True).unique("row", keep="first")
 
     def _remember(self, block: Sightings) -> None:
         if self._blocks and len(self._blocks[-1]) < _SMALL:
@@ -127,46 +128,95 @@ class Memory:
                 self._archive.keep(oldest)
 
 
-def distinct(frame: pl.DataFrame, kind: str, within: Millis) -> pl.DataFrame:
-    """The frame without its repeats. Where they disagree, their values decide and not their order."""
-    if not (within and frame.height and (kind == "outcomes" or "id" in frame.columns)):
-        return frame
-    values = [name for name in VALUES[kind] if name in frame.columns]
-    return _without(frame, _repeats(frame, fingerprints(frame, kind), within, (), values))
+def distinct(events: Events, settings: Settings) -> tuple[Events, Counter[str]]:
+    """Return the events without their repeats but with tallies of them, and the counts of those by reason."""
+    found = {
+        kind: _repeats(frame, kind, fingerprints(frame, kind), settings.duplicates.within, [])
+        for kind, frame in _with_ids(events, settings)
+    }
+    return _set_aside(events, found, settings)
 
 
-def _without(frame: pl.DataFrame, rows: npt.NDArray[np.uint32]) -> pl.DataFrame:
-    if not len(rows):
-        return frame
+def _with_ids(events: Events, settings: Settings) -> Iterator[tuple[str, pl.DataFrame]]:
+    for kind in VALUES if settings.duplicates.within else ():
+        frame: pl.DataFrame = getattr(events, kind)
+        if frame.height and (kind == "outcomes" or ("id" in frame.columns and frame["id"].count())):
+            yield kind, frame
+
+
+def _set_aside(
+    events: Events, found: dict[str, pl.DataFrame], settings: Settings
+) -> tuple[Events, Counter[str]]:
+    frames = {kind: getattr(events, kind).drop("lane", strict=False) for kind in VALUES}
+    tallies, counts = [events.tallies], Counter[str]()
+    for kind, repeats in found.items():
+        if kind == "outcomes" and repeats.height:  # Only the join knows the series that a conflict concerns.
+            repeats = repeats.filter(~pl.col("differs"))
+        if not repeats.height:
+            continue
+        frame = frames[kind]
+        frames[kind] = without(frame, repeats["row"])
+        aside = frame.select(pl.col("^(series|time|repeat)$"))[repeats["row"]].with_columns(
+            repeats["differs"]
+        )
+        if "repeat" in aside.columns:  # The record is counted as a pair.
+            aside = aside.filter(~pl.col("repeat").fill_null(False))
+        conflicts = int(aside["differs"].sum())
+        counts += Counter({CONFLICT: conflicts, DUPLICATE: aside.height - conflicts})
+        if kind != "outcomes":
+            reason = pl.when("differs").then(pl.lit(CONFLICT)).otherwise(pl.lit(DUPLICATE))
+            tallies.append(tally(aside, reason, settings.evaluate_every))
+    return replace(events, tallies=stack(tallies), **frames), counts
+
+
+def without(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    """Return the frame less the rows of these numbers."""
     keep = np.ones(frame.height, bool)
-    keep[rows] = False
+    keep[rows.to_numpy()] = False
     return frame.filter(keep)
 
 
-def _repeats(
-    frame: pl.DataFrame,
-    prints: npt.NDArray[np.uint64],
-    within: Millis,
-    blocks: Iterable[Sightings],
-    tie_break: Iterable[str],
-) -> npt.NDArray[np.uint32]:
-    """The rows to drop. Occurrences of an id with no gap over `within` between them are one event."""
-    ordered = np.concatenate([prints, *(block["print"] for block in blocks)])
+def repeated(prints: Iterable[npt.NDArray[np.uint64]]) -> pl.Series:
+    """Return the values that occur more than once, in all the arrays together."""
+    ordered = np.concatenate(list(prints))
     ordered.sort()
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if not len(repeated):
-        return np.empty(0, np.uint32)
-    suspect = pl.col("print").is_in(pl.Series(repeated).implode())
-    new = (
-        frame.select(pl.col("time").fill_null(0), *tie_break).with_columns(print=prints).with_row_index("row")
+    return pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def with_first(rows: pl.DataFrame, within: Millis) -> pl.DataFrame:
+    """Keep the rows that have the `print` of an earlier row at most `within` from their `time`.
+
+    `first` is the number of the earliest such row, and `differs` tells whether that has another `digest`.
+    """
+    ordered = rows.with_row_index("number").sort("print", "time")
+    # On this axis, rows are within reach of each other only if they share their print.
+    step = pl.when(pl.col("print") == pl.col("print").shift()).then(pl.col("time").diff())
+    ordered = ordered.with_columns(at=step.fill_null(within + 1).clip(upper_bound=within + 1).cum_sum())
+    number, at, reach = pl.col("number"), pl.col("at"), f"{within + 1}i"
+    after = number.reverse().rolling_min_by(-at.reverse(), reach).reverse()
+    ordered = ordered.with_columns(first=pl.min_horizontal(number.rolling_min_by(at, reach), after))
+    later = ordered.filter(pl.col("first") < number)
+    counted = rows["digest"].gather(later["first"])
+    return later.with_columns(differs=(counted != later["digest"]) & (counted != 0))
+
+
+def _repeats(
+    frame: pl.DataFrame, kind: str, prints: npt.NDArray[np.uint64], within: Millis, blocks: list[Sightings]
+) -> pl.DataFrame:
+    """Find each `row` that repeats an earlier one or a sighting, and whether it `differs` from that."""
+    suspects = repeated([prints, *(block["print"] for block in blocks)])
+    if not len(suspects):
+        return pl.DataFrame()
+    suspect = pl.col("print").is_in(suspects.implode())
+    values = [name for name in VALUES[kind] if name in frame.columns]
+    new = frame.select(pl.col("time").fill_null(0), *values).with_columns(print=prints).with_row_index("row")
+    new = new.filter(suspect & (frame["id"].is_not_null() if "id" in frame.columns else True))
+    new = new.select("row", "print", "time", digest=hash_values(new, values))
+    old = [
+        pl.DataFrame({name: block[name] for name in ("print", "time", "digest")}).filter(suspect)
+        for block in blocks
+    ]
+    found = with_first(pl.concat([*old, new], how="diagonal"), 0 if kind in _OF_PEOPLE else within)
+    return found.drop_nulls("row").select(
+        "row", "differs", is_remembered=pl.col("first") < sum(map(len, old))
     )
-    if "id" in frame.columns:
-        new = new.filter(frame["id"].is_not_null())
-    old = [pl.DataFrame({"print": block["print"], "time": block["time"]}) for block in blocks]
-    both = pl.concat([*old, new], how="diagonal").filter(suspect).sort("print", "time")
-    starts = (pl.col("print") != pl.col("print").shift()) | (pl.col("time").diff() > within)
-    # Remembered rows have no number, and so sort first in their run.
-    ranked = both.with_columns(run=starts.fill_null(True).cum_sum()).sort(
-        "run", *(("time", *tie_break) if tie_break else ()), "row"
-    )
-    return ranked.filter(pl.col("run") == pl.col("run").shift())["row"].drop_nulls().to_numpy()

@@ -1,6 +1,8 @@
 """Hashes that are the same in every process and release. Python's and Polars' own are not."""
 
+import hashlib
 import zlib
+from collections.abc import Iterable
 
 import numpy as np
 import numpy.typing as npt
@@ -20,6 +22,23 @@ def lanes(origin: str, partitions: npt.ArrayLike) -> npt.NDArray[np.uint32]:
 
 def hash_positions(lane: npt.NDArray[np.uint32], offsets: npt.NDArray[np.int64]) -> npt.NDArray[np.uint64]:
     return _scramble(_scramble(lane.astype(np.uint64)) + offsets.astype(np.uint64))
+
+
+def hash_word(word: str) -> np.uint64:
+    return np.uint64(int.from_bytes(hashlib.blake2b(word.encode(), digest_size=8).digest()))
+
+
+def hash_values(rows: pl.DataFrame, names: Iterable[str]) -> npt.NDArray[np.uint32]:
+    """Hash each row's numbers in these columns, never to 0. A null is the same as an absent column."""
+    total = np.zeros(rows.height, np.uint64)
+    for column in (rows[name] for name in names if name in rows.columns):
+        values = column.fill_null(strategy="zero").to_numpy()
+        bits = (values + 0.0).view(np.uint64) if column.dtype.is_float() else values  # -0.0 becomes 0.0.
+        mixed = bits + hash_word(column.name)
+        mixed ^= mixed >> np.uint64(32)
+        mixed *= hash_word(column.name) | np.uint64(1)
+        total += mixed * column.is_not_null().to_numpy() if column.has_nulls() else mixed
+    return (total >> np.uint64(32)).astype(np.uint32) | np.uint32(1)
 
 
 def _scramble(values: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from streamwatch.events.attribution import link, scope_of
 from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.events.catalog import Catalog
 from streamwatch.events.hashing import hash_positions, hash_text, lanes
-from streamwatch.events.join import link, scope_of
 from streamwatch.events.mapping import SPELLINGS, UNREADABLE, Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.events.timestamps import lacks_zone, may_count_days

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 
 DUPLICATE = "duplicate"
+CONFLICT = "conflicting_duplicate"
+REPEATED_EXPOSURE = "repeated_exposure"
+UNUSED_OUTCOME = "unused_outcome"
 LATE_EXPOSURE = "late_exposure"
 OUTCOME_PENDING = "outcome_pending"
 
@@ -55,11 +58,18 @@ HINTS = {
     LATE_EXPOSURE: "The exposure came after the outcomes of its attribution window were dropped.",
     OUTCOME_PENDING: "The exposure's attribution window reaches past the end of the input. "
     "If the outcomes are complete, say up to when with `--as-of`.",
-    DUPLICATE: "The same id came before, for the same series, kind and arm.",
+    UNUSED_OUTCOME: "No outcome meets an exposure, so the outcomes are used for nothing. An exposure has the same "
+    "`id`, `uplift_score` and `treatment`, and comes up to `attribution` earlier. Halves and pairs take no outcome.",
+    REPEATED_EXPOSURE: "The id was exposed in the same arm within `attribution` before. It counts once.",
+    CONFLICT: "The same id came before with other values, and only the first counts. If the id is a user, map it "
+    "to `unit` and not to `id` (for files, `--field unit=COLUMN`, even if the column is called id). Halves need an "
+    "id for each request, and an exposed id has to stay in one arm. If `arm_b` lists several systems, name one at "
+    "a time (for files, `--arms A,B`).",
+    DUPLICATE: "The same id came before with the same values, for the same series, kind and arm.",
 }
 
 # Normal traffic in many topics and files, and no sign of ill health.
-HARMLESS = frozenset({DUPLICATE, OUTCOME_PENDING, "tombstone", "total_row"})
+HARMLESS = frozenset({DUPLICATE, REPEATED_EXPOSURE, OUTCOME_PENDING, "tombstone", "total_row"})
 
 
 def faulty(rejected: Mapping[str, int]) -> dict[str, int]:

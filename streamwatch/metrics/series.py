@@ -25,6 +25,7 @@ STREAM_ALERTS: tuple[AlertName, ...] = (
     "LimitReached",
     "DataGap",
     "BrokenSeries",
+    "UnusedOutcomes",
 )
 
 _VERDICTS = {"pass": 1, "inconclusive": 0, "fail": -1}

@@ -1,12 +1,12 @@
 """The health of one series' data: rejected records, halves without a partner, outcomes, and the arms' split."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct, field
 from scipy.special import betainc
 
-from streamwatch.events.reasons import explain, faulty
+from streamwatch.events.reasons import CONFLICT, DUPLICATE, explain, faulty
 from streamwatch.monitor.cusum import Alarm, Look
 from streamwatch.monitor.detector import evidence_limit
 from streamwatch.monitor.ledger import added, unit_design
@@ -25,6 +25,8 @@ _SPLIT_TOLERANCE = 0.01  # of the smaller arm
 _LEAST_TOLERANCE = 0.001
 _MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
 _SPLIT_P = 0.001  # for one look
+# So many conflicts, and such a share of all repeats, show that the id does not name an event.
+_TELLING_CONFLICTS, _TELLING_SHARE = 5, 0.005
 
 
 class FaultRate(Struct):
@@ -145,7 +147,7 @@ class Health(Struct):
         if interval.tallies or self.rejects.alarm.suspicion or self.matches.alarm.suspicion or self.firing():
             tallies, health = interval.tallies, rules.health
             alone = tallies.get("unmatched_a", 0) + tallies.get("unmatched_b", 0)
-            rejected = sum(faulty(interval.rejected).values())
+            rejected = _faults(interval.rejected)
             self.rejects.update(
                 rejected, rejected + interval.n + alone, health.max_reject_share, start, rules
             )
@@ -171,7 +173,7 @@ class Health(Struct):
     def notice(self, name: AlertName, interval: Summary, window: Figures, rules: Rules) -> Notice:
         if name == "HighRejectRate":
             return Notice(
-                _rejected(self.rejects.faults, self.rejects.records, rules),
+                _rejected(self.rejects.faults, self.rejects.records, window.rejected, rules),
                 " ".join(["In the last window:", *explain(faulty(window.rejected))]),
             )
         if name == "LowMatchRate":
@@ -197,10 +199,10 @@ class Health(Struct):
 def faults_at_one_look(figures: Figures, rules: Rules) -> Iterator[str]:
     """What is wrong with data that is looked at once."""
     alone = figures.unmatched_a + figures.unmatched_b
-    rejected = sum(faulty(figures.rejected).values())
+    rejected = _faults(figures.rejected)
     records = rejected + figures.n + alone
     if rejected > rules.health.max_reject_share * records:
-        yield _rejected(rejected, records, rules)
+        yield _rejected(rejected, records, figures.rejected, rules)
     if figures.match_rate is not None and figures.match_rate < rules.health.min_match_rate:
         yield _unmatched(figures.match_rate, rules)
     if (plan := rules.treated_share) is not None and (n := figures.treated + figures.control):
@@ -214,9 +216,22 @@ def _tolerance(share: float) -> float:
     return max(_SPLIT_TOLERANCE * min(share, 1 - share), _LEAST_TOLERANCE)
 
 
-def _rejected(faults: int, records: int, rules: Rules) -> str:
+def _faults(rejected: Mapping[str, int]) -> int:
+    """Count the faulty records. Where ids are reused, repeats that agree, as 0s and 1s do, are lost events too."""
+    conflicts, copies = rejected.get(CONFLICT, 0), rejected.get(DUPLICATE, 0)
+    is_reused = conflicts >= max(_TELLING_CONFLICTS, _TELLING_SHARE * copies)
+    return sum(faulty(rejected).values()) + is_reused * copies
+
+
+def _rejected(faults: int, records: int, rejected: Mapping[str, int], rules: Rules) -> str:
     limit = rules.health.max_reject_share
-    return f"{faults:,} of {records:,} records were rejected, and the limit is {limit * 100:g}%."
+    found = f"{faults:,} of {records:,} records were rejected, and the limit is {limit * 100:g}%."
+    if 2 * rejected.get(CONFLICT, 0) <= sum(faulty(rejected).values()):
+        return found
+    return (
+        f"{found} Ids come again with other values or in both arms. If the id of a pair is a user, map it to `unit` "
+        "and not to `id` (for files, `--field unit=COLUMN`)."
+    )
 
 
 def _unmatched(rate: float, rules: Rules) -> str:

@@ -1,9 +1,10 @@
-"""The health of the stream as a whole, in wall time: lag, unreadable records, limits, gaps and broken series."""
+"""The health of the stream as a whole, in wall time: lag, unreadable or unused records, limits, gaps, broken series."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from streamwatch.events.reasons import HINTS, UNUSED_OUTCOME
 from streamwatch.monitor.health import HANDFUL
 from streamwatch.results import Alert, AlertName
 from streamwatch.series import SeriesKey
@@ -29,6 +30,12 @@ class Observed(NamedTuple):
     # When each partition was last read to its end. Partition -1 stands for a topic that Kafka has not yet described.
     complete_at: Mapping[tuple[str, int], Millis]
     broken: Sequence[SeriesKey]
+    unused_outcomes: int = 0  # Of those that are no longer `recent`
+
+
+def recent(settings: Settings) -> Millis:
+    """Return the time for which something counts as having just happened."""
+    return min(settings.window, _RECENT)
 
 
 def latest_horizons(settings: Settings, now: Millis) -> dict[SignKind, Millis]:
@@ -38,9 +45,9 @@ def latest_horizons(settings: Settings, now: Millis) -> dict[SignKind, Millis]:
 
 def horizons(settings: Settings, now: Millis, awaits_outcomes: bool = True) -> dict[SignKind, Millis]:
     """From when each kind of sign counts. A gap counts for as long as a window can lack its events."""
-    recent = now - min(settings.window, _RECENT)
+    since = now - recent(settings)
     reach = settings.window + awaits_outcomes * settings.longest_attribution
-    return {"records": recent, "nameless": recent, "limit": recent, "gap": now - reach}
+    return {"records": since, "nameless": since, "limit": since, "gap": now - reach}
 
 
 def judge(firing: Sequence[Alert], observed: Observed, settings: Settings, now: Millis) -> list[Alert]:
@@ -120,6 +127,12 @@ def _troubles(
             "A series cannot be read or evaluated, and is set aside.",
             f"Not watched: {', '.join(map(str, broken[:10]))} ({len(broken):,} in all). Its page says why, and "
             "`streamwatch baseline EXPERIMENT --reset` starts it afresh.",
+        )
+    if observed.unused_outcomes >= HANDFUL * eased("UnusedOutcomes"):
+        yield (
+            "UnusedOutcomes",
+            f"{observed.unused_outcomes:,} outcomes have met no exposure, and are used for nothing.",
+            HINTS[UNUSED_OUTCOME],
         )
     if limits := of("limit"):
         lost = ", ".join(f"{sign.detail} ({sign.amount:,} dropped)" for sign in limits)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
 import sqlalchemy as sql
+from numpy.lib.recfunctions import require_fields
 from sqlalchemy import Connection
 from sqlalchemy.schema import CreateColumn
 
+from streamwatch.events.duplicates import SIGHTING
 from streamwatch.monitor import format1
 from streamwatch.store import schema
 
@@ -17,11 +20,22 @@ def _from_1(db: Connection) -> None:
     db.exec_driver_sql(f"ALTER TABLE sw_partitions RENAME TO {schema.partitions.name}")
     db.exec_driver_sql("DROP INDEX sw_summaries_by_time")
     _add_what_is_missing(db)
+    _widen_sightings(db)
     series = schema.series
     for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():
         stored = db.scalar(sql.select(series.c.monitor).where(series.c.id == id))
         with suppress(format1.UnreadableError):  # That series will be shown as broken, and holds up no other.
             db.execute(series.update().where(series.c.id == id).values(monitor=format1.upgraded(stored)))
+
+
+def _widen_sightings(db: Connection) -> None:
+    """Give each remembered id the digest 0, which stands for unknown values and so conflicts with none."""
+    table, old = schema.sightings, np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
+    for id in db.scalars(sql.select(table.c.id)).all():
+        block = np.frombuffer(db.scalar(sql.select(table.c.block).where(table.c.id == id)) or b"", old)
+        db.execute(
+            table.update().where(table.c.id == id).values(block=require_fields(block, SIGHTING).tobytes())
+        )
 
 
 def _add_what_is_missing(db: Connection) -> None:

@@ -16,7 +16,10 @@ from streamwatch.store.database import DamagedStoreError, batches, delete_ids, i
 from streamwatch.store.schema import pending
 from streamwatch.times import Millis
 
-Kind: TypeAlias = Literal["halves", "exposures", "outcomes"]
+# `people` are what is kept of settled exposures, to know their repeats by.
+Kind: TypeAlias = Literal["halves", "exposures", "outcomes", "people"]
+
+_OF_SERIES = "halves", "exposures"
 
 _PIECE_ROWS, _SMALL = 250_000, 25_000
 
@@ -24,7 +27,7 @@ _PIECE_ROWS, _SMALL = 250_000, 25_000
 class Chunk(NamedTuple):
     kind: Kind
     start: Millis  # Of the interval that its rows are in
-    due: Millis  # The watermark at which they are joined, or, for outcomes, dropped
+    due: Millis  # The stream's time from which they may be joined, or, for outcomes and people, dropped
     height: int
     census: bytes
     frame: bytes
@@ -36,7 +39,7 @@ class Chunk(NamedTuple):
             rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
         )
         census = b""
-        if kind != "outcomes":
+        if kind in _OF_SERIES:
             census = rows["series"].value_counts().cast(pl.Int64).to_numpy(order="c").astype("<i8").tobytes()
         return cls(kind, start, due, rows.height, census, packed)
 
@@ -103,7 +106,7 @@ def remove(db: Connection, chunks: Sequence[Listed]) -> None:
 
 def census(db: Connection) -> pl.DataFrame:
     """The halves and exposures that wait: their number of `rows` per `series` and interval `start`."""
-    query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(["halves", "exposures"]))
+    query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(_OF_SERIES))
     chunks = db.execute(query).all()
     series, rows = np.frombuffer(b"".join(chunk.census for chunk in chunks), "<i8").reshape(-1, 2).T
     starts = np.array([chunk.start for chunk in chunks], np.int64).repeat(
@@ -111,6 +114,12 @@ def census(db: Connection) -> pl.DataFrame:
     )
     counted = pl.DataFrame({"series": series, "start": starts, "rows": rows})
     return counted.group_by("series", "start").sum() if chunks else counted
+
+
+def series_in(db: Connection, kind: Kind, due_by: Millis) -> dict[int, list[int]]:
+    """Return the series of each chunk that is due, by the chunk's id."""
+    query = sql.select(pending.c.id, pending.c.census).where(pending.c.kind == kind, pending.c.due <= due_by)
+    return {id: np.frombuffer(census, "<i8")[::2].tolist() for id, census in db.execute(query)}
 
 
 def totals(db: Connection) -> Counter[str]:

@@ -100,6 +100,8 @@ pending = Table(
     Index("sw_pending_by_time", "kind", "due", "start", "height"),
 )
 
+arrivals = Table("sw_arrivals", metadata, _serial(), _text("record"))
+
 sightings = Table(
     "sw_sightings", metadata, _serial(), _number("height"), Column("block", LargeBinary, nullable=False)
 )

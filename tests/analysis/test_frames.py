@@ -147,7 +147,7 @@ def test_uuids_and_bins_are_labels():
     frame["id"] = [uuid.UUID(int=row % 59) for row in range(60)]
     frame["band"] = pd.cut(frame.score_a, [-1, 29, 59])
     report = streamwatch.analyze(frame, segments="band")
-    assert report.rejected == {"duplicate": 1}
+    assert report.rejected == {"conflicting_duplicate": 1}
     assert {segment.value for segment in report.only.segments} == {"(-1, 29]", "(29, 59]"}
     assert stats.envelope_curve(frame, segments="band") == stats.envelope_curve(frame, segments=["band"])
 

@@ -16,7 +16,8 @@ def test_three_systems_in_a_table_without_a_header(tmp_path, command):
     done = CliRunner().invoke(
         app, [command, str(path), *flags.split(), "--set=experiment=x", "--format=json"]
     )
-    assert (done.exit_code, done.stderr) == (0, "")
+    assert done.exit_code == 0
+    assert done.stderr.startswith("Rows skipped") and done.stderr.endswith("was not named: 40\n")
     result = (
         json.loads(done.stdout)["results"][0]
         if command == "report"

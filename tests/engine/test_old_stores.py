@@ -119,7 +119,7 @@ def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(old_store, sto
         one.store.close()
 
 
-def test_the_upgrade_changes_no_row_but_the_monitors(old_store):
+def test_the_upgrade_changes_no_row_but_the_monitors_and_remembered_ids(old_store):
     before = contents(old_store)
     with closing(Store(old_store)) as store:
         assert SeriesKey("x") in store.evaluated()
@@ -129,7 +129,11 @@ def test_the_upgrade_changes_no_row_but_the_monitors(old_store):
     for name, rows in before.items():
         for old, new in zip(rows, after[name], strict=True):
             changed = {column for column, value in old.items() if new[column] != value}
-            assert changed <= {"monitor"} or (name, old["name"], new["value"]) == ("sw_meta", "format", "2")
+            assert changed <= {"monitor", "block"} or (name, old["name"], new["value"]) == (
+                "sw_meta",
+                "format",
+                "2",
+            )
 
 
 KILLED_HALF_WAY = """

@@ -14,7 +14,7 @@ from streamwatch.cli.reading import analyze_files, intervals_of
 from streamwatch.engine.shards import Census, Job
 from streamwatch.engine.spark import summarize_parquet
 from streamwatch.errors import InputError
-from streamwatch.events.join import link
+from streamwatch.events.attribution import link
 from streamwatch.settings.root import Settings
 from streamwatch.summary import decode
 from streamwatch.times import MINUTE
@@ -49,7 +49,7 @@ def test_spark_gives_the_summaries_of_one_process(spark, tmp_path):
     )
     assert len(expected.intervals) == 12
     assert set(expected.rejected) == {"duplicate", "not_finite", "outcome_pending"}
-    assert not list(mismatches(vars(found), vars(expected)))
+    assert not list(mismatches(vars(found) | {"latest": {}}, vars(expected)))
 
 
 def test_a_whole_range_needs_no_timestamps_and_no_secret_is_sent(spark, tmp_path, monkeypatch):
@@ -151,3 +151,17 @@ def test_a_misspelt_column_is_refused(spark, tmp_path):
     paths, settings = [pairs(tmp_path / "a.parquet")], Settings(mappings=[{"fields": {"unit": "usr"}}])
     with pytest.raises(InputError, match=r"there is no column 'usr' in .*a\.parquet"):
         analyze_files(paths, settings, Options(), None, spark=True, columns=["usr"])
+
+
+@pytest.mark.parametrize("slice_every", [None, "1d"])
+def test_a_loss_at_the_end_holds_the_pass_back_on_spark_too(spark, tmp_path, slice_every):
+    path = pairs(
+        tmp_path / "week.parquet",
+        timestamp=[TEN + minute * MINUTE for minute in range(10_000)],
+        score_b=[(0.05 if minute < 9880 else -0.01) + minute % 3 / 1000 for minute in range(10_000)],
+    )
+    one, on_spark = (
+        analyze_files([path], Settings(), Options(slice_every=slice_every), None, spark=flag).only.result.gate
+        for flag in (False, True)
+    )
+    assert (on_spark.cause, on_spark) == ("recent_loss", one)

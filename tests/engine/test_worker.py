@@ -339,6 +339,7 @@ def test_copies_that_meet_only_in_a_join_are_counted(rig):
 def test_an_exposure_that_comes_after_its_outcomes_were_dropped_is_counted(rig):
     one = rig(defaults={"attribution": "10m"})
     one.step([{"id": 1, "outcome": 1, "timestamp": TEN}])
-    one.step(at=TEN + HOUR)
+    one.step(at=TEN + DAY + HOUR)
     one.step([{"experiment": "x", "id": 1, "timestamp": TEN, "uplift_score": 1, "treatment": 1}])
+    one.step(at=one.now + 2 * EVERY)
     assert one.worker.snapshot.progress.rejected == {"late_exposure": 1}

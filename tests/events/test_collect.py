@@ -5,7 +5,7 @@ import pytest
 
 from streamwatch.errors import InputError
 from streamwatch.events import collect
-from streamwatch.events.join import attribute, scope_of
+from streamwatch.events.attribution import attribute, scope_of
 from streamwatch.events.parse import Parsed, Parser
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import Table
@@ -100,7 +100,7 @@ def test_an_outcome_that_is_stored_under_its_own_spelling_still_counts():
     (read,) = parsed.events
     stored = read.exposures.select("time", "key", outcome=5.0)
     stored = stored.with_columns(scope=scope_of(stored))
-    assert attribute(read.exposures, [stored], read.names, settings)["outcome"].to_list() == [5]
+    assert attribute(read.exposures, [stored], read.names, settings).uplift["outcome"].to_list() == [5]
 
 
 def test_a_float_is_spelt_alike_in_any_batch():

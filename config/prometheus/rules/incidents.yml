@@ -111,3 +111,10 @@ groups:
         annotations:
           summary: A series cannot be read or evaluated, so it is not watched.
           runbook: docs/runbook.md#brokenseries
+
+      - alert: UnusedOutcomes
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="UnusedOutcomes"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: Outcomes are read, but none meets an exposure.
+          runbook: docs/runbook.md#unusedoutcomes

@@ -650,3 +650,37 @@ groups:
             type: gt
             params:
             - 0
+  - uid: streamwatch-unusedoutcomes
+    title: UnusedOutcomes
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: Outcomes are read, but none meets an exposure.
+      runbook: docs/runbook.md#unusedoutcomes
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="UnusedOutcomes"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0

@@ -1,0 +1,136 @@
+"""How far event time has got for the rows that wait for a join, and so which joins can run.
+
+A flow's clock is the wall time up to which the topics have been read, less the delay with which its rows arrive. A
+series' join goes by the slowest of the flows that it needs. A flow that has ended, as a backfill does, holds none back.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import median_high
+from typing import Self
+
+import polars as pl
+from sqlalchemy import Connection
+
+from streamwatch.engine.progress import STRAY_SHARE, Arrival, StreamTime
+from streamwatch.events.attribution import scopes_serving
+from streamwatch.events.batch import Events
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.store import flows
+from streamwatch.store.flows import Batch, Flow
+from streamwatch.times import DAY, Millis
+
+_DELAYS = 3  # The median of so many batches is not moved by one stray row.
+_SMOOTHING = 0.2
+_GAPS = 3  # A flow has not ended before it has missed so many batches.
+_LONGEST_PAUSE = 2 * DAY  # Longer than that of a daily job
+_MISSED_ROWS, _MISSED_BATCHES = 20, 1.5  # A silence that lacks both is a stall, and not chance.
+_FIRST_WINDOWS = 24  # How long exposures wait for outcomes of which none has ever come
+_FLOWS_PER_SERIES = 8  # Records can name any number of scopes, so only the latest are kept.
+
+
+def shortest_silence(settings: Settings) -> Millis:
+    """Return the wall time without more rows after which a burst of them is taken to be complete."""
+    return max(min(settings.limits.lag, settings.evaluate_every), settings.grace)
+
+
+def batches_of(events: Events, arrival: Arrival) -> Iterator[Batch]:
+    """Measure the delay of each flow among these events."""
+    time = pl.col("time")
+    for kind, owners in (("halves", ["series", "arm"]), ("exposures", ["series"]), ("outcomes", ["scope"])):
+        if (rows := getattr(events, kind)).height:
+            found = rows.group_by(owners).agg(pl.len(), time.max(), early=time.quantile(STRAY_SHARE, "lower"))
+            for *owner, count, latest, early in found.iter_rows():
+                # In a backlog only the last row tells the delay. In a producer's batch the early ones do.
+                delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
+                yield Batch(_name(kind, *owner), count, latest, delay, arrival.by)
+
+
+def _name(kind: str, *owner: int) -> str:
+    return " ".join([kind, *map(str, owner)])
+
+
+def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
+    now = batch.heard_at
+    if flow is None or now - flow.heard_at > _LONGEST_PAUSE:
+        return Flow(flow.first_heard_at if flow else now, now, now, batch.latest, [batch.delay], batch.rows)
+    if (
+        batch.latest == flow.latest
+    ):  # A clock that is stuck counts as silent, or its rows would wait for ever.
+        return flow
+    delays, gap = [*flow.delays, batch.delay][-_DELAYS:], max(now - flow.heard_at, 0)
+    is_steady = abs(median_high(delays) - median_high(flow.delays)) <= settings.window
+    return Flow(
+        flow.first_heard_at,
+        flow.steady_since if is_steady else now,
+        flow.heard_at + gap,
+        batch.latest,
+        delays,
+        flow.rows + _SMOOTHING * (batch.rows - flow.rows),
+        flow.gap + _SMOOTHING * (gap - flow.gap) if flow.gap else gap,
+    )
+
+
+@dataclass(frozen=True)
+class JoinTime:
+    """The clocks of joins. A finite input has only `until`."""
+
+    settings: Settings
+    until: Millis  # The stream's time, which no join goes beyond
+    complete_at: Millis | None = None  # All that the topics held at this wall time has been read.
+    flows: dict[str, Flow] = field(default_factory=dict)
+
+    @classmethod
+    def advanced(cls, db: Connection, settings: Settings, stream: StreamTime) -> Self:
+        """Take in the batches that the workers have saved since the last turn."""
+        known = flows.load(db)
+        if batches := flows.take(db):
+            for batch in batches:
+                known[batch.flow] = _after(known.pop(batch.flow, None), batch, settings)
+            known = dict(list(known.items())[-_FLOWS_PER_SERIES * settings.limits.series :])
+            flows.save(db, known)
+        return cls(settings, stream.bounded(settings) or 0, stream.complete_at, known)
+
+    def of_halves(self, key: SeriesKey) -> float:
+        """Return the event time that both arms of a series have passed."""
+        return min([self.until, *(self._clock(flow, self.settings.pair_wait) for flow in self._arms(key))])
+
+    def of_exposures(self, key: SeriesKey) -> float:
+        """Return the event time that a series' exposures, and all outcomes that can serve them, have passed."""
+        wait = self.settings.rules(key).attribution
+        clocks = [self._clock(flow, wait, may_stall=True) for flow in self.outcomes(key)]
+        if own := self.flows.get(_name("exposures", key.id)):
+            if (
+                not clocks
+                and (self.complete_at or 0) < own.first_heard_at + _FIRST_WINDOWS * self.settings.window
+            ):
+                return 0  # Outcomes that have never come may merely be late.
+            clocks.append(self._clock(own, wait))
+        return min([self.until, *clocks])
+
+    def outcomes(self, key: SeriesKey) -> list[Flow]:
+        """List the flows of the outcomes that can serve a series."""
+        return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name("outcomes", scope)))]
+
+    def delay(self, key: SeriesKey) -> Millis:
+        """Return the delay with which a series' halves or exposures arrive, or 0 if none do any more."""
+        own = [*self._arms(key), self.flows.get(_name("exposures", key.id))]
+        return max(
+            [0, *(median_high(flow.delays) for flow in own if flow and self._clock(flow, 0) < math.inf)]
+        )
+
+    def _arms(self, key: SeriesKey) -> list[Flow]:
+        return [flow for arm in (False, True) if (flow := self.flows.get(_name("halves", key.id, arm)))]
+
+    def _clock(self, flow: Flow, wait: Millis, *, may_stall: bool = False) -> float:
+        """With `may_stall`, the clock stands still during a silence that is too long for chance."""
+        settings, delay = self.settings, median_high(flow.delays)
+        silence = max((self.complete_at or 0) - flow.heard_at, 0)
+        # A producer that has kept its delay for long is expected back. A burst has kept none.
+        credit = min(flow.heard_at - flow.steady_since, max(delay, wait, settings.window))
+        if silence > max(shortest_silence(settings), _GAPS * flow.gap, credit):
+            return math.inf
+        has_stalled = may_stall and silence > flow.gap * max(_MISSED_BATCHES, _MISSED_ROWS / flow.rows)
+        return flow.heard_at - delay + (0 if has_stalled else silence) - settings.grace

@@ -1,0 +1,171 @@
+"""Joins exposures with their delayed outcomes by id, so that each person and each outcome counts once."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import polars as pl
+
+from streamwatch.events.batch import Events, stack, tally
+from streamwatch.events.duplicates import repeated, with_first, without
+from streamwatch.events.hashing import hash_text
+from streamwatch.events.reasons import CONFLICT, REPEATED_EXPOSURE
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.times import Millis
+
+
+def _scope(experiment: str | None, metric: str | None) -> int:
+    return SeriesKey.of(experiment or "", metric or "").id
+
+
+def scopes_serving(key: SeriesKey) -> list[int]:
+    """List the scopes of the outcomes that can serve a series' exposures."""
+    return [
+        _scope(experiment, metric) for experiment in (key.experiment, None) for metric in (key.metric, None)
+    ]
+
+
+def scope_of(outcomes: pl.DataFrame) -> pl.Series:
+    """Which exposures of its id an outcome serves: those of the experiment and metric that it names, if any.
+
+    A version is ignored, because an outcome belongs to the version that predicted it.
+    """
+    named = outcomes.with_columns(
+        pl.col(name).fill_null("") if name in outcomes.columns else pl.lit("").alias(name)
+        for name in ("experiment", "metric")
+    ).select("experiment", "metric")
+    scopes = named.unique()
+    scopes = scopes.with_columns(
+        scope=pl.Series([_scope(*row) for row in scopes.iter_rows()], dtype=pl.Int64)
+    )
+    return named.join(scopes, on=["experiment", "metric"], maintain_order="left")["scope"]
+
+
+def attribution(names: Mapping[int, SeriesKey], settings: Settings) -> pl.Expr:
+    """How long after each exposure its outcome may come."""
+    return pl.col("series").replace_strict({id: settings.rules(key).attribution for id, key in names.items()})
+
+
+def outcomes_complete_until(as_of: Millis | None, latest: Millis, has_outcomes: bool) -> Millis | None:
+    """Of a finite input whose last event is at `latest`. None where its outcomes seem to have been left out."""
+    if as_of is not None:
+        return as_of
+    return latest if has_outcomes else None
+
+
+def link(rows: pl.DataFrame) -> pl.Series:
+    """The key on which an exposure and its outcome meet. Some writers turn the id 7 into 7.0."""
+    if not rows["id"].str.ends_with(".0").any():
+        return rows["key"]
+    is_exact = pl.col("id").str.contains(r"^-?\d{1,15}\.0$")  # A longer float may be another id, rounded.
+    whole = hash_text(pl.col("id").str.strip_suffix(".0"))
+    return rows.select(key=pl.when(is_exact).then(whole).otherwise("key")).to_series()
+
+
+def exposure_gap(attribution: Millis, settings: Settings) -> Millis:
+    """Return the longest time between two exposures of one id that makes the later a repeat."""
+    return max(attribution + settings.grace, settings.duplicates.within)
+
+
+def people(exposures: pl.DataFrame) -> pl.DataFrame:
+    """Reduce exposures to what it takes to know their repeats: a `print` of series and id, `time`, and the arm."""
+    return exposures.select(
+        print=link(exposures) ^ exposures["series"].cast(pl.UInt64),
+        time=pl.col("time").fill_null(0),
+        digest=pl.col("treatment").cast(pl.UInt8) + 1,
+    )
+
+
+def first_exposures(
+    exposures: pl.DataFrame,
+    settled: Iterable[pl.DataFrame],
+    names: Mapping[int, SeriesKey],
+    settings: Settings,
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the exposures that follow no other of their id closely, and tallies of the rest.
+
+    Their windows cannot overlap, so no outcome is credited twice. `settled` are pieces of the `people` who came before.
+    """
+    new = people(exposures)
+    is_among_new = pl.col("print").is_in(new["print"].implode())
+    old = stack(piece.filter(is_among_new) for piece in settled if piece.height)
+    suspects = repeated(rows["print"].to_numpy() for rows in (new, old) if rows.height)
+    if not len(suspects):
+        return exposures, pl.DataFrame()
+    new = new.with_columns(exposures.select(window=attribution(names, settings))).with_row_index("row")
+    new = new.filter(pl.col("print").is_in(suspects.implode())).sort("time", maintain_order=True)
+    old = old.sort("time", maintain_order=True) if old.height else old
+    repeats = pl.concat(
+        with_first(stack([old, rows]), exposure_gap(window, settings)).drop_nulls("row")
+        for (window,), rows in new.group_by("window")
+    )
+    aside = exposures.select("series", "time")[repeats["row"]].with_columns(repeats["differs"])
+    reason = pl.when("differs").then(pl.lit(CONFLICT)).otherwise(pl.lit(REPEATED_EXPOSURE))
+    return without(exposures, repeats["row"]), tally(aside, reason, settings.evaluate_every)
+
+
+def attribute(
+    exposures: pl.DataFrame,
+    outcomes: Iterable[pl.DataFrame],
+    names: Mapping[int, SeriesKey],
+    settings: Settings,
+) -> Events:
+    """Turn matured exposures into uplift events, each with the first outcome in its window, or else 0.
+
+    Other values at the very time of that outcome are tallied as conflicts. Outcomes come in pieces, to bound memory.
+    """
+    found = stack(_candidates(exposures, outcomes, names, settings))
+    outcome, tallies = pl.zeros(exposures.height, pl.Float64, eager=True), pl.DataFrame()
+    if found.height:
+        found = found.sort("row", "time", maintain_order=True)
+        first = found.unique("row", keep="first", maintain_order=True)
+        outcome = outcome.scatter(first["row"], first["outcome"])
+        if first.height < found.height:
+            rivals = found.join(first, on=["row", "time"], nulls_equal=True)
+            rows = rivals.filter(pl.col("outcome") != pl.col("outcome_right"))["row"]
+            tallies = tally(
+                exposures.select("series", "time")[rows], pl.lit(CONFLICT), settings.evaluate_every
+            )
+    return Events(dict(names), uplift=exposures.with_columns(outcome=outcome), tallies=tallies)
+
+
+def any_meet(
+    exposures: pl.DataFrame,
+    outcomes: Iterable[pl.DataFrame],
+    names: Mapping[int, SeriesKey],
+    settings: Settings,
+) -> bool:
+    """Tell whether any outcome falls in the window of any exposure."""
+    return any(found.height for found in _candidates(exposures, outcomes, names, settings))
+
+
+def _candidates(
+    exposures: pl.DataFrame,
+    outcomes: Iterable[pl.DataFrame],
+    names: Mapping[int, SeriesKey],
+    settings: Settings,
+) -> Iterator[pl.DataFrame]:
+    """Yield in order the outcomes in each `row`'s window, which opens `grace` early for clocks that differ."""
+    if not exposures.height:
+        return
+    windows = pl.DataFrame(
+        [
+            (series, scope, settings.rules(names[series]).attribution)
+            for series in exposures["series"].unique()
+            for scope in scopes_serving(names[series])
+        ],
+        schema={"series": pl.Int64, "scope": pl.Int64, "window": pl.Int64},
+        orient="row",
+    )
+    own, linked = exposures.select("key", "series", exposed="time").with_row_index("row"), link(exposures)
+    # Outcomes that release 0.1.0 stored are under the key of their own spelling.
+    asking = pl.concat([own.with_columns(linked), own.filter(linked != own["key"])])
+    delay = (pl.col("time") - pl.col("exposed")).fill_null(0)
+    for piece in outcomes:
+        if piece.height:
+            yield (
+                asking.join(piece.with_row_index("place"), on="key")
+                .join(windows, on=["series", "scope"])
+                .filter(delay.is_between(-settings.grace, pl.col("window")))
+                .sort("place")
+                .select("row", "time", "outcome")
+            )

@@ -1,0 +1,54 @@
+"""How the rows that wait for a join have been arriving. Workers append batches, and whoever leads adds them up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from streamwatch.store.database import delete_ids, get, put
+from streamwatch.store.schema import arrivals
+from streamwatch.times import Millis
+
+
+class Batch(NamedTuple):
+    """The rows of one flow that one worker saved together."""
+
+    flow: str
+    rows: int
+    latest: Millis  # The event time of the last
+    delay: Millis
+    heard_at: Millis  # By the wall clock
+
+
+class Flow(msgspec.Struct):
+    """The halves of one arm of a series, the exposures of a series, or the outcomes of a scope."""
+
+    first_heard_at: Millis
+    steady_since: Millis  # Its delay has been about the same since this wall time.
+    heard_at: Millis
+    latest: Millis
+    delays: list[Millis]  # Of its last batches
+    rows: float  # The moving mean of a batch's rows
+    gap: float = 0.0  # The moving mean of the wall time between batches
+
+
+def append(db: Connection, batches: Sequence[Batch]) -> None:
+    if batches:
+        db.execute(arrivals.insert().values(record=msgspec.json.encode(batches).decode()))
+
+
+def take(db: Connection) -> list[Batch]:
+    """Remove and return the batches that have not been added up, oldest first."""
+    rows = db.execute(sql.select(arrivals).order_by(arrivals.c.id)).all()
+    delete_ids(db, arrivals, [row.id for row in rows])
+    return [batch for row in rows for batch in msgspec.json.decode(row.record, type=list[Batch])]
+
+
+def load(db: Connection) -> dict[str, Flow]:
+    return msgspec.json.decode(get(db, "flows") or "{}", type=dict[str, Flow])
+
+
+def save(db: Connection, flows: dict[str, Flow]) -> None:
+    put(db, "flows", msgspec.json.encode(flows).decode())

@@ -1,0 +1,131 @@
+"""Joins go by the clocks of their own series and outcomes. At the default 5m and 1h."""
+
+import numpy as np
+import pytest
+
+from streamwatch.times import DAY, HOUR, MINUTE, SECOND
+from tests.records import TEN, pair
+
+EACH = 4  # Ids a minute
+
+
+def made(kind, minute, experiment="x"):
+    """Simulated rows of one minute. B's half comes 2 minutes after A's, and the treated convert after 20."""
+    rows = []
+    for n in range(EACH):
+        at = TEN + minute * MINUTE + n * MINUTE // EACH
+        own = {"experiment": experiment, "id": f"{experiment} {minute} {n}", "timestamp": at}
+        if kind == "halves":
+            rows += [own | {"arm": "a", "score": 0}]
+            rows += [own | {"id": f"{experiment} {minute - 2} {n}", "arm": "b", "score": 1}] * (minute >= 2)
+        elif kind == "exposures":
+            rows += [own | {"uplift_score": n, "treatment": n % 2}]
+        elif kind == "outcomes" and minute >= 20 and n % 2:
+            rows += [{"id": f"{experiment} {minute - 20} {n}", "timestamp": at, "outcome": 1}]
+        elif kind == "pairs":
+            rows += [pair(experiment=experiment, timestamp=at)]
+    return rows
+
+
+def live(one, until, *producers, every=2):
+    """Go on to the minute `until`. A producer is a kind, a delay in minutes, a partition and an experiment."""
+    for minute in range((one.now - TEN) // MINUTE, until, every):
+        one.now = TEN + (minute + every) * MINUTE - 2 * SECOND
+        one.worker.save()
+        for kind, delay, partition, experiment in producers:
+            for own in range(max(minute - delay, 0), minute + every - delay):
+                one.log[partition] += made(kind, own, experiment)
+        one.step(at=TEN + (minute + every) * MINUTE)
+
+
+PUNCTUAL = ("pairs", 0, 0, "y")
+
+
+def is_whole(history):
+    """Whether each window has all its exposures, and all their outcomes."""
+    sizes = [min(5 * EACH * (at + 1), 60 * EACH) for at in range(len(history))]
+    return [(each.n, each.ate.value, each.rejected, each.late) for each in history] == [
+        (n, 1, {}, 0) for n in sizes
+    ]
+
+
+@pytest.mark.parametrize(("delay", "partition"), [(6, 0), (120, 0), (120, 1)])
+def test_late_halves_wait_for_their_partners(rig, delay, partition):
+    one = rig(partitions=1 + partition)
+    one.step(at=TEN + max(delay - 4, 0) * MINUTE)
+    live(one, delay + 30, PUNCTUAL, ("halves", delay, partition, "x"))
+    assert [(each.n, each.match_rate) for each in one.history()][:3] == [(5 * EACH * k, 1) for k in (1, 2, 3)]
+    assert (one.status().state, one.status().delay_seconds) == ("behind", pytest.approx(60 * delay, abs=150))
+
+
+@pytest.mark.parametrize(
+    ("exposures", "outcomes", "partition"),
+    [(6, 6, 0), (120, 120, 0), (120, 120, 1), (120, 0, 0), (0, 120, 0), (0, 120, 1)],
+)
+def test_late_exposures_and_outcomes_wait_for_each_other(rig, exposures, outcomes, partition):
+    one = rig(partitions=1 + partition, defaults={"attribution": "21m"})
+    producers = ("exposures", exposures, 0, "x"), ("outcomes", outcomes, partition, "x")
+    live(one, max(exposures, outcomes) + 56, PUNCTUAL, *producers, every=4)
+    assert len(one.history()) >= 4 and is_whole(one.history())
+
+
+def test_late_outcomes_are_awaited_among_the_punctual_ones_of_another_series(rig):
+    one, kinds = rig(defaults={"attribution": "21m"}), ("exposures", "outcomes")
+    live(
+        one,
+        176,
+        *((kind, delay, 0, name) for kind in kinds for delay, name in ((0, "y"), (120, "x"))),
+        every=4,
+    )
+    assert len(one.history()) >= 4 and is_whole(one.history())
+
+
+def test_a_slow_partition_of_others_holds_joins_back_by_the_lag_at_most(rig):
+    one = rig(partitions=2, defaults={"attribution": "21m"})
+    for minute in range(0, 40, 2):
+        one.log[1].append(pair(experiment="slow", timestamp=one.now - 55 * MINUTE))
+        live(one, minute + 2, ("halves", 0, 0, "h"), ("exposures", 0, 0, "x"), ("outcomes", 0, 0, "x"))
+    assert (len(one.history("h")), len(one.history())) == (6, 2)
+    assert is_whole(one.history())
+
+
+def test_outcomes_that_stall_and_catch_up_are_no_zeros(rig):
+    one, exposures = rig(defaults={"attribution": "21m"}), ("exposures", 0, 0, "x")
+    live(one, 80, exposures, ("outcomes", 0, 0, "x"), every=4)
+    live(one, 124, exposures, every=4)
+    one.log[0] += [row for minute in range(80, 124) for row in made("outcomes", minute)]
+    live(one, 144, exposures, ("outcomes", 0, 0, "x"), every=4)
+    assert len(one.history()) >= 22 and is_whole(one.history())
+
+
+def test_outcomes_that_never_come_back_are_told(rig):
+    one, exposures = rig(defaults={"attribution": "21m"}), ("exposures", 0, 0, "x")
+    live(one, 60, exposures, ("outcomes", 0, 0, "x"), every=4)
+    live(one, 140, exposures, every=4)
+    assert "NoOutcomes" in one.status().alerts
+
+
+def test_a_backfill_beside_live_traffic_is_joined_whole_within_minutes(rig):
+    one = rig()
+    one.step(at=TEN + 3 * DAY)
+    begun = 3 * 24 * 60
+    live(one, begun + 4, PUNCTUAL)
+    rows = {
+        kind: [row for minute in range(140) for row in made(kind, minute)]
+        for kind in ("exposures", "outcomes")
+    }
+    halves = [row for minute in range(62) for row in made("halves", minute, "h")]
+    np.random.default_rng(0).shuffle(halves)
+    for burst in (rows["exposures"], halves[::2], rows["outcomes"], halves[1::2]):
+        one.step(burst, at=one.now + 20 * SECOND)
+    live(one, begun + 14, PUNCTUAL)
+    assert len(one.history()) == 28 and is_whole(one.history()[:24])
+    assert (one.history("h")[11].n, one.history("h")[11].match_rate) == (60 * EACH, 1)
+
+
+def test_halves_of_a_stuck_clock_do_not_wait_for_ever(rig):
+    one = rig()
+    for minute in range(1, 30, 2):
+        rows = [row | {"timestamp": TEN, "id": minute} for row in made("halves", 2)[:2]]
+        one.step(rows, at=TEN + HOUR + minute * MINUTE)
+    assert one.status().pending <= 6  # Of 30
