@@ -2,6 +2,7 @@
 
 A flow's clock is the wall time up to which the topics have been read, less the delay with which its rows arrive. A
 series' join goes by the slowest of the flows that it needs. A flow that has ended, as a backfill does, holds none back.
+While all of the stream is old, time runs faster than the wall clock, so a flow also keeps pace with its partitions.
 """
 
 import math
@@ -41,11 +42,18 @@ def batches_of(events: Events, arrival: Arrival) -> Iterator[Batch]:
     time = pl.col("time")
     for kind, owners in (("halves", ["series", "arm"]), ("exposures", ["series"]), ("outcomes", ["scope"])):
         if (rows := getattr(events, kind)).height:
-            found = rows.group_by(owners).agg(pl.len(), time.max(), early=time.quantile(STRAY_SHARE, "lower"))
-            for *owner, count, latest, early in found.iter_rows():
+            last_lag = pl.col("lag").get(time.arg_max()) if "lag" in rows.columns else pl.lit(0)
+            found = rows.group_by(owners).agg(
+                pl.len(),
+                time.max(),
+                early=time.quantile(STRAY_SHARE, "lower"),
+                lag=last_lag,
+            )
+            for *owner, count, latest, early, lag in found.iter_rows():
                 # In a backlog only the last row tells the delay. In a producer's batch the early ones do.
                 delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
-                yield Batch(_name(kind, *owner), count, latest, delay, arrival.by)
+                lag = max(lag, arrival.delay(latest).in_stream)
+                yield Batch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
 
 
 def _name(kind: str, *owner: int) -> str:
@@ -55,7 +63,15 @@ def _name(kind: str, *owner: int) -> str:
 def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
     now = batch.heard_at
     if flow is None or now - flow.heard_at > _LONGEST_PAUSE:
-        return Flow(flow.first_heard_at if flow else now, now, now, batch.latest, [batch.delay], batch.rows)
+        return Flow(
+            flow.first_heard_at if flow else now,
+            now,
+            now,
+            batch.latest,
+            [batch.delay],
+            [batch.lag],
+            batch.rows,
+        )
     if (
         batch.latest == flow.latest
     ):  # A clock that is stuck counts as silent, or its rows would wait for ever.
@@ -68,6 +84,7 @@ def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
         flow.heard_at + gap,
         batch.latest,
         delays,
+        [*flow.lags, batch.lag][-_DELAYS:],
         flow.rows + _SMOOTHING * (batch.rows - flow.rows),
         flow.gap + _SMOOTHING * (gap - flow.gap) if flow.gap else gap,
     )
@@ -81,21 +98,31 @@ class JoinTime:
     until: Millis  # The stream's time, which no join goes beyond
     complete_at: Millis | None = None  # All that the topics held at this wall time has been read.
     flows: dict[str, Flow] = field(default_factory=dict)
+    pace: Millis = 0  # The event time that every partition has passed, if that is over a window ago
+    is_silent: bool = False  # As in `StreamTime`
 
     @classmethod
-    def advanced(cls, db: Connection, settings: Settings, stream: StreamTime) -> Self:
-        """Take in the batches that the workers have saved since the last turn."""
+    def advanced(cls, db: Connection, settings: Settings, stream: StreamTime, event_time: Millis) -> Self:
+        """Take in the batches that the workers have saved since the last turn.
+
+        Every partition has had an event of `event_time` or later.
+        """
         known = flows.load(db)
         if batches := flows.take(db):
             for batch in batches:
                 known[batch.flow] = _after(known.pop(batch.flow, None), batch, settings)
             known = dict(list(known.items())[-_FLOWS_PER_SERIES * settings.limits.series :])
             flows.save(db, known)
-        return cls(settings, stream.bounded(settings) or 0, stream.complete_at, known)
+        is_old = stream.complete_at is None or event_time < stream.complete_at - settings.window
+        pace = min(event_time - settings.grace, stream.watermark or 0) if is_old else 0
+        return cls(settings, stream.bounded(settings) or 0, stream.complete_at, known, pace, stream.is_silent)
 
     def of_halves(self, key: SeriesKey) -> float:
         """Return the event time that both arms of a series have passed."""
-        return min([self.until, *(self._clock(flow, self.settings.pair_wait) for flow in self._arms(key))])
+        arms = self._arms(key)
+        clocks = [self._clock(flow, self.settings.pair_wait) for flow in arms]
+        flowing = [flow for flow, clock in zip(arms, clocks, strict=True) if clock < math.inf]
+        return 0 if len(flowing) == 1 and self._has_just_begun(flowing[0]) else min([self.until, *clocks])
 
     def of_exposures(self, key: SeriesKey) -> float:
         """Return the event time that a series' exposures, and all outcomes that can serve them, have passed."""
@@ -107,7 +134,10 @@ class JoinTime:
                 and (self.complete_at or 0) < own.first_heard_at + _FIRST_WINDOWS * self.settings.window
             ):
                 return 0  # Outcomes that have never come may merely be late.
-            clocks.append(self._clock(own, wait))
+            clock = self._clock(own, wait)
+            if clock < min(clocks, default=0) == math.inf and self._has_just_begun(own):
+                return 0
+            clocks.append(clock)
         return min([self.until, *clocks])
 
     def outcomes(self, key: SeriesKey) -> list[Flow]:
@@ -121,6 +151,10 @@ class JoinTime:
             [0, *(median_high(flow.delays) for flow in own if flow and self._clock(flow, 0) < math.inf)]
         )
 
+    def _has_just_begun(self, flow: Flow) -> bool:
+        """Tell whether a flow's partners may yet start to come, as when one file is written after the other."""
+        return (self.complete_at or 0) < flow.steady_since + shortest_silence(self.settings)
+
     def _arms(self, key: SeriesKey) -> list[Flow]:
         return [flow for arm in (False, True) if (flow := self.flows.get(_name("halves", key.id, arm)))]
 
@@ -130,7 +164,9 @@ class JoinTime:
         silence = max((self.complete_at or 0) - flow.heard_at, 0)
         # A producer that has kept its delay for long is expected back. A burst has kept none.
         credit = min(flow.heard_at - flow.steady_since, max(delay, wait, settings.window))
-        if silence > max(shortest_silence(settings), _GAPS * flow.gap, credit):
+        least = settings.grace if self.is_silent else shortest_silence(settings)
+        if silence > max(least, _GAPS * flow.gap, credit):
             return math.inf
         has_stalled = may_stall and silence > flow.gap * max(_MISSED_BATCHES, _MISSED_ROWS / flow.rows)
-        return flow.heard_at - delay + (0 if has_stalled else silence) - settings.grace
+        by_wall = flow.heard_at - delay + (0 if has_stalled else silence) - settings.grace
+        return max(by_wall, self.pace - median_high(flow.lags))

@@ -91,7 +91,9 @@ class Intake:
     def flush(self, arrival: Arrival | None = None) -> Work:
         """If the result is not saved, drop this intake too: it remembers the events as seen."""
         parsed, self._parsed, self.rows = self._parsed, Parsed(), 0
-        events, repeats, seen = self._memory.filter(Events.concat(parsed.events))
+        events = Events.concat(parsed.events)
+        batches = list(batches_of(events, arrival)) if arrival else []
+        events, repeats, seen = self._memory.filter(events)
         parsed.events.clear()
         folded = fold_parts(events, self._settings, self._reservoir)
         if arrival and folded:
@@ -114,7 +116,7 @@ class Intake:
                 for kind in ("halves", "exposures", "outcomes")
                 for chunk in chunks_of(kind, getattr(events, kind), events.names, self._settings, arrival)
             ],
-            batches=list(batches_of(events, arrival)) if arrival else [],
+            batches=batches,
             sightings=seen,
             letters=parsed.letters,
             signs=[Sign("records", accepted + rejected.total()), Sign("nameless", parsed.nameless), *limits],
@@ -164,7 +166,7 @@ def chunks_of(
     else:  # Kept until the last exposure that it could serve has matured
         wait = least = pl.lit(settings.longest_attribution + settings.grace + every)
     step = every // _ARRIVAL_STEPS
-    arrived = -((settings.grace - arrival.after) // step) * step if arrival else 0
+    arrived = -((settings.grace - arrival.stream_time) // step) * step if arrival else 0
     due = pl.max_horizontal(pl.col("time") // every * every + every + wait, least.cast(pl.Int64) + arrived)
     yield from chunked(kind, rows, rows.select(due).to_series(), every)
 

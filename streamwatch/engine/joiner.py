@@ -33,9 +33,13 @@ _DROPPED_UNTIL, _DROPPED_AT = "outcomes_dropped_until", "outcomes_dropped_at"  #
 _OUTCOMES_MET = "outcomes_met"  # "yes", "no", or empty while no exposure has matured
 
 
-def run_joins(db: Connection, settings: Settings, stream: StreamTime, rejected: Counter[str]) -> bool:
+def run_joins(
+    db: Connection, settings: Settings, stream: StreamTime, event_time: Millis, rejected: Counter[str]
+) -> bool:
     """Run a bounded part of the joins that are due, and return whether there was any."""
-    joiner = Joiner(db, settings, JoinTime.advanced(db, settings, stream), settings.reservoir, rejected)
+    joiner = Joiner(
+        db, settings, JoinTime.advanced(db, settings, stream, event_time), settings.reservoir, rejected
+    )
     return joiner.join_halves() or joiner.join_outcomes()
 
 

@@ -59,7 +59,7 @@ class Leader:
             is_silent = all(mark.is_silent(settings.grace) for mark in marks)
             stream = StreamTime(watermark, complete_at, is_silent)
             rejected: Counter[str] = Counter()
-            is_joining = run_joins(db, settings, stream, rejected)
+            is_joining = run_joins(db, settings, stream, _least(marks, "event_time") or 0, rejected)
 
             before = outlook.load(db)
             changes = health.judge(

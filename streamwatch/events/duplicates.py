@@ -147,7 +147,7 @@ def _with_ids(events: Events, settings: Settings) -> Iterator[tuple[str, pl.Data
 def _set_aside(
     events: Events, found: dict[str, pl.DataFrame], settings: Settings
 ) -> tuple[Events, Counter[str]]:
-    frames = {kind: getattr(events, kind).drop("lane", strict=False) for kind in VALUES}
+    frames = {kind: getattr(events, kind).drop("lane", "lag", strict=False) for kind in VALUES}
     tallies, counts = [events.tallies], Counter[str]()
     for kind, repeats in found.items():
         if kind == "outcomes" and repeats.height:  # Only the join knows the series that a conflict concerns.

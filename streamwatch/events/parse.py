@@ -58,7 +58,10 @@ class Reach(NamedTuple):
 
 @dataclass
 class Parsed:
-    """The frames of `events` also have `lane`, the number of the partition that a row came from."""
+    """The frames of `events` also have `lane`, the number of the partition that a row came from.
+
+    Rows of a stream that wait for a join have their `lag` too.
+    """
 
     events: list[Events] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)
@@ -128,6 +131,8 @@ class Parser:
             tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), into, now)
         fields = _with_hashes(fields)
         frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
+        if PARTITION in table.frame.columns:
+            frames |= _with_lags(frames, fields, rows, good)
         into.events.append(Events(names, tallies=tallies, **frames))
         time = pl.col("time")
         settled = time.tail(SETTLED_ROWS).quantile(0.1, "lower").cast(pl.Int64)
@@ -245,6 +250,17 @@ def _with_hashes(fields: pl.DataFrame) -> pl.DataFrame:
         pl.col(too_long).str.head(MAX_TEXT),
         key=pl.coalesce(keys),
     )
+
+
+def _with_lags(
+    frames: dict[str, pl.DataFrame], fields: pl.DataFrame, rows: Rows, good: pl.Series
+) -> dict[str, pl.DataFrame]:
+    """Give the rows that wait for a join their `lag` behind the latest event before them in their lane."""
+    if not (kinds := [kind for kind in ("halves", "exposures", "outcomes") if frames[kind].height]):
+        return {}
+    timed = fields.select("lane", time=pl.when(good).then("time"))
+    lag = timed.select(lag=pl.col("time").cum_max().over("lane") - pl.col("time"))
+    return {kind: frames[kind].hstack(lag.filter(rows.kinds[kind] & good)) for kind in kinds}
 
 
 def _frame(kind: str, fields: pl.DataFrame, rows: Rows, good: pl.Series) -> pl.DataFrame:

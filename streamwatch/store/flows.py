@@ -19,6 +19,7 @@ class Batch(NamedTuple):
     rows: int
     latest: Millis  # The event time of the last
     delay: Millis
+    lag: Millis  # Of the last, behind the other events of its partition
     heard_at: Millis  # By the wall clock
 
 
@@ -30,6 +31,7 @@ class Flow(msgspec.Struct):
     heard_at: Millis
     latest: Millis
     delays: list[Millis]  # Of its last batches
+    lags: list[Millis]
     rows: float  # The moving mean of a batch's rows
     gap: float = 0.0  # The moving mean of the wall time between batches
 

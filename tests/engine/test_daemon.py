@@ -138,8 +138,11 @@ def test_shuffled_repeated_and_interrupted_parts_equal_the_joined_file(kafka, tm
     close_intervals(kafka, topic, joined[-1]["timestamp"] + 3 * HOUR)
     lines = replayed(written(tmp_path / "joined.jsonl", joined))
     with daemon:
-        assert_same(daemon, "split", lines, ignored=["match_rate"])
-        assert_same(daemon, "delayed", lines)
+        assert_same(daemon, "split", lines, ignored=["match_rate", "rejected"])
+        assert_same(daemon, "delayed", lines, ignored=["rejected"])
+        for name in ("split", "delayed"):
+            copies = sum(one.get("experiment") == name for one in separate(3000)[1][::5])
+            assert stored(daemon, name)[11]["rejected"] == {"duplicate": copies}
 
 
 def test_sighup_reloads_and_a_bad_file_leaves_the_old_rules(kafka, tmp_path):

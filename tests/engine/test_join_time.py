@@ -129,3 +129,32 @@ def test_halves_of_a_stuck_clock_do_not_wait_for_ever(rig):
         rows = [row | {"timestamp": TEN, "id": minute} for row in made("halves", 2)[:2]]
         one.step(rows, at=TEN + HOUR + minute * MINUTE)
     assert one.status().pending <= 6  # Of 30
+
+
+def test_an_old_backlog_that_its_partition_has_passed_is_joined_at_once(rig):
+    one, kinds = rig(defaults={"attribution": "21m"}), ("exposures", "outcomes")
+    rows = [row for minute in range(90) for kind in kinds for row in made(kind, minute)]
+    one.step([*rows, pair(experiment="y", timestamp=TEN + 3 * HOUR)], at=TEN + 9 * DAY)
+    assert len(one.history()) == 18 and is_whole(one.history()[:14])
+
+
+@pytest.mark.parametrize("age", [0, DAY])
+def test_outcomes_that_are_late_within_a_backlog_are_awaited(rig, age):
+    one = rig(defaults={"attribution": "21m"})
+    for since, until in ((0, 200), (200, 240)):
+        minutes = range(since, until)
+        rows = [
+            row for minute in minutes for row in made("exposures", minute) + made("outcomes", minute - 120)
+        ]
+        one.step(rows, at=TEN + until * MINUTE + age)
+    assert len(one.history()) >= 10 and is_whole(one.history())
+
+
+def test_one_arm_that_is_written_before_the_other_waits_for_it(rig):
+    one, rows = rig(partitions=2), [row for minute in range(62) for row in made("halves", minute)]
+    one.step(at=TEN + DAY)
+    for number, arm in enumerate("ab"):
+        one.step([row for row in rows if row["arm"] == arm], at=one.now + MINUTE, partition=number)
+        one.step(at=one.now + 20 * SECOND)
+    one.step(at=one.now + 10 * MINUTE)
+    assert (one.history()[11].n, one.history()[11].match_rate) == (60 * EACH, 1)
