@@ -63,24 +63,17 @@ def _name(kind: str, *owner: int) -> str:
 def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
     now = batch.heard_at
     if flow is None or now - flow.heard_at > _LONGEST_PAUSE:
-        return Flow(
-            flow.first_heard_at if flow else now,
-            now,
-            now,
-            batch.latest,
-            [batch.delay],
-            [batch.lag],
-            batch.rows,
-        )
-    if (
-        batch.latest == flow.latest
-    ):  # A clock that is stuck counts as silent, or its rows would wait for ever.
+        first = flow.first_heard_at if flow else now
+        return Flow(first, now, batch.delay, now, batch.latest, [batch.delay], [batch.lag], batch.rows)
+    # A clock that is stuck counts as silent, or its rows would wait for ever.
+    if batch.latest == flow.latest:
         return flow
     delays, gap = [*flow.delays, batch.delay][-_DELAYS:], max(now - flow.heard_at, 0)
-    is_steady = abs(median_high(delays) - median_high(flow.delays)) <= settings.window
+    is_steady = abs(median_high(delays) - flow.steady_delay) <= settings.window
     return Flow(
         flow.first_heard_at,
         flow.steady_since if is_steady else now,
+        flow.steady_delay if is_steady else median_high(delays),
         flow.heard_at + gap,
         batch.latest,
         delays,
@@ -96,10 +89,9 @@ class JoinTime:
 
     settings: Settings
     until: Millis  # The stream's time, which no join goes beyond
-    complete_at: Millis | None = None  # All that the topics held at this wall time has been read.
     flows: dict[str, Flow] = field(default_factory=dict)
     pace: Millis = 0  # The event time that every partition has passed, if that is over a window ago
-    is_silent: bool = False  # As in `StreamTime`
+    stream: StreamTime = field(default_factory=lambda: StreamTime(None))
 
     @classmethod
     def advanced(cls, db: Connection, settings: Settings, stream: StreamTime, event_time: Millis) -> Self:
@@ -115,7 +107,7 @@ class JoinTime:
             flows.save(db, known)
         is_old = stream.complete_at is None or event_time < stream.complete_at - settings.window
         pace = min(event_time - settings.grace, stream.watermark or 0) if is_old else 0
-        return cls(settings, stream.bounded(settings) or 0, stream.complete_at, known, pace, stream.is_silent)
+        return cls(settings, stream.bounded(settings) or 0, known, pace, stream)
 
     def of_halves(self, key: SeriesKey) -> float:
         """Return the event time that both arms of a series have passed."""
@@ -131,7 +123,8 @@ class JoinTime:
         if own := self.flows.get(_name("exposures", key.id)):
             if (
                 not clocks
-                and (self.complete_at or 0) < own.first_heard_at + _FIRST_WINDOWS * self.settings.window
+                and (self.stream.complete_at or 0)
+                < own.first_heard_at + _FIRST_WINDOWS * self.settings.window
             ):
                 return 0  # Outcomes that have never come may merely be late.
             clock = self._clock(own, wait)
@@ -152,8 +145,8 @@ class JoinTime:
         )
 
     def _has_just_begun(self, flow: Flow) -> bool:
-        """Tell whether a flow's partners may yet start to come, as when one file is written after the other."""
-        return (self.complete_at or 0) < flow.steady_since + shortest_silence(self.settings)
+        """Tell whether a flow's delay is new, as at its start or in a backfill. Its partners may be yet to come."""
+        return (self.stream.complete_at or 0) < flow.steady_since + shortest_silence(self.settings)
 
     def _arms(self, key: SeriesKey) -> list[Flow]:
         return [flow for arm in (False, True) if (flow := self.flows.get(_name("halves", key.id, arm)))]
@@ -161,12 +154,14 @@ class JoinTime:
     def _clock(self, flow: Flow, wait: Millis, *, may_stall: bool = False) -> float:
         """With `may_stall`, the clock stands still during a silence that is too long for chance."""
         settings, delay = self.settings, median_high(flow.delays)
-        silence = max((self.complete_at or 0) - flow.heard_at, 0)
+        silence = max((self.stream.complete_at or 0) - flow.heard_at, 0)
         # A producer that has kept its delay for long is expected back. A burst has kept none.
         credit = min(flow.heard_at - flow.steady_since, max(delay, wait, settings.window))
-        least = settings.grace if self.is_silent else shortest_silence(settings)
+        least = settings.grace if self.stream.is_silent else shortest_silence(settings)
         if silence > max(least, _GAPS * flow.gap, credit):
             return math.inf
         has_stalled = may_stall and silence > flow.gap * max(_MISSED_BATCHES, _MISSED_ROWS / flow.rows)
         by_wall = flow.heard_at - delay + (0 if has_stalled else silence) - settings.grace
+        if self._has_just_begun(flow):  # In a backfill, a partition that is seconds behind lacks hours of it.
+            by_wall = min(by_wall, self.stream.watermark or 0)
         return max(by_wall, self.pace - median_high(flow.lags))

@@ -27,7 +27,8 @@ class Flow(msgspec.Struct):
     """The halves of one arm of a series, the exposures of a series, or the outcomes of a scope."""
 
     first_heard_at: Millis
-    steady_since: Millis  # Its delay has been about the same since this wall time.
+    steady_since: Millis  # Its delay has been about `steady_delay` since this wall time.
+    steady_delay: Millis
     heard_at: Millis
     latest: Millis
     delays: list[Millis]  # Of its last batches

@@ -158,3 +158,17 @@ def test_one_arm_that_is_written_before_the_other_waits_for_it(rig):
         one.step(at=one.now + 20 * SECOND)
     one.step(at=one.now + 10 * MINUTE)
     assert (one.history()[11].n, one.history()[11].match_rate) == (60 * EACH, 1)
+
+
+def test_a_backfill_waits_for_a_replica_that_is_seconds_behind(rig):
+    one, rows = rig(partitions=2), [row for minute in range(182) for row in made("halves", minute)]
+    one.now = TEN + 9 * DAY
+    workers = [one.new_worker([number])[0] for number in range(2)]
+    for step, start in enumerate(range(0, len(rows), 80)):
+        for at, row in enumerate(rows[start : start + 80]):
+            one.log[at % 3 == 0].append(row)
+        one.now += SECOND
+        for worker in workers[: 1 if 4 < step < 14 else 2]:
+            worker.read(0)
+            worker.cycle()
+    assert len(one.history()) > 30 and {each.match_rate for each in one.history()} == {1}
