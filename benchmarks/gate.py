@@ -102,7 +102,7 @@ def first_passes(scenario: Scenario, seed: int, looks: int = LOOKS) -> tuple[flo
     rng = np.random.default_rng([zlib.crc32(scenario.name.encode()), seed])
     gate, reader, ordinary = Gatekeeper(), Reader(), math.inf
     for look, summary in zip(range(1, looks + 1), scenario.traffic(rng), strict=False):
-        readings, window = reader.read(summary, 0, 1, True), OF_PAIRS if summary.pairs else OF_UPLIFT
+        readings, window = reader.read(summary, 0, True), OF_PAIRS if summary.pairs else OF_UPLIFT
         for reading in readings:
             gate.add(reading, summary, window, scenario.rules)
         if ordinary > look and gate.ledgers and ordinary_pass(gate):

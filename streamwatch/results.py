@@ -1,13 +1,14 @@
 """What streamwatch publishes: the same records in the API, the command line, the store and messages."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from streamwatch.series import SeriesKey
 
 Statistic: TypeAlias = Literal["ue", "floor", "mean", "auuc", "qini"]
+STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 # Why the gate says what it says. `verdict.py` has the verdict of each, and which comes first.
 Cause: TypeAlias = Literal[
@@ -113,10 +114,15 @@ class Result(Figures, SeriesRecord):
 
 
 class Reference(Record):
-    """What a statistic is held against: it has decayed when it is below `value - margin`."""
+    """What a statistic is held against: a fall to `value - margin` is never decay."""
 
     value: float
     margin: float
+
+
+class Range(Record):
+    low: float
+    high: float
 
 
 class Baseline(Record):
@@ -132,6 +138,9 @@ class Evaluation(Result):
     type: Literal["evaluation"] = "evaluation"
     time: datetime
     baseline: Baseline
+    normal: dict[Statistic, Range] = Field(
+        {}, description="The values that are normal for a window of this series with this many events"
+    )
     alerts: list[AlertName] = Field([], description="Those firing")
     late: int = Field(0, description="Of `n`, the events that came after their interval was evaluated")
 

@@ -97,8 +97,8 @@ def analyze_files(
 
 def intervals_of(
     paths: Sequence[str], settings: Settings, *, spark: bool
-) -> Iterator[tuple[SeriesKey, list[Summary]]]:
-    """Each series' summaries, one per interval and in order."""
+) -> Iterator[tuple[SeriesKey, dict[Millis, Summary]]]:
+    """Yield each series' summaries by the start of their interval, in order."""
     from streamwatch.engine.replay import Replay
 
     if spark:
@@ -106,13 +106,13 @@ def intervals_of(
             paths, settings.model_copy(update={"reservoir": 0}), pair_wait=settings.pair_wait
         )
         warn_of_rejections(found.rejected, found.skipped)
-        yield from ((key, list(intervals.values())) for key, intervals in found.intervals.items())
+        yield from found.intervals.items()
         return
     with Replay(settings) as engine:
         engine.read(with_progress(open_files(paths, settings)))
         warn_of_rejections(engine.rejected, engine.skipped)
         for key in engine.series():
-            yield key, [one.summary for one in engine.intervals(key)]
+            yield key, {one.start: one.summary for one in engine.intervals(key)}
 
 
 def _note_skipped(rows: int) -> None:

@@ -1,169 +1,101 @@
-"""What is normal for one kind of event in a series, and the lines that its intervals are held against."""
+"""What is normal for one kind of event in a series: its levels, its distribution and its variation."""
 
-import math
-from typing import NamedTuple
+from msgspec import Struct, field
 
-from msgspec import Struct, structs
-
-from streamwatch.monitor.cusum import Look
-from streamwatch.monitor.persistence import Persistence
-from streamwatch.monitor.readings import TAILS, Reading, level_of
+from streamwatch.monitor.level import Level
+from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Kind
+from streamwatch.monitor.signals import Chart, Evidence, draw
 from streamwatch.monitor.sketch import Sketch
-from streamwatch.monitor.spread import WARM_UP_EVENTS, Spread
-from streamwatch.results import Statistic
-from streamwatch.stats.quantiles import share_above, tail_design
-from streamwatch.summary import Differences
-from streamwatch.summary.moments import Moments
+from streamwatch.monitor.stretch import Stretch
+from streamwatch.monitor.variation import Averages, Observation, Variation, Windows
+from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, Millis
 
-# Default margins, in standard deviations of one event. Between these two, a mean may lose a share of itself.
-_WIDEST, _NARROWEST = 0.08, 0.005
-_OF_LIFT = 0.25
-_OF_TAIL = 0.15  # what the widest margin does to the tail of a normal distribution, as a share of alpha
-_ROUNDING = 1e-9  # of the scores' size
-# An interval is not learnt if it is above the baseline by this many standard deviations of one event, and then
-# by this many of one interval.
-_SURGE, _SURGE_ERRORS = 0.25, 4.0
-# The most that a mild baseline swings: in standard deviations of one event, and as a share of the lift.
-_MILD, _MILD_OF_LIFT = 0.25, 0.5
-_MILD_TAIL = 0.12  # what such a swing does to the share in the tail of a normal distribution
-_IN_TAIL = 10  # events that a tail needs to warm up
+# Margins stay wide until a whole week has been seen, and narrow while the second shows what repeats.
+_WIDE_UNTIL, EARNED_AT = 7 * DAY, 13 * DAY
+_PINNED_AT = 28 * DAY  # Levels that went on learning would follow a slow decline down.
 
 
-class Line(NamedTuple):
-    """A statistic's reference, and the same on the scale on which it is tested."""
-
-    value: float
-    margin: float
-    usual: float
-    edge: float
-    per_event: float
-    between: float
-
-    def look(self, name: Statistic, reading: Reading) -> Look:
-        """The sampling variance is the interval's own or what the baseline suggests, whichever is larger."""
-        n = reading.n
-        if name in TAILS and reading.differences:
-            share, effect = _share(reading.differences, self.value - self.margin, self.usual)
-            return Look(share, self.edge, self.usual, max(effect, self.per_event) / n + self.between, True)
-        value, variance, freedom = reading.measured[name]
-        # Taken about the edge, so that a few events that happen to agree do not look certain.
-        own = (variance or 0.0) + (value - self.edge) ** 2 / (freedom + 1)
-        return Look(value, self.edge, self.usual, max(own, self.per_event / n, 1e-300) + self.between)
-
-
-class Norm(Struct, frozen=True):
-    span: Millis = 0
-    spreads: dict[Statistic, Spread] = {}  # a tail's is of its share, in standard deviations of one event
+class LearntBaseline(Struct):
+    kind: Kind
+    age: Millis = 0  # the time that it has seen outside incidents
+    intervals: int = 0  # in its levels
+    design_effect: float = 1.0  # the mean factor by which repeated units raise an interval's variance
+    held: list[Stretch] = []  # Those of the warm-up, since only all of them together show which are wild.
+    levels: list[Level] = []
     sketch: Sketch | None = None
-    scores: tuple[Moments, Moments, Moments] | None = None  # a, b and d
-    persistence: Persistence | None = None  # where events name their units
+    variation: Variation = field(default_factory=Variation)
+    is_pinned: bool = False  # The variation is learnt all the same.
+    drawn: Chart | None = None  # kept, since drawing takes many times as long as an evaluation
 
     @property
-    def intervals(self) -> int:
-        return max((spread.intervals for spread in self.spreads.values()), default=0)
-
-    def progress(self, name: Statistic, alpha: float) -> float:
-        """Of the warm-up, from 0 to 1."""
-        spread = self.spreads.get(name)
-        events = max(_IN_TAIL / alpha, WARM_UP_EVENTS) if name in TAILS else WARM_UP_EVENTS
-        return spread.progress(events) if spread else 0.0
-
-    def complete(self, alpha: float) -> bool:
-        """A baseline of less than a day would take a daily cycle for decay."""
-        return self.span >= DAY and self._warm(alpha)
+    def is_warm(self) -> bool:
+        return bool(self.levels)
 
     @property
-    def mild(self) -> bool:
-        """Whether margins that cover its swings would still show a fall that matters."""
-        for name, spread in self.spreads.items():
-            deviation = math.sqrt(spread.per_event)
-            most = min(_MILD * deviation, _MILD_OF_LIFT * abs(spread.mean))
-            if spread.swing > (_MILD_TAIL * deviation if name in TAILS else most):
-                return False
-        return True
+    def progress(self) -> float:
+        """The share of the warm-up that is done."""
+        if self.is_warm:
+            return 1.0
+        return min(self.intervals / WARM_UP_INTERVALS, sum(each.n for each in self.held) / WARM_UP_EVENTS)
 
-    def plus(self, reading: Reading, alpha: float) -> "Norm":
-        if self._surges(reading) and self._warm(alpha):
-            return structs.replace(self, span=self.span + reading.span)
-        spreads = {
-            name: self.spreads.get(name, Spread()).plus(reading.n, value, variance)
-            for name, (value, variance, _) in reading.measured.items()
-        }
-        sketch, scores = None, None
-        if seen := reading.differences:
-            scores = (seen.a, seen.b, seen.d)
-            if self.scores:
-                a, b, d = map(Moments.merge, zip(self.scores, scores, strict=True))
-                scores = (a, b, d)
-            if reading.kind == "pairs":
-                sketch = self.sketch.plus(seen.histogram) if self.sketch else Sketch.of(seen.histogram)
-                for name in TAILS:
-                    spreads[name] = self._tail_plus(name, seen, self.sketch or sketch, alpha)
-        buckets = reading.buckets
-        persistence = Persistence.after(self.persistence, buckets) if buckets else self.persistence
-        return Norm(self.span + reading.span, spreads, sketch, scores, persistence)
+    def chart(self, rules: Rules) -> Chart | None:
+        """None while there is nothing to hold an interval against. Set `drawn` to None when rules change."""
+        if self.drawn is None and (self.is_warm or (self.held and rules.decay.baseline.given)):
+            unearned = min(max((EARNED_AT - self.age) / (EARNED_AT - _WIDE_UNTIL), 0.0), 1.0)
+            levels = self.levels or self._held_levels()
+            self.drawn = draw(
+                self.kind, Evidence(levels, self.sketch, self.variation, unearned, self.is_warm), rules
+            )
+        return self.drawn
 
-    def line(self, name: Statistic, alpha: float, known: float | None, margin: float | None) -> Line:
-        """`known` and `margin` are what the user has set, if anything."""
-        spread = self.spreads[name]
-        between, doubt = spread.beyond_sampling(
-            self.span, self.persistence.share if self.persistence else 0.0
-        )
-        if name in TAILS and self.sketch:
-            level = level_of(name, alpha)
-            value = self.sketch.quantile(1 - level) if known is None else known
-            # With ties, a quantile jumps a whole step when its share crosses alpha by a hair.
-            slack = max(doubt * math.sqrt(level * (1 - level)), _OF_TAIL * alpha if margin is None else 0.0)
-            margin = max(_WIDEST * self._deviation(name) if margin is None else margin, self._rounding())
-            if known is None:
-                usual = self.sketch.share_from(value - margin)
-                edge = max(min(level, usual - slack), 0.0)
-            else:
-                usual, edge = level + _OF_TAIL * alpha, level
-            return Line(value, margin, usual, edge, spread.per_event, between)
-        value = spread.mean if known is None else known
-        if margin is None:
-            deviation = self._deviation(name)
-            margin = min(max(_OF_LIFT * abs(value), _NARROWEST * deviation), _WIDEST * deviation)
-        margin = max(margin, doubt if known is None else 0.0, self._rounding())
-        return Line(value, margin, value, value - margin, spread.per_event, between)
+    def warm_up(self, stretch: Stretch, rules: Rules) -> None:
+        """Take an interval of the warm-up for normal, whatever it holds."""
+        self.held.append(stretch.thinned())
+        self._count(stretch)
+        self.age, self.drawn = self.age + stretch.span, None
+        if self.progress < 1:
+            return
+        self.levels, windows = self._held_levels(), Windows()
+        if chart := self.chart(rules):
+            for seen in map(chart.observe, self.held):
+                self.variation.add(seen, windows.add(seen), chart.limits.variances)
+        self.held = []
+        self.settle()
 
-    def _warm(self, alpha: float) -> bool:
-        return all(self.progress(name, alpha) == 1 for name in self.spreads)
+    def learn(self, stretch: Stretch, chart: Chart, seen: Observation, averages: Averages) -> None:
+        """Learn a healthy interval after the warm-up, given how it was read against the chart."""
+        self.variation.add(seen, averages, chart.limits.variances)
+        if not self.is_pinned:
+            self._count(stretch)
+            for level, mean, variance in zip(self.levels, stretch.means, stretch.variances, strict=True):
+                level.add(stretch.weight, mean, variance, chart.rounding)
+        if self.variation.is_due:
+            self.variation.advance()
+            self.drawn = None
+        self.grow(stretch.span)
 
-    def _surges(self, reading: Reading) -> bool:
-        """An outage of A looks like a huge gain. Learning it would widen the margins for good."""
-        for name, (value, variance, _) in reading.measured.items():
-            if spread := self.spreads.get(name):
-                excess = value - spread.mean - _SURGE * math.sqrt(spread.per_event)
-                if excess > 0:
-                    between, _ = spread.beyond_sampling(self.span)
-                    error = math.sqrt(max(variance or 0.0, spread.per_event / reading.n) + between)
-                    if excess > _SURGE_ERRORS * error:
-                        return True
-        return False
+    def grow(self, span: Millis) -> None:
+        """Count the time of an interval that was no incident."""
+        before, self.age = self.age, self.age + span
+        self.is_pinned = self.is_pinned or self.age >= _PINNED_AT
+        if self.age > _WIDE_UNTIL and before < EARNED_AT and before * 4 // DAY != self.age * 4 // DAY:
+            self.drawn = None
 
-    def _deviation(self, name: Statistic) -> float:
-        """The standard deviation of one event. A few wild values are not allowed to set it."""
-        if self.scores is None:
-            return math.sqrt(self.spreads[name].per_event)
-        deviation = math.sqrt(self.scores[2].variance or 0.0)
-        bulk = self.sketch and (self.sketch.quantile(0.995) - self.sketch.quantile(0.005)) / 2
-        return min(deviation, bulk) if bulk else deviation
+    def settle(self) -> None:
+        """Let all that has been learnt count at once."""
+        self.variation.settle()
+        self.drawn = None
 
-    def _rounding(self) -> float:
-        return _ROUNDING * max(abs(self.scores[0].mean), abs(self.scores[1].mean)) if self.scores else 0.0
+    def _count(self, stretch: Stretch) -> None:
+        self.intervals += 1
+        self.design_effect += (stretch.n / stretch.weight - self.design_effect) / self.intervals
+        if len(stretch.values):
+            values = stretch.values, stretch.counts
+            self.sketch = self.sketch.plus(*values) if self.sketch else Sketch.of(*values)
 
-    def _tail_plus(self, name: Statistic, seen: Differences, before: Sketch, alpha: float) -> Spread:
-        threshold = before.quantile(1 - level_of(name, alpha)) - self._rounding()
-        expected = before.share_from(threshold)
-        share, effect = _share(seen, threshold, expected)
-        middle = min(max(expected, alpha), 1 - alpha)
-        surprise = (share - expected) / math.sqrt(middle * (1 - middle))
-        return self.spreads.get(name, Spread()).plus(seen.n, surprise, effect / seen.n, expected=0.0)
-
-
-def _share(differences: Differences, threshold: float, usual: float) -> tuple[float, float]:
-    """The share of d at or above the threshold, and the factor by which units raise its variance."""
-    return share_above(differences, threshold).value, tail_design(differences, usual).effect
+    def _held_levels(self) -> list[Level]:
+        return [
+            Level.of([(each.weight, each.means[row], each.variances[row]) for each in self.held])
+            for row in range(len(self.held[0].means))
+        ]

@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from streamwatch.settings.experiment import Rules
 from streamwatch.times import Millis
 
 SHIFTS = (0.5, 1.0, 2.0)  # in standard deviations of one interval; each has a CUSUM of its own
 _CALM = 2.0  # a log-likelihood ratio that healthy intervals mostly stay under
 _NEARLY = 1e-9  # keeps a share off 0 and 1
+
+
+def evidence_limit(rules: Rules) -> float:
+    """A CUSUM with limit h goes at least e^h looks between false alarms, in practice several times that."""
+    return math.log(rules.decay.false_alarm_every)
 
 
 class Look(NamedTuple):

@@ -1,18 +1,24 @@
 """Which statistics of a series have fallen: below its own baseline, or below the version before it."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 
 from msgspec import Struct
 
-from streamwatch.monitor.baseline import Norm
-from streamwatch.monitor.cusum import Alarm
-from streamwatch.monitor.detector import Detector
-from streamwatch.monitor.explain import Fall, steadier
+from streamwatch.monitor.baseline import LearntBaseline
+from streamwatch.monitor.detector import critical_value
+from streamwatch.monitor.estimates import View, of_stretch
+from streamwatch.monitor.explain import Fall, floor_rose, mean_held
 from streamwatch.monitor.plain import Streak, apply_plain_rule, plain_references
-from streamwatch.monitor.readings import WATCHED, Kind, Reading
-from streamwatch.results import AlertName, Baseline, Figures, Reference, Statistic
+from streamwatch.monitor.readings import Kind, Reading
+from streamwatch.monitor.signals import SIGNALS
+from streamwatch.monitor.stretch import Stretch
+from streamwatch.monitor.tracker import Tracker
+from streamwatch.monitor.variation import SCALES, scale_of
+from streamwatch.results import AlertName, Baseline, Figures, Range, Reference, Statistic
 from streamwatch.settings.experiment import Rules
-from streamwatch.times import Millis
+from streamwatch.times import DAY, Millis
 
 # Where two statistics share an alert, or one has to stand for several, the first that has fallen is named.
 ALERTS: dict[Statistic, AlertName] = {
@@ -22,144 +28,249 @@ ALERTS: dict[Statistic, AlertName] = {
     "auuc": "AUUCDecay",
     "ue": "UEDecay",
 }
+_COMPARED_FOR = DAY  # how long a new version is held against the one before
 
 
 class Decay(Struct):
-    own: dict[Kind, Detector] = {}
+    own: dict[Kind, Tracker] = {}
     streaks: dict[Statistic, Streak] = {}  # of a plain rule
-    former: dict[Kind, Detector] = {}  # with the baselines of the version before
+    former: dict[Kind, Tracker] = {}  # with the baselines of the version before
     former_version: str = ""
-    adopted: bool = False
 
-    def update(self, readings: Sequence[Reading], window: Callable[[], Figures], rules: Rules) -> None:
-        for reading in readings:
-            if reading.kind not in self.own:
-                self.own[reading.kind] = Detector(reading.kind)
-            if rules.decay.rule == "cusum":
-                self.own[reading.kind].judge(reading, rules)
+    @classmethod
+    def of_history(cls, readings: Iterable[tuple[Millis, Reading]], rules: Rules) -> "Decay":
+        """Learn pinned baselines from readings and their ends, oldest first. All of them count as healthy."""
+        decay = cls()
+        for end, reading in readings:
+            tracker = decay._tracker(reading.kind)
+            stretch = tracker.stretch(reading, end, rules)
+            tracker.baseline.is_pinned = False
+            if not tracker.baseline.is_warm:
+                tracker.baseline.warm_up(stretch, rules)
+            elif read := tracker.read(stretch, rules):
+                tracker.learn(stretch, read)
+        for kind, tracker in decay.own.items():
+            tracker.baseline.settle()
+            tracker.baseline.is_pinned = tracker.baseline.is_warm
+            decay.own[kind] = Tracker(tracker.baseline)
+        return decay
+
+    @property
+    def is_warm(self) -> bool:
+        return any(tracker.baseline.is_warm for tracker in self.own.values())
+
+    def update(
+        self, readings: Sequence[Reading], end: Millis, window: Callable[[], Figures], rules: Rules
+    ) -> None:
+        """Judge the readings of the interval that ends at `end`, and learn from those that are healthy."""
         if readings and rules.decay.rule != "cusum":
             apply_plain_rule(self.streaks, rules.decay, self.references(rules), window(), readings[0].start)
-        if self.former:
-            self._compare(readings, window, rules)
-
-    def learn(self, readings: Sequence[Reading], rules: Rules) -> None:
         for reading in readings:
-            detector = self.own[reading.kind]
-            if not (self.adopted and detector.lines(rules)):
-                detector.learn(reading, rules, decayed=self._decayed(detector))
+            tracker = self._tracker(reading.kind)
+            stretch = tracker.stretch(reading, end, rules)
+            self._follow(tracker, stretch, end, rules)
+            if reading.kind in self.former:
+                self._compare(tracker, stretch, end, rules)
 
     def fallen(self) -> dict[AlertName, tuple[Statistic, Millis]]:
-        """The alerts that should be firing, each with its statistic and onset."""
-        own: dict[Statistic, Alarm | Streak] = {**_firing(self.own.values())}
-        own.update((name, streak) for name, streak in self.streaks.items() if streak.firing)
-        former = _firing(self.former.values())
+        """Give the alerts that should be firing, each with its statistic and onset."""
+        own, former = _onsets(self.own), _onsets(self.former)
+        own.update((name, streak.onset) for name, streak in self.streaks.items() if streak.firing)
         found: dict[AlertName, tuple[Statistic, Millis]] = {}
         if own or former:
             for name, alert in ALERTS.items():
                 if name in own:
-                    found.setdefault(alert, (name, own[name].onset))
+                    found.setdefault(alert, (name, own[name]))
                 if name in former:
-                    found.setdefault("VersionRegression", (name, former[name].onset))
+                    found.setdefault("VersionRegression", (name, former[name]))
         return found
 
-    def fall(self, alert: AlertName, name: Statistic, onset: Millis, rules: Rules) -> Fall:
+    def calls_for_retraining(self, lasted: Millis, rules: Rules) -> bool:
+        """Whether an incident that has lasted this long is worth a retraining job."""
+        alarms = [alarm for tracker in self.own.values() for alarm in tracker.detector.alarms.values()]
+        has_lasted = lasted >= rules.retrain.after
+        return bool(self.streaks) or any(one.is_unmistakable or (has_lasted and one.is_low) for one in alarms)
+
+    def fall(
+        self, alert: AlertName, name: Statistic, end: Millis, window: Callable[[], View], rules: Rules
+    ) -> Fall:
+        """Describe the fall of a statistic that `fallen` has named."""
         if alert == "VersionRegression":
-            owner = f"version {self.former_version}'s" if self.former_version else "the former version's"
-            return Fall(name, onset, _references(self.former, rules), _norm(self.former, name), owner)
-        against = "a threshold of" if rules.decay.rule == "threshold" else "a baseline of"
-        return Fall(name, onset, self.references(rules), _norm(self.own, name), against)
+            trackers, references = self.former, _references(self.former, rules)
+            against = f"version {self.former_version}'s" if self.former_version else "the former version's"
+        else:
+            trackers, references = self.own, self.references(rules)
+            against = "a threshold of" if rules.decay.rule == "threshold" else "a baseline of"
+        for tracker in trackers.values():
+            if (row := tracker.firing().get(name)) is not None:
+                if fall := _fall(tracker, row, end, rules):
+                    return fall._replace(references=references, against=against)
+                return Fall(name, name, tracker.onsets[row], references, window(), against)
+        return Fall(name, name, self.streaks[name].onset, references, window(), against)
 
     def references(self, rules: Rules) -> dict[Statistic, Reference]:
-        known, margins = rules.decay.baseline.given, rules.decay.margins.given
-        references: dict[Statistic, Reference] = {
-            name: Reference(value=known[name], margin=margins.get(name, 0.0))
-            for name in ALERTS
-            if name in known
-        }
-        references |= _references(self.own, rules)
+        references = _references(self.own, rules)
+        if known := rules.decay.baseline.given:
+            margins = rules.decay.margins.given
+            given = {
+                name: Reference(value=known[name], margin=margins.get(name, 0.0))
+                for name in ALERTS
+                if name in known
+            }
+            references = given | references
         if rules.decay.rule == "cusum":
             return references
         return plain_references(rules.decay, {name: each.value for name, each in references.items()})
 
+    def normal(self, figures: Figures, window: Millis, rules: Rules) -> dict[Statistic, Range]:
+        """Give the range in which each statistic of a healthy window with this many events stays."""
+        ranges: dict[Statistic, Range] = {}
+        if rules.decay.rule != "cusum" or not figures.n:
+            return ranges
+        critical, scale = critical_value(rules.decay.false_alarm_every), scale_of(window)
+        for tracker in _by_size(self.own):
+            if chart := tracker.baseline.chart(rules):
+                limits, per_event = chart.limits, tracker.baseline.design_effect / figures.n
+                for name, line in chart.lines.items():
+                    own = limits.variation.item(line.row * len(SCALES) + scale) / limits.variances.item(
+                        line.row
+                    )
+                    reach = line.margin + critical * math.sqrt(line.spread * (per_event + own))
+                    ranges[name] = Range(low=line.value - reach, high=line.value + reach)
+        return ranges
+
     def baseline(self, rules: Rules) -> Baseline:
-        norms = [detector.norm for detector in self.own.values()]
+        learnt = [tracker.baseline for tracker in self.own.values()]
         references = self.references(rules)
-        intervals = max((norm.intervals for norm in norms), default=0)
+        intervals = max((each.intervals for each in learnt), default=0)
         if rules.decay.baseline.given or (rules.decay.rule == "threshold" and references):
             return Baseline(state="configured", intervals=intervals, progress=1, references=references)
-        warm = [detector.norm for detector in self.own.values() if detector.lines(rules)]
-        if not warm:
-            shares = [norm.progress(name, rules.alpha) for norm in norms for name in norm.spreads]
-            return Baseline(state="warming_up", intervals=intervals, progress=max(shares, default=0))
-        pinned = self.adopted or all(norm.complete(rules.alpha) for norm in warm)
+        if not (warm := [each for each in learnt if each.is_warm]):
+            progress = max((each.progress for each in learnt), default=0)
+            return Baseline(state="warming_up", intervals=intervals, progress=progress)
+        pinned = all(each.is_pinned for each in warm)
         return Baseline(
             state="pinned" if pinned else "learning", intervals=intervals, progress=1, references=references
         )
 
     def inherit(self, previous: "Decay", version: str) -> None:
         """A version that is itself a regression hands on the one that it fell short of."""
-        regressed = bool(_firing(previous.former.values()))
+        regressed = bool(_onsets(previous.former))
         source = previous.former if regressed else previous.own
-        self.former = {kind: Detector(kind, detector.norm) for kind, detector in source.items()}
+        self.former = {
+            kind: Tracker(deepcopy(tracker.baseline))
+            for kind, tracker in source.items()
+            if tracker.baseline.is_warm
+        }
         self.former_version = previous.former_version if regressed else version
+        self.redraw()
 
     def without_differences(self) -> "Decay":
-        """What is left when the better direction changes, which does not concern uplift."""
+        """Keep what is left when the better direction changes, which does not concern uplift."""
         own, former = _of_uplift(self.own), _of_uplift(self.former)
-        streaks = {name: streak for name, streak in self.streaks.items() if name in WATCHED["uplift"]}
-        return Decay(own, streaks, former, self.former_version, self.adopted and bool(own))
+        streaks = {name: streak for name, streak in self.streaks.items() if _watches("uplift", name)}
+        return Decay(own, streaks, former, self.former_version)
+
+    def redraw(self) -> None:
+        """Drop the charts, which were drawn under other rules."""
+        for tracker in (*self.own.values(), *self.former.values()):
+            tracker.baseline.drawn = None
 
     def reconsider(self, rules: Rules) -> None:
-        """The lines have moved, so the evidence against the old ones says nothing."""
-        for detector in (*self.own.values(), *self.former.values()):
-            for alarm in detector.alarms.values():
-                alarm.forget()
+        """The lines have moved, so the evidence against the old ones says nothing. What fires goes on firing."""
+        for tracker in (*self.own.values(), *self.former.values()):
+            rows = range(len(SIGNALS[tracker.baseline.kind]))
+            tracker.detector.clear([row for row in rows if row not in tracker.onsets])
         watched = self.references(rules)
         self.streaks = {name: streak for name, streak in self.streaks.items() if name in watched}
 
     def stand_down(self) -> None:
         """Another rule takes over. The baselines stay."""
         self.streaks = {}
-        self.own = {kind: Detector(kind, detector.norm) for kind, detector in self.own.items()}
+        self.own = {kind: Tracker(tracker.baseline, last=tracker.last) for kind, tracker in self.own.items()}
 
-    def _decayed(self, detector: Detector) -> bool:
-        if any(streak.firing for name, streak in self.streaks.items() if name in WATCHED[detector.kind]):
-            return True
-        return any(alarm.firing for alarm in detector.alarms.values())
+    def _tracker(self, kind: Kind) -> Tracker:
+        return self.own.get(kind) or self.own.setdefault(kind, Tracker(LearntBaseline(kind)))
 
-    def _compare(self, readings: Sequence[Reading], window: Callable[[], Figures], rules: Rules) -> None:
-        """Until the version's own baseline is pinned. After that, or while it has decayed, it is decay."""
-        for reading in readings:
-            former, own = self.former.get(reading.kind), self.own[reading.kind]
-            if former is None:
-                continue
-            before = former.firing()
-            if not before and own.norm.complete(rules.alpha):
-                del self.former[reading.kind]
-            elif before or not self._decayed(own):
-                former.judge(reading, rules)
-                for name in former.firing().keys() - before.keys():
-                    configured = name in rules.decay.baseline.given
-                    if configured or (name == "ue" and steadier(_references(self.former, rules), window())):
-                        former.alarms[name] = Alarm()
+    def _is_decayed(self, tracker: Tracker) -> bool:
+        kind = tracker.baseline.kind
+        return bool(tracker.onsets) or any(
+            streak.firing and _watches(kind, name) for name, streak in self.streaks.items()
+        )
+
+    def _follow(self, tracker: Tracker, stretch: Stretch, end: Millis, rules: Rules) -> None:
+        was_warm, was_decayed = tracker.baseline.is_warm, self._is_decayed(tracker)
+        if not was_warm:
+            tracker.baseline.warm_up(stretch, rules)
+        if not (was_warm or rules.decay.baseline.given) or (read := tracker.read(stretch, rules)) is None:
+            return
+        for row in tracker.judge(stretch, read, rules) if rules.decay.rule == "cusum" else ():
+            # A lower UE with a higher floor, on traffic that A finds easier too, is no decay.
+            if (fall := _narrowing(tracker, row, end, rules)) and fall.view.moves["a"].rose:
+                tracker.dismiss(row)
+        if was_warm and (not (was_decayed or tracker.onsets) or tracker.is_recurring(stretch)):
+            tracker.learn(stretch, read)
+
+    def _compare(self, own: Tracker, stretch: Stretch, end: Millis, rules: Rules) -> None:
+        """Hold a version against the one before, unless it has a day of its own or has itself decayed."""
+        kind = own.baseline.kind
+        former = self.former[kind]
+        if not former.onsets and own.baseline.is_warm and own.baseline.age >= _COMPARED_FOR:
+            del self.former[kind]
+        elif (former.onsets or not self._is_decayed(own)) and (read := former.read(stretch, rules)):
+            for row in former.judge(stretch, read, rules):
+                fall = _narrowing(former, row, end, rules)
+                if SIGNALS[kind][row].statistic in rules.decay.baseline.given or (fall and mean_held(fall)):
+                    former.dismiss(row)
 
 
-def _firing(detectors: Iterable[Detector]) -> dict[Statistic, Alarm]:
-    return {name: alarm for detector in detectors for name, alarm in detector.alarms.items() if alarm.firing}
+def _fall(tracker: Tracker, row: int, end: Millis, rules: Rules) -> Fall | None:
+    """None if the events since the onset are no longer kept."""
+    kind, onset = tracker.baseline.kind, tracker.onsets[row]
+    chart, stretch, (signal, name, _) = (
+        tracker.baseline.chart(rules),
+        tracker.since(onset),
+        SIGNALS[kind][row],
+    )
+    if not (chart and stretch and name):
+        return None
+    view = of_stretch(tracker, chart, stretch, end, rules)
+    return Fall(name, signal, onset, _references({kind: tracker}, rules), view)
 
 
-def _of_uplift(detectors: Mapping[Kind, Detector]) -> dict[Kind, Detector]:
-    return {kind: detector for kind, detector in detectors.items() if kind == "uplift"}
+def _narrowing(tracker: Tracker, row: int, end: Millis, rules: Rules) -> Fall | None:
+    """Give the fall of this signal if it is one of the UE, while the floor rose."""
+    fall = _fall(tracker, row, end, rules) if SIGNALS[tracker.baseline.kind][row].name == "ue" else None
+    return fall if fall and floor_rose(fall) else None
 
 
-def _references(detectors: Mapping[Kind, Detector], rules: Rules) -> dict[Statistic, Reference]:
+def _watches(kind: Kind, name: Statistic) -> bool:
+    return any(signal.statistic == name for signal in SIGNALS[kind])
+
+
+def _onsets(trackers: Mapping[Kind, Tracker]) -> dict[Statistic, Millis]:
     return {
-        name: Reference(value=line.value, margin=line.margin)
-        for detector in sorted(detectors.values(), key=lambda each: each.norm.intervals)
-        for name, line in detector.lines(rules).items()
+        name: tracker.onsets[row]
+        for tracker in trackers.values()
+        if tracker.onsets
+        for name, row in tracker.firing().items()
     }
 
 
-def _norm(detectors: Mapping[Kind, Detector], name: Statistic) -> Norm:
-    norms = [detector.norm for kind, detector in detectors.items() if name in WATCHED[kind]]
-    return max(norms, key=lambda norm: norm.intervals, default=Norm())
+def _of_uplift(trackers: Mapping[Kind, Tracker]) -> dict[Kind, Tracker]:
+    return {kind: tracker for kind, tracker in trackers.items() if kind == "uplift"}
+
+
+def _by_size(trackers: Mapping[Kind, Tracker]) -> Iterable[Tracker]:
+    """Where pairs and counts both have a mean, that of the larger baseline comes last and stands."""
+    if len(trackers) < 2:
+        return trackers.values()
+    return sorted(trackers.values(), key=lambda each: each.baseline.intervals)
+
+
+def _references(trackers: Mapping[Kind, Tracker], rules: Rules) -> dict[Statistic, Reference]:
+    return {
+        name: Reference(value=line.value, margin=line.margin)
+        for tracker in _by_size(trackers)
+        for name, line in tracker.lines(rules).items()
+    }

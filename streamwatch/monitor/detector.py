@@ -1,70 +1,162 @@
-"""The decay detector for one kind of event: a baseline, and an alarm per statistic."""
+"""Detects falls in a stream of observations: a control chart of moving averages at several time scales.
 
-import math
-from collections.abc import Mapping
+It knows nothing of what its signals measure. A signal has fallen when one of its averages is under the baseline by
+more than the margin plus `critical` standard deviations, of sampling and of the signal's own variation together.
+"""
 
-from msgspec import Struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, TypeAlias
 
-from streamwatch.monitor.baseline import Line, Norm
-from streamwatch.monitor.cusum import Alarm
-from streamwatch.monitor.readings import WATCHED, Kind, Reading
-from streamwatch.results import Statistic
-from streamwatch.settings.experiment import Rules
+import numpy as np
+from msgspec import Struct, field
+from scipy.special import ndtri
+
+from streamwatch.monitor.variation import SCALES, Averages, Observation, Windows, fading
+from streamwatch.summary.histogram import Floats
+from streamwatch.times import HOUR
+
+# A `rare` signal is the share of events that are free of something which healthy traffic seldom has.
+Form: TypeAlias = Literal["mean", "share", "rare"]
+
+_TESTS = 12  # independent tests that the signals and scales of a series are worth together
+# Where between its line and its value a rare share's variance is taken: there it matches the likelihood ratio.
+_RARE_STEP = 1 / 8
+# Rare events come in clumps, such as the retries of one request, so an hour is worth at most 30 events.
+_CLUMPS = HOUR / (30 * np.maximum(2 * SCALES, HOUR / 6))
+_MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
+
+# Depths beyond the margin, as multiples of the depth that fires.
+_SUSPICIOUS, _BACK, _EASED, _UNMISTAKABLE = 0.25, 0.3, 0.8, 2.0
+_RISEN = 0.6  # and how far above its fallen level a signal is once it has clearly left that
+# Chance must not end an alarm that it could raise again, so a fall has eased only by this share of sampling variance.
+_LEFT = 0.15
+_IN_A_ROW = 3  # observations that have to show a recovery
 
 
-def evidence_limit(rules: Rules) -> float:
-    """A CUSUM with limit h goes at least e^h looks between false alarms, in practice several times that."""
-    return math.log(rules.decay.false_alarm_every)
+@lru_cache
+def critical_value(false_alarm_every: int) -> float:
+    return -float(ndtri(1 / (_TESTS * false_alarm_every)))
 
 
-class Detector(Struct, dict=True):
-    """Intervals are learnt into a draft, which counts once no alarm is suspicious.
+class Limits(Struct, frozen=True):
+    """What is normal for each signal."""
 
-    Leaving out each low interval instead would bias the baseline upwards. A draft with an incident in it counts
-    only if that was mild and has ended: it may be the trough of a daily cycle, which would else fire every day.
-    """
+    forms: list[Form]
+    levels: list[float]
+    margins: Floats  # falls that do not matter; infinite for a signal that never fires
+    variances: Floats  # of one event
+    variation: Floats  # for each signal and scale, the variance that more events would not reduce
+    control: int | None  # While this signal varies more than usual, so may the others.
 
-    kind: Kind
-    norm: Norm = Norm()
-    draft: Norm | None = None
-    alarms: dict[Statistic, Alarm] = {}
-    dipped: bool = False  # the draft has an incident in it
+    @property
+    def by_scale(self) -> Floats:
+        return self.variation.reshape(-1, len(SCALES))
 
-    def __post_init__(self) -> None:
-        self._lines: dict[Statistic, Line] | None = None
+    def variance_at(self, row: int, beyond: Floats) -> Floats:
+        """Give one event's variance when a share is this far over its line: the largest on the way there."""
+        line = self.levels[row] - self.margins[row]
+        step = _RARE_STEP if self.forms[row] == "rare" else 1.0
+        widest = np.minimum(np.maximum(line + step * beyond, 0.5), line)
+        return np.asarray(np.maximum(widest * (1 - widest), self.variances[row] / 4))
 
-    def lines(self, rules: Rules) -> Mapping[Statistic, Line]:
-        """Of the statistics that are configured or have warmed up. An instance is used under one `rules`."""
-        if self._lines is None:
-            known, margins = rules.decay.baseline.given, rules.decay.margins.given
-            self._lines = {
-                name: self.norm.line(name, rules.alpha, known.get(name), margins.get(name))
-                for name in WATCHED[self.kind]
-                if name in self.norm.spreads
-                and (name in known or name in self.alarms or self.norm.progress(name, rules.alpha) == 1)
-            }
-        return self._lines
+    def errors(self, row: int, beyond: Floats, averages: Averages, sampling: float = 1.0) -> Floats:
+        """Give the standard deviation of a signal's average at each scale, with a share of its sampling variance."""
+        variance, variation, per_event = self.variances[row], self.by_scale[row], averages.per_event
+        if self.control is not None:
+            unrest = averages.noise[self.control] / per_event / self.variances[self.control]
+            variation = variation * unrest.clip(1, _MOST_UNREST)
+        if self.forms[row] == "mean":
+            # With the events' own noise, no single one can move an average by more than one deviation.
+            squares = sampling * np.maximum(averages.noise[row], variance * per_event) + variation
+        else:
+            least = _CLUMPS if self.forms[row] == "rare" else 0.0
+            of_one = self.variance_at(row, beyond)
+            squares = of_one * (sampling * np.maximum(per_event, least) + variation / variance)
+        return np.asarray(np.sqrt(squares))
 
-    def firing(self) -> dict[Statistic, Alarm]:
-        return {name: alarm for name, alarm in self.alarms.items() if alarm.firing}
 
-    def judge(self, reading: Reading, rules: Rules) -> None:
-        limit = evidence_limit(rules)
-        lines = self.lines(rules)
-        if not self.norm.spreads and rules.decay.baseline.given:
-            # A configured baseline has no spread yet, so the first interval lends its own.
-            lines = Detector(self.kind, self.norm.plus(reading, rules.alpha)).lines(rules)
-        for name, line in lines.items():
-            alarm = self.alarms.get(name) or self.alarms.setdefault(name, Alarm())
-            alarm.update(line.look(name, reading), reading.start, limit)
+class Alarm(Struct):
+    """A signal that has fallen and not yet recovered."""
 
-    def learn(self, reading: Reading, rules: Rules, *, decayed: bool) -> None:
-        decayed = decayed and bool(self.norm.spreads)
-        if self.dipped and self.draft and not decayed and not self.draft.mild:
-            self.draft = None
-        self.dipped = decayed
-        if not (latest := self.draft or self.norm).complete(rules.alpha):
-            self.draft = latest.plus(reading, rules.alpha)
-        calm = not decayed and all(alarm.calm for alarm in self.alarms.values())
-        if self.draft and (calm or not self.norm.spreads):
-            self.norm, self.draft, self._lines = self.draft, None, None
+    depth: float  # the average deviation that fired
+    variance: float  # of one event in the fall
+    since: Windows = field(default_factory=Windows)  # of this signal alone, from after it fired
+    good: int = 0  # observations in a row that show a recovery
+    is_low: bool = True  # on average since it fired, by half of its depth
+    is_unmistakable: bool = False
+
+
+class Detector(Struct):
+    windows: Windows = field(default_factory=Windows)
+    # Like the windows' sums, but from the line of baseline less margin. As in a CUSUM, they are never carried over
+    # from above that line, so good times do not delay an alarm.
+    sums: Floats = field(default_factory=lambda: np.zeros(0))
+    alarms: dict[int, Alarm] = {}  # by the signal's row
+    is_suspicious: bool = False  # a fall may have begun
+
+    def judge(self, seen: Observation, averages: Averages, limits: Limits, critical: float) -> None:
+        """Raise and end alarms. `averages` is what `windows.add(seen)` has returned."""
+        kept = np.minimum(self.sums, 0.0).reshape(-1, len(SCALES)) if len(self.sums) else 0.0
+        sums = kept * fading(seen.span)[0] + ((limits.margins + seen.deviations) * seen.weight)[:, None]
+        self.sums, beyond = sums.ravel(), sums / averages.weights
+        # These errors are quick to find, and never more than twice the true ones.
+        errors = np.sqrt(limits.variances[:, None] * averages.per_event + limits.by_scale)
+        worst = np.minimum.reduce((beyond / errors)[:, : self.windows.filled], axis=1).tolist()
+        self.is_suspicious = bool(self.alarms) or min(worst) < (
+            0 if self.is_suspicious else -_SUSPICIOUS * critical
+        )
+        for row, lowest in enumerate(worst if self.is_suspicious else ()):
+            if row in self.alarms:
+                self._follow(row, seen, beyond[row], averages, limits, critical)
+            elif lowest < -critical / 2:
+                self._test(row, beyond[row], averages, limits, critical)
+
+    def dismiss(self, row: int) -> None:
+        """End an alarm, and drop its evidence. With the last alarm, that of the other signals goes too."""
+        del self.alarms[row]
+        self.clear([row] if self.alarms else range(len(self.sums) // len(SCALES)))
+
+    def clear(self, rows: Sequence[int]) -> None:
+        """Make it as if these signals had been at their baselines all along."""
+        self.windows.clear(rows)
+        if len(self.sums):
+            sums = self.sums.reshape(-1, len(SCALES)).copy()
+            sums[list(rows)] = 0.0
+            self.sums = sums.ravel()
+
+    def _test(self, row: int, beyond: Floats, averages: Averages, limits: Limits, critical: float) -> None:
+        depths = (-beyond / limits.errors(row, beyond, averages))[: self.windows.filled] / critical
+        scale = int(depths.argmax())
+        if depths[scale] > 1:
+            depth = float(beyond[scale] - limits.margins[row])
+            variance = float(averages.noise[row, scale] / averages.per_event[scale]) - depth * depth
+            if limits.forms[row] != "mean":
+                variance = (share := limits.levels[row] + depth) * (1 - share)
+            self.alarms[row] = Alarm(depth, variance, is_unmistakable=bool(depths[scale] > _UNMISTAKABLE))
+
+    def _follow(
+        self, row: int, seen: Observation, beyond: Floats, averages: Averages, limits: Limits, critical: float
+    ) -> None:
+        """A shallow fall is over when the averages have eased. After a deep one that would take weeks."""
+        alarm, margin = self.alarms[row], float(limits.margins[row])
+        if margin == np.inf:
+            self.dismiss(row)
+            return
+
+        def deepest(sampling: float) -> float:
+            errors = limits.errors(row, beyond, averages, sampling)
+            return float((-beyond / errors)[: self.windows.filled].max()) / critical
+
+        since = alarm.since.add(Observation(seen.span, seen.weight, [seen.deviations[row]], [0.0]))
+        recent = since.deviations[0]
+        fallen = min(alarm.depth, float(recent[-1]))
+        variance = max(alarm.variance, float(limits.variances[row]))
+        reach = critical * np.sqrt(variance * since.per_event + limits.by_scale[row])
+        is_back = recent > np.maximum(-margin - _BACK * reach, fallen + _RISEN * reach)
+        has_recovered = deepest(_LEFT) < _EASED or is_back[: alarm.since.filled].any()
+        alarm.good = alarm.good + 1 if has_recovered and seen.deviations[row] > fallen else 0
+        alarm.is_low = bool(recent[-1] < alarm.depth / 2) and not alarm.good
+        alarm.is_unmistakable = not alarm.good and deepest(1.0) > _UNMISTAKABLE
+        if alarm.good >= _IN_A_ROW:
+            self.dismiss(row)

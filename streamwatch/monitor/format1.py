@@ -1,10 +1,22 @@
 """Converts a monitor's state from store format 1, which held fields by position, to the current format."""
 
+import math
 from typing import Any, TypeAlias
 
+import numpy as np
 from msgspec import DecodeError, msgpack
 
-from streamwatch.monitor.state import VERSION
+from streamwatch.monitor.baseline import EARNED_AT, LearntBaseline
+from streamwatch.monitor.detector import Alarm, Detector
+from streamwatch.monitor.level import Level
+from streamwatch.monitor.readings import TAILS, level_of
+from streamwatch.monitor.signals import SIGNALS
+from streamwatch.monitor.sketch import Sketch
+from streamwatch.monitor.spread import Spread
+from streamwatch.monitor.state import VERSION, pack
+from streamwatch.monitor.tracker import Tracker
+from streamwatch.monitor.variation import SCALES, Moments, Observation, Variation
+from streamwatch.times import DAY, HOUR
 
 # A record is a dict of its fields in their order, and a mapping is a list of the shape of its values.
 # None stands for a value that is kept as it is.
@@ -66,10 +78,69 @@ def _named(value: Any, shape: _Shape) -> Any:
     return {name: _named(each, inner) for (name, inner), each in zip(shape.items(), value, strict=False)}
 
 
+def _baseline(kind: Any, norm: dict[str, Any], is_adopted: bool) -> LearntBaseline:
+    """Keep the levels and the distribution. A warm-up that was not over starts again."""
+    spreads = [Spread(**norm["spreads"][name]) for name, *_ in SIGNALS[kind][:2] if name in norm["spreads"]]
+    if not spreads or spreads[0].progress() < 1:
+        return LearntBaseline(kind)
+    first = spreads[0]
+    if kind == "uplift":
+        auuc, qini = spreads
+        means = [(one.mean, one.per_event) for one in spreads]
+        means.append((2 * (auuc.mean - qini.mean), 4 * auuc.per_event))
+    else:
+        a, b, d = ((mean, squares / n) for n, mean, squares, *_ in norm["scores"])
+        means = [d, a, b]
+    sketch = None
+    if kept := norm["sketch"]:
+        cuts, under, upto = (np.frombuffer(kept[name], "<f8") for name in ("cuts", "under", "upto"))
+        sketch = Sketch(cuts, under, upto, kept["placed_at"], kept["exact"])
+    # What its intervals varied beyond sampling stands in for the scales up to an hour.
+    sums = np.zeros((3, len(SIGNALS[kind]), len(SCALES)))
+    sums[0, 0, SCALES <= HOUR] = first.n * first.between
+    return LearntBaseline(
+        kind,
+        age=norm["span"],
+        intervals=first.intervals,
+        levels=[Level(mean, variance, first.n, [math.sqrt(variance)] * 3) for mean, variance in means],
+        sketch=sketch,
+        variation=Variation(Moments(first.n, HOUR, first.intervals, sums.ravel())),
+        is_pinned=is_adopted,
+    )
+
+
+def _tracker(old: dict[str, Any], state: dict[str, Any]) -> Tracker:
+    """Carry open alarms over, as if the fall had been beyond its margin by half its depth for a day."""
+    baseline = _baseline(old["kind"], old["norm"], state["decay"].get("adopted", False))
+    terms, names = state["terms"], [signal.name for signal in SIGNALS[baseline.kind]]
+    if baseline.kind != "uplift" and not terms["higher_is_better"]:
+        for level in baseline.levels[1:]:
+            level.mean = -level.mean
+    tracker, depths = Tracker(baseline, Detector()), [0.0] * len(names)
+    for name, alarm in old["alarms"].items():
+        if alarm["firing"]:
+            row = names.index(name)
+            if name in TAILS:
+                usual = level_of(name, terms["alpha"])
+            else:
+                usual = terms["levels"][0].get(name, Spread(**old["norm"]["spreads"][name]).mean)
+            depths[row] = min(alarm["depth"] - usual, 0.0)
+            tracker.detector.alarms[row], tracker.onsets[row] = Alarm(depths[row], 0.0), alarm["onset"]
+    if tracker.onsets:
+        baseline.age = max(baseline.age, EARNED_AT)  # Wider margins would end the incident.
+        events = max(spread["n"] / spread["intervals"] for spread in old["norm"]["spreads"].values())
+        for _ in range(DAY // HOUR):
+            averages = tracker.detector.windows.add(Observation(HOUR, events, depths, [0.0] * len(names)))
+        tracker.detector.sums = np.outer(depths, averages.weights / 2).ravel()
+    return tracker
+
+
 def upgraded(stored: bytes) -> bytes:
     try:
         state = _named(msgpack.decode(stored[1:]), _STATE)
         state["gate"]["spans"] = {name: [span] for name, span in state["gate"]["spans"].items()}
-    except (DecodeError, ValueError, TypeError, AttributeError) as error:
+        for role in ("own", "former"):
+            state["decay"][role] = {kind: _tracker(old, state) for kind, old in state["decay"][role].items()}
+    except (DecodeError, ValueError, TypeError, AttributeError, KeyError) as error:
         raise UnreadableError(error) from error
-    return bytes([VERSION]) + msgpack.encode(state)
+    return bytes([VERSION]) + msgpack.encode(state, enc_hook=pack)

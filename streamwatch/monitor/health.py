@@ -7,8 +7,7 @@ from msgspec import Struct, field
 from scipy.special import betainc
 
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, explain, faulty
-from streamwatch.monitor.cusum import Alarm, Look
-from streamwatch.monitor.detector import evidence_limit
+from streamwatch.monitor.cusum import Alarm, Look, evidence_limit
 from streamwatch.monitor.ledger import added, unit_design
 from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
@@ -98,7 +97,7 @@ class Split(Struct):
         self, share: float, n: int, expected: float, buckets: Buckets | None, start: Millis, rules: Rules
     ) -> None:
         per_event = max(expected * (1 - expected), _LEAST_TOLERANCE)
-        between, doubt = self.learnt.beyond_sampling(self.span) if self.plan is None else (0.0, 0.0)
+        between, doubt = self.learnt.beyond_sampling() if self.plan is None else (0.0, 0.0)
         tolerance = max(_tolerance(expected), doubt)
         if self.buckets:
             # Units that keep coming back keep their arms, so their chance imbalance never averages out.

@@ -1,18 +1,16 @@
 """The two plain rules. They read each window's figures, and promise nothing about false alarms."""
 
 from collections.abc import Mapping
-from typing import get_args
 
 from msgspec import Struct
 
-from streamwatch.results import Estimate, Figures, Reference, Statistic
+from streamwatch.results import STATISTICS, Estimate, Figures, Reference, Statistic
 from streamwatch.settings.watch import DecaySettings
 from streamwatch.times import Millis
 
 IN_A_ROW = 3
 DROP = 0.10
 _CLEAR = 0.05  # of the threshold or baseline: how far past the line that fired a value has to come back
-_STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
 
 class Streak(Struct):
@@ -32,7 +30,7 @@ def plain_references(decay: DecaySettings, baseline: Mapping[Statistic, float]) 
     if decay.rule == "drops":
         return {name: Reference(value=value, margin=DROP * abs(value)) for name, value in baseline.items()}
     given = decay.thresholds.given
-    return {name: Reference(value=given[name], margin=0.0) for name in _STATISTICS if name in given}
+    return {name: Reference(value=given[name], margin=0.0) for name in STATISTICS if name in given}
 
 
 def apply_plain_rule(

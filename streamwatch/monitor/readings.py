@@ -18,15 +18,10 @@ from streamwatch.times import Millis
 Kind: TypeAlias = Literal["pairs", "counts", "uplift"]
 Buckets: TypeAlias = tuple[Floats, Floats]  # per hash bucket of units: the total, and the number of events
 
-# The tails of click rates move with the impressions per event, so only their mean can decay.
-WATCHED: dict[Kind, tuple[Statistic, ...]] = {
-    "pairs": ("ue", "floor", "mean"),
-    "counts": ("mean",),
-    "uplift": ("auuc", "qini"),
-}
+WARM_UP_INTERVALS, WARM_UP_EVENTS = 12, 200  # before anything is held against what has been learnt
 TAILS: tuple[Statistic, ...] = ("ue", "floor")
 
-_LARGEST = 1e100  # the sums of squares of larger values could overflow
+_LARGEST = 1e70  # the fourth powers of larger values could overflow
 _CURVE_EVENTS = 100  # a gain curve of fewer is too biased to be averaged with others
 _CURVE_ARM = 10
 _MOST_POOLED = 1000
@@ -36,7 +31,6 @@ class Reading(NamedTuple):
     kind: Kind
     n: int
     start: Millis
-    span: Millis  # the time that it stands for
     measured: dict[Statistic, Measured]  # all that are watched but the tails, which depend on a threshold
     differences: Differences | None = None
     uplift: Uplift | None = None
@@ -55,35 +49,34 @@ class Reader(Struct):
 
     pooled: bytes = b""
     pooled_from: Millis = 0
-    pooled_span: Millis = 0
 
-    def read(self, interval: Summary, start: Millis, span: Millis, higher_is_better: bool) -> list[Reading]:
+    def read(self, interval: Summary, start: Millis, higher_is_better: bool) -> list[Reading]:
         readings = []
         differences = interval.differences(higher_is_better)
         if differences and max(map(abs, differences.observed_range)) < _LARGEST:
             kind: Kind = "counts" if interval.counted else "pairs"
             mean = mean_lift(differences)
-            readings.append(Reading(kind, differences.n, start, span, {"mean": mean}, differences))
-        if interval.uplift and (reading := self._of_uplift(interval.uplift, start, span)):
+            readings.append(Reading(kind, differences.n, start, {"mean": mean}, differences))
+        if interval.uplift and (reading := self._of_uplift(interval.uplift, start)):
             readings.append(reading)
         return readings
 
-    def _of_uplift(self, uplift: Uplift, start: Millis, span: Millis) -> Reading | None:
+    def _of_uplift(self, uplift: Uplift, start: Millis) -> Reading | None:
         if max(-uplift.outcome.low, uplift.outcome.high) >= _LARGEST:
             return None
         if self.pooled and (earlier := decode(self.pooled).uplift):
             uplift = Uplift.merge([earlier, uplift], exact=False)
-            start, span = self.pooled_from, span + self.pooled_span
+            start = self.pooled_from
         thin = uplift.n < _CURVE_EVENTS or min(uplift.treated, uplift.control) < _CURVE_ARM
         if thin and uplift.n < _MOST_POOLED:
             self.pooled = encode(Summary(uplift.n, uplift=uplift))[0]
-            self.pooled_from, self.pooled_span = start, span
+            self.pooled_from = start
             return None
         self.pooled = b""
         area = areas(uplift)
         if area is None or any(each.variance is None or not math.isfinite(each.value) for each in area):
             return None
-        return Reading("uplift", uplift.n, start, span, {"auuc": area.auuc, "qini": area.qini}, uplift=uplift)
+        return Reading("uplift", uplift.n, start, {"auuc": area.auuc, "qini": area.qini}, uplift=uplift)
 
 
 def _qini_buckets(uplift: Uplift) -> Buckets | None:

@@ -1,17 +1,16 @@
 """The monitor of one series: summaries in, evaluations and messages out. It knows only event time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import get_args
 
 from streamwatch.errors import InputError
 from streamwatch.events.reasons import faulty
 from streamwatch.monitor.decay import Decay
-from streamwatch.monitor.detector import Detector
-from streamwatch.monitor.explain import View, fall_notice, recovery_notice
+from streamwatch.monitor.estimates import View, of_window
+from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split
-from streamwatch.monitor.readings import Reader, Reading
-from streamwatch.monitor.spread import WARM_UP_EVENTS, WARM_UP_INTERVALS
+from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.state import State, Terms
 from streamwatch.monitor.wording import Notice
 from streamwatch.results import (
@@ -59,7 +58,7 @@ class Monitor:
     @property
     def has_baseline(self) -> bool:
         """Whether a later version can be compared with this one."""
-        return any(detector.lines(self._rules) for detector in self._decay_now().own.values())
+        return self._decay_now().is_warm
 
     @property
     def idle_at(self) -> Millis | None:
@@ -100,6 +99,7 @@ class Monitor:
             **vars(found),
             time=to_datetime(end),
             baseline=self.baseline,
+            normal=self._state.decay.normal(found, self._window, self._rules),
             alerts=list(self._state.incidents.open),
             late=late,
             gate=self._gate(readings, window, found, problems),
@@ -115,13 +115,14 @@ class Monitor:
         # Sparse traffic stands for the pauses in it, but an outage shows nothing of the daily cycle.
         span = self._every if state.last_data is None else min(end - state.last_data, self._window)
         messages += self._note_data(end, interval)
-        readings = state.reader.read(interval, start, span, rules.higher_is_better)
+        readings = state.reader.read(interval, start, rules.higher_is_better)
         state.health.update(interval, start, span, rules)
-        state.decay.update(readings, window, rules)
+        state.decay.update(readings, end, window, rules)
         messages += self._health_changes(end, interval, window)
         messages += self._decay_changes(end, interval, window)
-        state.decay.learn(readings, rules)
-        if state.incidents.current and not self._troubles(problems):
+        incident = state.incidents.current
+        is_due = incident and state.decay.calls_for_retraining(end - incident.started, rules)
+        if is_due and not self._troubles(problems):
             trigger = state.incidents.trigger(self.key, end, rules.retrain.cooldown)
             messages += [trigger] if trigger else []
         return readings, messages
@@ -170,14 +171,16 @@ class Monitor:
             ended.append("SampleRatioMismatch")
         return self._end(now, "The baseline was reset. Nothing shows that the series recovered.", ended)
 
-    def learn_baseline(self, intervals: Iterable[Summary]) -> Decay:
-        """That of these intervals, given in order, for `adopt_baseline`. Changes nothing."""
-        decay, reader, rules = Decay(adopted=True), Reader(), self._rules
-        for interval in intervals:
-            for reading in reader.read(interval, 0, self._every, rules.higher_is_better):
-                detector = decay.own.setdefault(reading.kind, Detector(reading.kind))
-                detector.norm = detector.norm.plus(reading, rules.alpha)
-        if not any(detector.lines(rules) for detector in decay.own.values()):
+    def learn_baseline(self, intervals: Mapping[Millis, Summary]) -> Decay:
+        """Learn a baseline for `adopt_baseline` from intervals by their starts, oldest first. Changes nothing."""
+        reader, rules = Reader(), self._rules
+        readings = (
+            (start + self._every, reading)
+            for start, interval in intervals.items()
+            for reading in reader.read(interval, start, rules.higher_is_better)
+        )
+        decay = Decay.of_history(readings, rules)
+        if not decay.is_warm:
             raise InputError(
                 f"a baseline for {self.key} needs at least {WARM_UP_INTERVALS} intervals with events, "
                 f"and {WARM_UP_EVENTS} events in all"
@@ -195,6 +198,8 @@ class Monitor:
 
     def _decay_now(self) -> Decay:
         """Baselines that were learnt in the other direction no longer count, even before the next step."""
+        if self._state.terms != self._terms:
+            self._state.decay.redraw()
         return self._state.decay.without_differences() if self._turned() else self._state.decay
 
     def _follow_settings(self, now: Millis) -> list[Message]:
@@ -206,8 +211,8 @@ class Monitor:
             )
             messages += self._end(now, "The planned split was changed.", ["SampleRatioMismatch"])
         if state.terms != self._terms:
+            state.decay = self._decay_now()
             if self._turned():
-                state.decay = self._decay_now()
                 state.gate.turn()
             if state.terms.rule != self._terms.rule:
                 state.decay.stand_down()
@@ -245,24 +250,23 @@ class Monitor:
         fallen = decay.fallen()
         messages: list[Message] = []
 
-        def view(name: str, since: Millis) -> View:
-            """A window that is mostly from before a change would hide it."""
-            if rules.decay.rule == "cusum" and 2 * (end - since) < self._window:
-                latest = figures(interval, rules)
-                if getattr(latest, name):
-                    return View(latest, self._every)
-            return View(window(), self._window)
+        def whole() -> View:
+            return of_window(window(), self._window)
+
+        def latest(name: str) -> View:
+            """A window that is mostly from before a recovery would hide it."""
+            view = of_window(figures(interval, rules), self._every)
+            return view if rules.decay.rule == "cusum" and name in view.estimates else whole()
 
         for alert, (name, onset) in fallen.items():
             if alert not in incidents.open:
-                fall = decay.fall(alert, name, onset, rules)
-                notice = fall_notice(fall, view(name, onset), rules.higher_is_better)
+                notice = fall_notice(decay.fall(alert, name, end, whole, rules), rules.higher_is_better)
                 messages.append(incidents.fire(self.key, alert, end, onset, notice))
         for alert in self._falls():  # after those that fire, so that an incident which goes on stays one
             if alert not in fallen:
                 fired = incidents.open[alert]
                 name = fired.statistic or "mean"
-                notice = recovery_notice(name, fired.baseline, view(name, end))
+                notice = recovery_notice(name, fired.baseline, latest(name))
                 messages.append(incidents.resolve(alert, end, notice))
         return messages
 

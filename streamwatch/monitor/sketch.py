@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 from scipy.special import expit
 
-from streamwatch.summary.histogram import Floats, Histogram
+from streamwatch.summary.histogram import Floats
 
 _LEVELS = np.concatenate([[0.0], expit(np.linspace(-7, 7, 126)), [1.0]])
 
@@ -19,25 +19,26 @@ class Sketch(Struct, frozen=True):
     exact: bool  # every value is a cut
 
     @classmethod
-    def of(cls, histogram: Histogram) -> "Sketch":
-        return _thinned(histogram.low, *_counts(histogram, histogram.low), exact=True)
+    def of(cls, values: Floats, counts: Floats) -> "Sketch":
+        """The values are distinct and ascending."""
+        return _thinned(values, *_counts(values, counts, values), exact=True)
 
     @property
     def n(self) -> float:
         return float(self.upto[-1])
 
-    def plus(self, histogram: Histogram) -> "Sketch":
+    def plus(self, values: Floats, counts: Floats) -> "Sketch":
         """Cuts move only when they have to, since each move interpolates the counts."""
-        under, upto = _counts(histogram, self.cuts)
+        under, upto = _counts(values, counts, self.cuts)
         if self.exact:
-            fits = (upto - under).sum() == histogram.sums.sum()
+            fits = (upto - under).sum() == counts.sum()
         else:
-            inside = self.cuts[0] <= histogram.low[0] and histogram.low[-1] <= self.cuts[-1]
+            inside = self.cuts[0] <= values[0] and values[-1] <= self.cuts[-1]
             fits = inside and self.n + upto[-1] < 2 * self.placed_at
         if fits:
             return Sketch(self.cuts, self.under + under, self.upto + upto, self.placed_at, self.exact)
-        cuts = np.union1d(self.cuts, histogram.low)
-        under, upto = _counts(histogram, cuts)
+        cuts = np.union1d(self.cuts, values)
+        under, upto = _counts(values, counts, cuts)
         old_under, old_upto = self._counts_at(cuts)
         return _thinned(cuts, under + old_under, upto + old_upto, self.exact)
 
@@ -71,10 +72,10 @@ class Sketch(Struct, frozen=True):
         )
 
 
-def _counts(histogram: Histogram, cuts: Floats) -> tuple[Floats, Floats]:
-    totals = np.zeros(len(histogram.low) + 1)
-    histogram.sums[0].cumsum(out=totals[1:])
-    return totals[histogram.low.searchsorted(cuts)], totals[histogram.low.searchsorted(cuts, "right")]
+def _counts(values: Floats, counts: Floats, cuts: Floats) -> tuple[Floats, Floats]:
+    totals = np.zeros(len(values) + 1)
+    counts.cumsum(out=totals[1:])
+    return totals[values.searchsorted(cuts)], totals[values.searchsorted(cuts, "right")]
 
 
 def _thinned(cuts: Floats, under: Floats, upto: Floats, exact: bool) -> Sketch:

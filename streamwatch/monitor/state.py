@@ -58,7 +58,7 @@ class State(Struct):
             raise StreamwatchError("its stored state is damaged") from error
 
 
-def _pack(value: Any) -> bytes | str:
+def pack(value: Any) -> bytes | str:
     return value.model_dump_json() if isinstance(value, Alert) else np.asarray(value, "<f8").tobytes()
 
 
@@ -66,5 +66,5 @@ def _unpack(kind: type, packed: Any) -> Any:
     return Alert.model_validate_json(packed) if kind is Alert else np.frombuffer(packed, "<f8")
 
 
-_ENCODER = msgpack.Encoder(enc_hook=_pack)
+_ENCODER = msgpack.Encoder(enc_hook=pack)
 _DECODER = msgpack.Decoder(State, dec_hook=_unpack)

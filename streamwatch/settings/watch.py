@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from streamwatch.settings.base import Duration, Section, Share
-from streamwatch.times import HOUR
+from streamwatch.times import DAY, HOUR
 
 
 class Levels(Section):
@@ -24,11 +24,13 @@ class Levels(Section):
 class DecaySettings(Section):
     rule: Literal["cusum", "threshold", "drops"] = Field(
         "cusum",
-        description="How decay is detected: by accumulated evidence, by fixed `thresholds`, or by three "
+        description="How decay is detected: against the series' own variation, by fixed `thresholds`, or by three "
         "evaluations in a row more than 10% under the baseline.",
     )
     false_alarm_every: int = Field(
-        10_000, ge=100, description="Evaluations per false alarm of a series; 10,000 are 35 days at 5m."
+        10_000,
+        ge=100,
+        description="Evaluations per false alarm of a steady series that is right at its margin.",
     )
     baseline: Levels = Field(Levels(), description="Known values, watched at once; learnt where unset.")
     margins: Levels = Field(
@@ -52,7 +54,7 @@ class DecaySettings(Section):
 
 class HealthSettings(Section):
     stale_after: Duration | None = Field(
-        None, description="Silence that raises `StaleInput`; one window if unset."
+        None, description="Silence that raises `StaleInput`; learnt from the series if unset."
     )
     max_reject_share: Share = Field(
         0.05, description="Share of rejected records that raises `HighRejectRate`; 1 turns it off."
@@ -71,4 +73,8 @@ class GateSettings(Section):
 
 
 class RetrainSettings(Section):
+    after: Duration = Field(
+        DAY,
+        description="How long a decay alert has to last before it triggers, unless the fall is unmistakable.",
+    )
     cooldown: Duration = Field(6 * HOUR, description="Least event time between two triggers of a series.")

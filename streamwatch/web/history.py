@@ -1,13 +1,23 @@
-"""A series' evaluations as plots, each with its baseline, its margin and its incidents."""
+"""A series' evaluations as plots, each with its baseline, its normal range and its incidents."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from streamwatch.report.blocks import Plot
-from streamwatch.report.drawing import STROKES, axis, banded, colour, figure, guide, instant, time_axis
+from streamwatch.report.drawing import (
+    STROKES,
+    axis,
+    banded,
+    colour,
+    figure,
+    fitted,
+    guide,
+    instant,
+    time_axis,
+)
 from streamwatch.report.wording import STATISTICS, number, signed
-from streamwatch.results import Baseline, Evaluation, Reference, Statistic
+from streamwatch.results import Baseline, Estimate, Evaluation, Range, Reference, Statistic
 from streamwatch.store.outbox import Incident
 from streamwatch.times import Millis
 
@@ -23,11 +33,13 @@ def history_plots(
             continue
         references = [point.baseline.references.get(name) if point else None for point in points]
         traces = [
+            *_normal(times, [point.normal.get(name) if point else None for point in points]),
             *banded(label, times, estimates, STROKES[name][0], "solid", hoverinfo="x+text"),
             *_limits(times, references),
         ]
         shapes = list(_shading(name, incidents, evaluations[0].time, evaluations[-1].time))
-        plot = figure(traces, time_axis(), axis(), shapes=shapes, hovermode="x unified", showlegend=False)
+        y = axis(**fitted(estimates) if any(one.wild_value for one in evaluations) else {})
+        plot = figure(traces, time_axis(), y, shapes=shapes, hovermode="x unified", showlegend=False)
         plot["layout"]["margin"]["t"] = 8
         now = baseline.references.get(name) if baseline else None
         yield Plot(
@@ -52,6 +64,15 @@ def _with_gaps(
     return list(map(instant, times)), points
 
 
+def _normal(times: list[str], ranges: list[Range | None]) -> list[dict[str, Any]]:
+    if not any(ranges):
+        return []
+    ends = [Estimate(value=one.low, low=one.low, high=one.high) if one else None for one in ranges]
+    texts = [one and f"Normal: {signed(one.low)} to {signed(one.high)}" for one in ranges]
+    band, edge = banded("Normal range", times, ends, "muted", "solid", hoverinfo="text", text=texts)
+    return [band | {"fillcolor": colour("quiet-wash")}, edge | {"mode": "lines", "line": {"width": 0}}]
+
+
 def _limits(times: list[str], references: list[Reference | None]) -> Iterator[dict[str, Any]]:
     if not any(references):
         return
@@ -62,7 +83,7 @@ def _limits(times: list[str], references: list[Reference | None]) -> Iterator[di
         ],
     }
     for (name, hue, dash), values in levels.items():
-        # A pinned baseline is one straight line, of which the ends will do.
+        # A baseline is mostly a straight line, of which the ends will do.
         last = len(values) - 1
         kept = [at for at in range(last + 1) if at in (0, last) or len(set(values[at - 1 : at + 2])) > 1]
         yield guide(name, [times[at] for at in kept], [values[at] for at in kept], hue, dash)

@@ -37,7 +37,7 @@ def replayed(tmp_path_factory):
     frames = [
         counts("same", (50, 200), (0, 0), start),
         counts("thinning", (200, 10), (0.02, 0.02), start),
-        counts("decays", (50, 50), (0.02, 0), start),
+        counts("decays", (50, 50), (0.05, 0), start),
     ]
     pl.concat(frames).write_parquet(path)
     output = subprocess.run([*PROGRAM, "replay", path, "--format", "json"], capture_output=True, check=True)

@@ -144,7 +144,7 @@ def test_halves_far_apart_pair_in_a_report_but_in_no_baseline(spark, tmp_path):
     assert analyze_files([str(path)], settings, Options(), None, spark=False).only.result.n == 1
     for on_spark in (False, True):
         [(_, intervals)] = intervals_of([str(path)], settings, spark=on_spark)
-        assert [summary.tallies for summary in intervals] == [{"unmatched_a": 1}, {"unmatched_b": 1}]
+        assert [summary.tallies for summary in intervals.values()] == [{"unmatched_a": 1}, {"unmatched_b": 1}]
 
 
 def test_a_misspelt_column_is_refused(spark, tmp_path):

@@ -1,6 +1,7 @@
 """Feeds one monitor with simulated intervals, as the engine does."""
 
 from collections import deque
+from functools import cache
 
 import numpy as np
 from msgspec import structs
@@ -10,10 +11,11 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.summary import Summary, merge, of_pairs, of_uplift
 from streamwatch.summary.counts import Counts
-from streamwatch.times import MINUTE, to_millis
+from streamwatch.times import DAY, HOUR, MINUTE, to_millis
 
 KEY = SeriesKey("ranker", "ndcg", "v7")
 EVERY = 5 * MINUTE
+FORTNIGHT = 14 * DAY
 
 
 class Driver:
@@ -22,14 +24,14 @@ class Driver:
         self.key, self.rng, self.restarts = key, np.random.default_rng(seed), restarts
         self.settings = settings or Settings.model_validate({"defaults": rules})
         self.monitor = Monitor(key, self.settings)
-        self.window = deque(maxlen=self.settings.window // EVERY)
+        self.window = deque(maxlen=self.settings.window // self.settings.evaluate_every)
         self.end, self.evaluations, self.messages = 0, [], []
 
     def feed(self, *intervals, problems=()):
         """Returns what changed, as 'MeanDecay firing' or 'retrain'."""
         before = len(self.messages)
         for interval in intervals:
-            self.end += EVERY
+            self.end += self.settings.evaluate_every
             self.window.append(interval)
             evaluation, messages = self.monitor.step(self.end, interval, merge(self.window), problems)
             self.evaluations.append(evaluation)
@@ -74,13 +76,30 @@ class Driver:
         return found
 
 
+@cache
+def _steady_fortnight(draw, **options):
+    """Two intervals an hour are enough, and six times as quick."""
+    series = Driver(seed=99)
+    for end in range(HOUR // 2, FORTNIGHT + 1, HOUR // 2):
+        series.monitor.watch(end, draw(series.rng, **options), None)
+    return series.monitor.encode()
+
+
+def seasoned(draw=None, traffic=None, **options):
+    """A series that has been steady for 14 days, and so has earned its margins."""
+    series = Driver(**options)
+    series.monitor = Monitor(series.key, series.settings, _steady_fortnight(draw or pairs, **traffic or {}))
+    series.end = FORTNIGHT
+    return series
+
+
 def changes(messages):
     return [f"{each.alert} {each.state}" if each.type == "alert" else each.type for each in messages]
 
 
 def number_of(time):
-    """Of the interval that ends at this time, from 1."""
-    return to_millis(time) // EVERY
+    """Of the interval that ends at this time, from 1; in a seasoned series, from 1 after its 14 days."""
+    return to_millis(time) % FORTNIGHT // EVERY
 
 
 def pairs(rng, lift=0.02, sd=0.05, n=500, a=0.5):

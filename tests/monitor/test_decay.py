@@ -4,13 +4,13 @@ import pytest
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.summary import Summary, of_pairs
-from tests.monitor.driver import Driver, constant, counts, number_of, pairs, uplift
+from tests.monitor.driver import Driver, constant, counts, number_of, pairs, seasoned, uplift
 
 OF_PAIRS = {"UEDecay", "FloorDecay", "MeanDecay"}
 
 
 def test_a_fall_fires_once_and_resolves_under_the_same_id():
-    series = Driver()
+    series = seasoned()
     assert series.run(30) == []
     series.run(10, lift=-0.01)
     assert series.firing == OF_PAIRS
@@ -23,7 +23,7 @@ def test_a_fall_fires_once_and_resolves_under_the_same_id():
 
 
 def test_a_long_incident_stays_open_and_ends_as_soon_as_a_short_one():
-    series = Driver()
+    series = seasoned()
     series.run(30)
     series.run(400, lift=-0.01)
     assert series.firing == OF_PAIRS
@@ -32,7 +32,7 @@ def test_a_long_incident_stays_open_and_ends_as_soon_as_a_short_one():
 
 
 def test_one_good_interval_ends_nothing():
-    series = Driver()
+    series = seasoned()
     series.run(30)
     series.run(5, lift=-0.01)
     assert series.run(1, lift=0.2) + series.run(5, lift=-0.01) == []
@@ -40,15 +40,14 @@ def test_one_good_interval_ends_nothing():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fall_that_settles_at_the_margin_does_not_flap(seed):
-    series = Driver(seed=seed)
+    series = seasoned(seed=seed)
     series.run(30)
     series.run(5, lift=-0.01)
     assert not [change for change in series.run(200, lift=0.016) if change.endswith("firing")]
 
 
 def test_a_slow_decline_is_not_followed_down():
-    series = Driver()
-    series.run(300)
+    series = seasoned()
     series.feed(*(pairs(series.rng, 0.02 - 0.015 * step / 600) for step in range(600)))
     assert "MeanDecay" in series.firing
 
@@ -81,7 +80,7 @@ def test_rounding_is_no_decay():
 def test_the_scale_of_the_scores_does_not_matter(scale):
     def story(scale):
         series = Driver()
-        for count, lift in ((30, 0.02), (10, 0.005), (30, 0.02)):
+        for count, lift in ((30, 0.02), (10, -0.03), (30, 0.02)):
             series.run(count, lambda rng, d=lift: of_pairs(np.zeros(500), scale * rng.normal(d, 0.05, 500)))
         return [(each.alert, each.state, each.time) for each in series.messages if each.type == "alert"]
 
@@ -105,15 +104,14 @@ def test_where_lower_is_better_a_rise_is_the_decay():
 
 
 def test_more_spread_lowers_only_the_floor():
-    series = Driver()
+    series = seasoned()
     series.run(30)
     series.run(6, sd=0.07)
     assert series.firing == {"FloorDecay"}
 
 
 def test_counts_do_not_decay_with_their_impressions():
-    series = Driver()
-    series.run(14, counts, impressions=50)
+    series = seasoned(counts)
     assert series.run(12, counts, impressions=400) + series.run(12, counts, impressions=10) == []
     series.run(3, counts, impressions=400, lift=-0.01)
     assert series.firing == {"MeanDecay"}
@@ -128,10 +126,10 @@ def test_thin_uplift_intervals_are_pooled():
 
 
 def test_silence_is_no_recovery():
-    series = Driver()
+    series = seasoned()
     series.run(30)
     series.run(3, lift=-0.01)
-    assert series.feed(*[Summary()] * 30) == ["StaleInput firing"]
+    assert series.feed(*[Summary()] * 60) == ["StaleInput firing"]
     assert series.firing == OF_PAIRS | {"StaleInput"}
     assert series.last.ue is None
 
@@ -143,16 +141,52 @@ def test_an_experiment_and_a_metric_can_have_rules_of_their_own():
     found = {}
     for key in (SeriesKey("other"), SeriesKey("ranker"), SeriesKey("ranker", "ndcg")):
         series = Driver(key, settings=settings)
-        series.feed(*[constant(0.2)] * 12, *[constant(0.1)] * 4)
+        series.feed(*[constant(0.2)] * 12, *[constant(0.1)] * 12)
         found[str(key)] = series.firing
     assert found == {"other": OF_PAIRS, "ranker": set(), "ranker/ndcg": {"MeanDecay"}}
 
 
 def test_a_smaller_budget_waits_for_more_evidence():
     def delay(every):
-        series = Driver(decay={"false_alarm_every": every})
+        series = seasoned(decay={"false_alarm_every": every})
         series.run(30)
         series.run(30, lift=0.012)
         return number_of(series.alert("MeanDecay").time)
 
     assert delay(100) < delay(10**9)
+
+
+def test_falling_back_on_a_is_caught_though_the_lift_was_lost_in_the_noise():
+    series, scores = Driver(), np.full(20, 0.5)
+    series.run(60, lift=0.001, n=20)
+    series.feed(*[of_pairs(scores, scores)] * 36)
+    assert series.firing == {"UEDecay"}
+    assert "B's score is the same as A's on 100.0% of pairs" in series.alert("UEDecay").description
+
+
+def test_a_lower_ue_on_traffic_that_is_easier_for_both_is_no_decay():
+    assert seasoned().run(48, sd=0.03, a=0.7) == []
+
+
+def test_a_series_that_varies_gets_a_wider_range_than_a_steady_one():
+    steady, restless = Driver(), Driver()
+    steady.run(200)
+    restless.feed(*(pairs(restless.rng, lift) for lift in restless.rng.normal(0.02, 0.008, 200)))
+    narrow, wide = (each.last.normal["mean"] for each in (steady, restless))
+    assert wide.low < narrow.low - 0.005 and narrow.high + 0.005 < wide.high
+    for series in (steady, restless):
+        assert all(
+            one.normal[name].low < getattr(one, name).value
+            for one in series.evaluations
+            for name in one.normal
+        )
+    assert restless.run(1, lift=-0.01) == [] and "MeanDecay firing" in steady.run(1, lift=-0.01)
+
+
+def test_late_events_alone_are_judged_though_no_time_passes():
+    series = seasoned()
+    series.run(1)
+    for _ in range(3):
+        late = pairs(series.rng, -0.01)
+        series.monitor.step(series.end, late, late)
+    assert "MeanDecay" in series.firing

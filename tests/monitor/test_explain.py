@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from streamwatch.monitor.wording import number
-from tests.monitor.driver import Driver, number_of, uplift
+from streamwatch.summary import of_pairs
+from tests.monitor.driver import Driver, number_of, seasoned, uplift
 
 
 def test_an_alert_has_all_that_someone_woken_needs():
@@ -41,14 +43,14 @@ def test_it_says_which_arm_moved(sign, a_gains, cause):
     [({"sd": 0.03}, "UEDecay", "steadier, not worse"), ({"sd": 0.08}, "FloorDecay", "look at the spread")],
 )
 def test_it_tells_a_change_of_spread_from_a_fall(change, name, cause):
-    series = Driver()
+    series = seasoned()
     series.run(20)
     series.run(5, **change)
     assert cause in series.alert(name).description
 
 
 def test_a_ue_that_falls_with_the_rest_is_not_called_steadier():
-    series = Driver()
+    series = seasoned()
     series.run(20)
     series.run(5, lift=-0.02)
     assert "steadier" not in series.alert("UEDecay").description
@@ -67,3 +69,30 @@ def test_it_says_whether_the_effect_or_the_ranking_fell(gain, effect, cause):
     series.run(15, uplift, n=20_000, effect=0.2)
     series.run(2, uplift, n=20_000, gain=gain, effect=effect)
     assert cause in series.alert("AUUCDecay").description
+
+
+def test_its_figures_are_those_of_all_events_since_the_onset():
+    series = seasoned()
+    series.run(30)
+    series.run(100, lift=0.0145)
+    alert = series.alert("MeanDecay")
+    intervals = number_of(alert.time) - number_of(alert.onset)
+    assert intervals > 12 and alert.n == 500 * intervals
+    assert number_of(alert.onset) == pytest.approx(30, abs=10)
+    assert alert.current.low < 0.0145 < alert.current.high
+
+
+def test_it_blames_no_arm_when_both_have_moved_the_same_way():
+    series = seasoned()
+    series.run(2, lift=-0.01, a=0.6)
+    assert "does not show which arm" in series.alert("MeanDecay").description
+
+
+def test_heavy_losses_that_leave_the_floor_alone_are_named():
+    def failing(rng):
+        a = rng.normal(0.5, 0.02, 500)
+        return of_pairs(a, a + np.append([-0.5] * 10, np.sort(rng.normal(0.02, 0.05, 500))[10:]))
+
+    series = seasoned()
+    series.run(288, failing)
+    assert "heavily on 2.0% of pairs, against 0.0% before." in series.alert("FloorDecay").summary

@@ -7,7 +7,7 @@ from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary, of_pairs, of_uplift
 from streamwatch.summary.moments import Moments
-from tests.monitor.driver import Driver, counts, pairs, tallied, uplift
+from tests.monitor.driver import Driver, counts, pairs, seasoned, tallied, uplift
 
 MOSTLY_WORSE = of_pairs(np.full(100, 0.6), [0.1] * 90 + [0.7] * 10)
 
@@ -85,7 +85,7 @@ def test_decay_fails_though_b_is_still_better():
 
 
 def test_a_lower_ue_alone_is_inconclusive():
-    series = Driver()
+    series = seasoned()
     series.run(20)
     series.run(5, sd=0.03)
     assert series.firing == {"UEDecay"} and series.gate.verdict == "inconclusive"

@@ -18,7 +18,7 @@ def story(**options):
     old.run(14, of_units, lift=0.02)
     old.run(14, uplift, n=1000)
     new = old.successor("v8", restarts=old.restarts)
-    new.run(14, of_units, lift=0.0)
+    new.run(14, of_units, lift=-0.01)
     new.run(4, tallied, lift=-0.04, not_finite=100, matched=500, unmatched_a=100)
     new.feed(*[Summary()] * 13)
     new.run(14, uplift, n=1000)
@@ -40,7 +40,7 @@ def test_the_state_does_not_grow():
     series.run(30)
     early = len(series.monitor.encode())
     series.run(400)
-    assert len(series.monitor.encode()) < early + 100 < 5500
+    assert len(series.monitor.encode()) < early + 1000 < 15_000
 
 
 def test_monitors_share_nothing():

@@ -1,21 +1,23 @@
+import pytest
+
 from streamwatch.times import to_millis
-from tests.monitor.driver import Driver, number_of, tallied
+from tests.monitor.driver import EVERY, Driver, number_of, pairs, seasoned, tallied
 
 
 def warmed(**options):
-    series = Driver(**options)
+    series = seasoned(**options)
     series.run(30)
     return series
 
 
 def test_an_incident_has_one_trigger_with_its_data_range():
     series = warmed(retrain={"cooldown": "5m"})
-    series.run(5, sd=0.08)
+    series.run(5, sd=0.1)
     series.run(100, lift=-0.01)  # the floor fell first; now the rest follows
     [trigger] = series.triggers
     assert len(series.firing) == 3
     assert (trigger.alerts, trigger.alert_ids) == (["FloorDecay"], [series.alert("FloorDecay").id])
-    assert (number_of(trigger.data_from), trigger.data_to) == (30, series.alert("FloorDecay").time)
+    assert (number_of(trigger.data_from), trigger.data_to) == (30, trigger.time)
 
 
 def test_its_id_is_the_same_on_a_replay_and_differs_between_series():
@@ -53,3 +55,13 @@ def test_trouble_with_the_whole_stream_holds_it_back():
     assert "MeanDecay firing" in series.run(5, lift=-0.01, problems=["The topics are behind."])
     assert series.triggers == []
     assert series.run(1, lift=-0.01) == ["retrain"]
+
+
+@pytest.mark.parametrize(("rules", "intervals"), [({}, 288), ({"retrain": {"after": "3h"}}, 36)])
+def test_a_fall_that_could_be_a_bad_afternoon_triggers_only_once_it_has_lasted(rules, intervals):
+    series = Driver(**rules)
+    history = {at * EVERY: pairs(series.rng, n=30) for at in range(20)}
+    series.monitor.adopt_baseline(series.monitor.learn_baseline(history), 0)
+    series.run(400, lift=-0.01, n=30)
+    first = min(message.time for message in series.messages)
+    assert [number_of(each.time) - number_of(first) for each in series.triggers] == [intervals]

@@ -1,13 +1,11 @@
 import pytest
 
-from tests.monitor.driver import Driver, changes, uplift
+from tests.monitor.driver import changes, seasoned, uplift
 
 
 @pytest.fixture
 def old():
-    series = Driver()
-    series.run(30)
-    return series
+    return seasoned()
 
 
 def test_a_worse_version_is_a_regression_and_no_decay(old):
@@ -15,7 +13,7 @@ def test_a_worse_version_is_a_regression_and_no_decay(old):
     assert new.run(2, lift=0.0) == ["VersionRegression firing"]
     assert "version v7's 0.0" in new.alert("VersionRegression").summary
     assert new.run(300, lift=0.005) == []
-    assert new.last.baseline.state == "pinned"
+    assert new.last.baseline.state == "learning"
     assert new.gate.verdict == "inconclusive" and "VersionRegression" in new.gate.reason
     assert new.run(40) == ["VersionRegression resolved"]
 
@@ -38,7 +36,7 @@ def test_a_bad_version_does_not_become_the_yardstick(old):
 def test_a_later_fall_is_decay_alone(old):
     new = old.successor("v8")
     new.run(20)
-    new.run(5, lift=-0.01)
+    new.run(5, lift=-0.05)
     assert new.firing == {"UEDecay", "FloorDecay", "MeanDecay"}
 
 
@@ -58,6 +56,5 @@ def test_a_replaced_version_may_fall_silent_until_it_is_rolled_back_to(old):
 
 
 def test_a_worse_ranking_is_a_regression():
-    old = Driver()
-    old.run(15, uplift)
+    old = seasoned(uplift)
     assert old.successor("v8").run(3, uplift, gain=0) == ["VersionRegression firing"]

@@ -18,7 +18,7 @@ from streamwatch.times import SECOND, to_millis, wall_clock
 from tests.conftest import require
 from tests.notify.messages import AWKWARD_NAME
 
-HEALTHY, DECAYED = 0.02, -0.03
+HEALTHY, DECAYED = 0.02, -0.13
 
 
 class Traffic(threading.Thread):

@@ -92,7 +92,8 @@ def test_history_has_the_band_the_baseline_the_margin_and_the_incident(fleet):
     del evaluations[5:8]
     plots = {plot.name: plot.figure for plot in history_plots(evaluations, incidents, EVERY, last.baseline)}
     assert list(plots) == ["Upper envelope", "Floor", "Mean lift"]
-    band, line, baseline, limit = plots["Mean lift"]["data"]
+    normal, _, band, line, baseline, limit = plots["Mean lift"]["data"]
+    assert {last.normal["mean"].low, last.normal["mean"].high} <= set(normal["y"])
     reference = last.baseline.references["mean"]
     assert {last.mean.low, last.mean.high} <= set(band["y"])
     assert line["y"][-1] == last.mean.value

@@ -1,0 +1,101 @@
+"""What the decay detector keeps of one interval, or of several in a row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct, structs
+from scipy.special import expit
+
+from streamwatch.monitor.readings import Reading
+from streamwatch.stats.auuc import areas
+from streamwatch.stats.mean import mean_design
+from streamwatch.stats.wild import difference_limit, within, without_wild_outcomes
+from streamwatch.summary import Differences
+from streamwatch.summary.histogram import Floats
+from streamwatch.times import Millis
+
+_NONE = np.zeros(0)
+_EDGES = np.concatenate(
+    [[0.0], expit(np.linspace(-6, 6, 63)), [1.0]]
+)  # of the shares that one value stands for
+_MIDDLES, _SHARES = (_EDGES[:-1] + _EDGES[1:]) / 2, np.diff(_EDGES)
+RESOLUTION = 0.2  # of a tail's share: the most that one value of a thinned stretch stands for
+
+
+class Stretch(Struct, frozen=True):
+    start: Millis
+    span: Millis
+    n: int
+    weight: float  # the number of independent events that it is worth
+    means: list[float]  # of d, A and B; or AUUC, Qini and the average effect
+    variances: list[float]  # of one event about each of those
+    values: Floats  # of d in pairs, ascending
+    counts: Floats  # of each value
+
+    @classmethod
+    def of(cls, reading: Reading, span: Millis, higher_is_better: bool) -> "Stretch":
+        """Wild values are left out of the first two means, and stay among the values. A higher arm is better."""
+        n, seen = reading.n, reading.differences
+        if seen is None:
+            tamed = reading.uplift and without_wild_outcomes(reading.uplift)
+            auuc, qini = (tamed and areas(tamed)) or (reading.measured["auuc"], reading.measured["qini"])
+            of_auuc, of_qini = n * (auuc.variance or 0.0), n * (qini.variance or 0.0)
+            # AUUC is Qini plus half of the effect, and those two are nearly independent.
+            means = [auuc.value, qini.value, 2 * (auuc.value - qini.value)]
+            variances = [of_auuc, of_qini, 4 * max(of_auuc - of_qini, of_qini)]
+            return cls(reading.start, span, n, float(n), means, variances, _NONE, _NONE)
+        d, sign = _tamed(seen).d, 1 if higher_is_better else -1
+        values, counts = (
+            (seen.histogram.low, seen.histogram.sums[0]) if reading.kind == "pairs" else (_NONE, _NONE)
+        )
+        return cls(
+            reading.start,
+            span,
+            n,
+            n / mean_design(seen).effect,
+            [d.mean, sign * seen.a.mean, sign * seen.b.mean],
+            [d.squares / d.n, seen.a.squares / n, seen.b.squares / n],
+            values,
+            counts,
+        )
+
+    @classmethod
+    def merge(cls, parts: Sequence["Stretch"]) -> "Stretch":
+        """Merge stretches that follow one another, oldest first."""
+        n = sum(part.n for part in parts)
+        means, variances = [], []
+        for row in range(len(parts[0].means)):
+            means.append(mean := sum(part.n * part.means[row] for part in parts) / n)
+            squares = (part.n * (part.variances[row] + (part.means[row] - mean) ** 2) for part in parts)
+            variances.append(sum(squares) / n)
+        values = np.concatenate([part.values for part in parts])
+        order = values.argsort()
+        counts = np.concatenate([part.counts for part in parts])[order]
+        span, weight = sum(part.span for part in parts), sum(part.weight for part in parts)
+        return cls(parts[0].start, span, n, weight, means, variances, values[order], counts)
+
+    def thinned(self) -> "Stretch":
+        """Keep at most 64 values, most of them in the tails."""
+        if len(self.values) <= len(_SHARES):
+            return self
+        return structs.replace(self, values=self.quantiles(_MIDDLES), counts=self.n * _SHARES)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        ends = self.counts.cumsum()
+        return np.asarray(self.values[ends.searchsorted(levels * ends[-1])])
+
+    def shares_from(self, thresholds: Sequence[float]) -> list[float]:
+        """Give the share of d at or above each threshold."""
+        under: list[int] = self.values.searchsorted(thresholds).tolist()
+        if len(self.values) != self.n or len(self.values) == len(_SHARES):  # Else each value counts once.
+            under = np.append(0.0, self.counts.cumsum())[under].tolist()
+        return [1 - count / self.n for count in under]
+
+
+def _tamed(differences: Differences) -> Differences:
+    d = differences.d
+    largest = max(d.high - d.mean, d.mean - d.low)
+    # Wild values are at most a hundredth of all and hold most of the squares, which is quick to rule out.
+    if largest * largest * (2 + d.n / 100) > d.squares / 2 and (limit := difference_limit(differences)):
+        return within(differences, -limit, limit) or differences
+    return differences

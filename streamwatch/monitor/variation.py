@@ -1,0 +1,158 @@
+"""How signals vary by themselves, at time scales from one interval to ten days."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamwatch.summary.histogram import Floats
+from streamwatch.times import DAY, HOUR, Millis
+
+# Time constants of the moving averages. The first holds the latest observation alone.
+SCALES = np.array([1.0, *(HOUR * 3.0 ** np.arange(-3, 6))])
+
+_MEMORY = 56 * DAY  # the time constant with which variation is forgotten
+# What is observed counts after one to two periods, so that a decline cannot widen its own range.
+_PERIOD_OF_AGE, _LONGEST_PERIOD = 1 / 3, 3.5 * DAY
+# Tails multiply a variance by kurtosis / 3, up to this. They start at it, with the weight of so many stretches.
+_HEAVIEST, _HEAVY_PRIOR = 8.0, 10
+# A scale starts at this share of the variance of the next shorter one, with the weight of so many stretches.
+_INHERITED, _INHERITED_PRIOR = 0.7, 3
+
+
+class Observation(NamedTuple):
+    """One interval's value of each signal. Higher is better."""
+
+    span: Millis  # since the observation before; may be 0
+    weight: float  # the number of independent events that it is worth
+    deviations: list[float]  # from the baseline
+    squares: list[float]  # the mean square of one event's deviation
+
+
+class Averages(NamedTuple):
+    """Moving averages, with a row for each signal and a column for each scale."""
+
+    deviations: Floats
+    noise: Floats  # their sampling variance, going by the events in them
+    per_event: Floats  # for each scale, 1 over the number of independent events that it is worth
+    weights: Floats  # for each scale, of all observations in it
+
+
+class Windows(Struct):
+    """Exponentially weighted sums of observations at every scale."""
+
+    age: Millis = 0
+    sums: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def filled(self) -> int:
+        """The number of scales that are no longer than the time observed."""
+        return int(SCALES.searchsorted(self.age, "right")) or 1
+
+    def add(self, seen: Observation) -> Averages:
+        sums = np.array([1.0, *seen.deviations, 1.0, *seen.squares]).reshape(2, -1, 1) * seen.weight
+        sums = sums + (self._table() * fading(seen.span) if len(self.sums) else np.zeros(len(SCALES)))
+        self.age, self.sums = self.age + seen.span, sums.ravel()
+        weights = sums[0, 0]
+        noise = sums[1] / (weights * weights)
+        return Averages(sums[0, 1:] / weights, noise[1:], noise[0], weights)
+
+    def clear(self, rows: Sequence[int]) -> None:
+        """Make it as if these signals had been at their baselines all along."""
+        if len(self.sums):
+            table = self._table().copy()
+            table[:, [row + 1 for row in rows]] = 0.0
+            self.sums = table.ravel()
+
+    def _table(self) -> Floats:
+        return self.sums.reshape(2, -1, len(SCALES))
+
+
+class Moments(Struct):
+    """Weighted sums over time of three quantities for each signal and scale; see `Variation.add`."""
+
+    weight: float = 0.0
+    span: Millis = 0
+    count: int = 0
+    sums: Floats = field(default_factory=lambda: np.zeros(1))
+
+    def plus(self, later: "Moments") -> "Moments":
+        kept = math.exp(-later.span / _MEMORY)
+        return Moments(
+            kept * self.weight + later.weight,
+            self.span + later.span,
+            self.count + later.count,
+            kept * self.sums + later.sums,
+        )
+
+
+class Variation(Struct):
+    """The variance of each moving average beyond sampling, as healthy traffic has shown it."""
+
+    learnt: Moments = field(default_factory=Moments)
+    waiting: Moments = field(default_factory=Moments)
+    latest: Moments = field(default_factory=Moments)
+
+    def add(self, seen: Observation, averages: Averages, variances: Floats) -> None:
+        """Learn from the averages after an observation. `variances` are those of one event in the baseline."""
+        # Taken about the slowest average, so that a long drift is never learnt as variation.
+        squares = averages.deviations - averages.deviations[:, -1:]
+        squares *= squares
+        noise = np.maximum(averages.noise, variances[:, None] * averages.per_event)
+        latest = self.latest
+        latest.sums = latest.sums + seen.weight * np.concatenate(
+            [squares - noise, squares, squares * squares], axis=None
+        )
+        latest.weight += seen.weight
+        latest.span += seen.span
+        latest.count += 1
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the latest period is over."""
+        return self.latest.span >= min(_PERIOD_OF_AGE * self.learnt.span, _LONGEST_PERIOD)
+
+    def advance(self) -> None:
+        """End the latest period, and let the one before it count."""
+        self.learnt, self.waiting, self.latest = self.learnt.plus(self.waiting), self.latest, Moments()
+
+    def settle(self) -> None:
+        """Let all that has been observed count."""
+        self.advance()
+        self.advance()
+
+    def discard(self) -> None:
+        """Forget what does not count yet."""
+        self.waiting, self.latest = Moments(), Moments()
+
+    def variances(self, signals: int, *, with_tails: bool) -> Floats:
+        """Give a row for each signal and a column for each scale. `with_tails` widens them for heavy tails."""
+        learnt = self.learnt
+        if not learnt.weight:
+            return np.zeros((signals, len(SCALES)))
+        excess, squares, fourths = learnt.sums.reshape(3, signals, -1) / learnt.weight
+        stretches = np.minimum(learnt.span / (2 * SCALES), learnt.count)
+        found = excess.clip(0.0)
+        if with_tails:
+            with np.errstate(all="ignore"):
+                tails = np.fmin(fourths / squares / squares / 3, _HEAVIEST)
+            found *= (stretches * tails + _HEAVY_PRIOR * _HEAVIEST) / (stretches + _HEAVY_PRIOR)
+        for scale in range(1, len(SCALES)):
+            prior = _INHERITED_PRIOR / (stretches[scale] + _INHERITED_PRIOR)
+            found[:, scale] += prior * (_INHERITED * found[:, scale - 1] - found[:, scale])
+        # What moves a day moves each of its hours, though thin hours may not show it.
+        return np.maximum.accumulate(found[:, ::-1], axis=1)[:, ::-1].copy()
+
+
+def scale_of(length: Millis) -> int:
+    """Find the scale whose average is most like the plain mean of a stretch of this length."""
+    return max(int(SCALES.searchsorted(length * 0.87)) - 1, 0)  # 0.87 is half, times the root of the ratio
+
+
+@lru_cache(maxsize=64)
+def fading(span: Millis) -> Floats:
+    """Give the factors by which sums, and their variances, fade in this time."""
+    return np.asarray(np.exp(-span / SCALES * np.array([[[1.0]], [[2.0]]])))
