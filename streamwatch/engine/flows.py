@@ -14,7 +14,7 @@ from typing import Self
 import polars as pl
 from sqlalchemy import Connection
 
-from streamwatch.engine.progress import STRAY_SHARE, Arrival, StreamTime
+from streamwatch.engine.progress import Arrival, StreamTime
 from streamwatch.events.attribution import scopes_serving
 from streamwatch.events.batch import Events
 from streamwatch.series import SeriesKey
@@ -37,20 +37,23 @@ def shortest_silence(settings: Settings) -> Millis:
     return max(min(settings.limits.lag, settings.evaluate_every), settings.grace)
 
 
-def batches_of(events: Events, arrival: Arrival) -> Iterator[Batch]:
-    """Measure the delay of each flow among these events."""
+def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[Batch]:
+    """Measure the delay of each flow among these events. That of its most punctual producer counts."""
     time = pl.col("time")
+    # Outcomes that one producer sends in batches are as late as the first of them. Those beyond a gap are another's.
+    ordered = time.sort()
+    unbroken_since = ordered.filter((ordered.diff() > every).fill_null(True)).last()
     for kind, owners in (("halves", ["series", "arm"]), ("exposures", ["series"]), ("outcomes", ["scope"])):
         if (rows := getattr(events, kind)).height:
             last_lag = pl.col("lag").get(time.arg_max()) if "lag" in rows.columns else pl.lit(0)
             found = rows.group_by(owners).agg(
                 pl.len(),
                 time.max(),
-                early=time.quantile(STRAY_SHARE, "lower"),
+                early=unbroken_since if kind == "outcomes" else time.max(),
                 lag=last_lag,
             )
             for *owner, count, latest, early, lag in found.iter_rows():
-                # In a backlog only the last row tells the delay. In a producer's batch the early ones do.
+                # In a backlog only the last row tells the delay.
                 delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
                 lag = max(lag, arrival.delay(latest).in_stream)
                 yield Batch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
@@ -119,7 +122,7 @@ class JoinTime:
     def of_exposures(self, key: SeriesKey) -> float:
         """Return the event time that a series' exposures, and all outcomes that can serve them, have passed."""
         wait = self.settings.rules(key).attribution
-        clocks = [self._clock(flow, wait, may_stall=True) for flow in self.outcomes(key)]
+        clocks = [self._clock(flow, wait, may_stall=True) for flow in self._awaited(key)]
         if own := self.flows.get(_name("exposures", key.id)):
             if (
                 not clocks
@@ -138,11 +141,17 @@ class JoinTime:
         return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name("outcomes", scope)))]
 
     def delay(self, key: SeriesKey) -> Millis:
-        """Return the delay with which a series' halves or exposures arrive, or 0 if none do any more."""
-        own = [*self._arms(key), self.flows.get(_name("exposures", key.id))]
+        """Return the delay of the slowest flow that a series' joins wait for, or 0 if all have ended."""
+        exposures = self.flows.get(_name("exposures", key.id))
+        own = [*self._arms(key), exposures, *(self._awaited(key) if exposures else ())]
         return max(
             [0, *(median_high(flow.delays) for flow in own if flow and self._clock(flow, 0) < math.inf)]
         )
+
+    def _awaited(self, key: SeriesKey) -> list[Flow]:
+        """List the outcomes that a series waits for. If some name its experiment, the others are taken for others'."""
+        named = (self.flows.get(_name("outcomes", scope)) for scope in scopes_serving(key)[:2])
+        return [flow for flow in named if flow and self._clock(flow, 0) < math.inf] or self.outcomes(key)
 
     def _has_just_begun(self, flow: Flow) -> bool:
         """Tell whether a flow's delay is new, as at its start or in a backfill. Its partners may be yet to come."""

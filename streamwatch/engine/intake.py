@@ -92,7 +92,7 @@ class Intake:
         """If the result is not saved, drop this intake too: it remembers the events as seen."""
         parsed, self._parsed, self.rows = self._parsed, Parsed(), 0
         events = Events.concat(parsed.events)
-        batches = list(batches_of(events, arrival)) if arrival else []
+        batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
         events, repeats, seen = self._memory.filter(events)
         parsed.events.clear()
         folded = fold_parts(events, self._settings, self._reservoir)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, islice
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -83,6 +83,8 @@ class Joiner:
             shards = sorted({chunk.shard or 0 for chunk in due})[: max(1, _SHARDS * _ROWS // total)]
             due, chunks = ([one for one in listed if one.shard in shards] for listed in (due, chunks))
         halves = self._checked("halves", self._take_linked(due, set(chunks).difference(due)))
+        if not halves.height:
+            return True
         is_due = halves.select(is_ready & (pl.col("time") < before)).to_series()
         events, rest = pair_halves(halves, self._names, settings, wait, is_due)
         self._save(events)
@@ -104,6 +106,8 @@ class Joiner:
         if get(db, _OUTCOMES_MET) != "yes":
             put(db, _OUTCOMES_MET, "yes" if self.any_outcome_meets(most=2) else "no")
         taken = self._checked("exposures", self._take(due))
+        if not taken.height:
+            return True
         self._keep("exposures", taken.filter(~is_ready))
         if (exposures := taken.filter(is_ready).drop(DUE)).height:
             self._score(exposures, due[0].start, due[-1].start + settings.evaluate_every)
@@ -183,34 +187,35 @@ class Joiner:
         end = pl.col("series").replace_strict(ends, default=0, return_dtype=pl.Int64)
         return due, (pl.col("time") < end) & (pl.col(DUE) <= until)
 
-    def _take(self, chunks: Iterable[Listed]) -> pl.DataFrame:
-        listed = sorted(chunks)
-        rows = self._load(listed)
-        pending.remove(self.db, listed)
-        return rows
+    def _take(self, chunks: list[Listed]) -> pl.DataFrame:
+        return self._taken(chunks, pending.frames(self.db, chunks))
 
-    def _load(self, by_id: list[Listed]) -> pl.DataFrame:
-        """Load rows, each with the time at which its chunk is due."""
-        due = np.repeat([chunk.due for chunk in by_id], [chunk.height for chunk in by_id])
-        return pending.load(self.db, by_id).with_columns(pl.Series(DUE, due))
+    def _taken(self, chunks: list[Listed], frames: dict[int, pl.DataFrame]) -> pl.DataFrame:
+        """Remove chunks, and return their rows in the order of arrival, each with the time at which it is due."""
+        pending.remove(self.db, chunks)
+        return stack(
+            frames[one.id].with_columns(pl.lit(one.due, pl.Int64).alias(DUE))
+            for one in sorted(chunks)
+            if one.id in frames
+        )
 
     def _take_linked(self, due: list[Listed], near: Iterable[Listed]) -> pl.DataFrame:
         """Take the halves that are due, and the chunks near them that share an id with them. Most of those do not."""
         halves, others = self._take(due), sorted(near)
-        if not others:
+        if not halves.height or not (frames := pending.frames(self.db, others)):
             return halves
-        rows = self._load(others)
-        owners = np.repeat(np.arange(len(others)), [chunk.height for chunk in others])
-        linked = np.zeros(len(others), bool)
-        linked[owners[rows["key"].is_in(halves["key"].implode()).to_numpy()]] = True
-        pending.remove(self.db, list(compress(others, linked)))
-        return stack([halves, rows.filter(linked[owners])])
+        owners = np.repeat(list(frames), [frame.height for frame in frames.values()])
+        keys = pl.concat(frame["key"] for frame in frames.values())
+        linked = set(np.unique(owners[keys.is_in(halves["key"].implode()).to_numpy()]))
+        return stack([halves, self._taken([one for one in others if one.id in linked], frames)])
 
     def _keep(self, kind: Kind, rows: pl.DataFrame, shard: int | None = None) -> None:
         chunks = chunked(kind, rows.drop(DUE), rows[DUE], self.settings.evaluate_every)
         pending.append(self.db, (chunk._replace(shard=shard) for chunk in chunks))
 
     def _keep_by_shard(self, halves: pl.DataFrame) -> None:
+        if not halves.height:
+            return
         sharded = halves.with_columns(shard=pl.col("key") % _SHARDS)
         for (shard,), rows in sharded.partition_by("shard", as_dict=True, include_key=False).items():
             self._keep("halves", rows, shard)

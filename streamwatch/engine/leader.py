@@ -60,6 +60,8 @@ class Leader:
             stream = StreamTime(watermark, complete_at, is_silent)
             rejected: Counter[str] = Counter()
             is_joining = run_joins(db, settings, stream, _least(marks, "event_time") or 0, rejected)
+            damage = "Rows that waited for a join were damaged in the store. Check its disk."
+            signs.append(db, [health.Sign("gap", pending.take_lost(db), damage)], now)
 
             before = outlook.load(db)
             changes = health.judge(

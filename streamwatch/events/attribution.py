@@ -18,7 +18,7 @@ def _scope(experiment: str | None, metric: str | None) -> int:
 
 
 def scopes_serving(key: SeriesKey) -> list[int]:
-    """List the scopes of the outcomes that can serve a series' exposures."""
+    """List the scopes of the outcomes that can serve a series' exposures, first the two that name it."""
     return [
         _scope(experiment, metric) for experiment in (key.experiment, None) for metric in (key.metric, None)
     ]

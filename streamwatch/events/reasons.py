@@ -5,6 +5,7 @@ from collections.abc import Mapping
 DUPLICATE = "duplicate"
 CONFLICT = "conflicting_duplicate"
 REPEATED_EXPOSURE = "repeated_exposure"
+TOO_LATE = "too_late"
 UNUSED_OUTCOME = "unused_outcome"
 LATE_EXPOSURE = "late_exposure"
 OUTCOME_PENDING = "outcome_pending"
@@ -60,6 +61,8 @@ HINTS = {
     "If the outcomes are complete, say up to when with `--as-of`.",
     UNUSED_OUTCOME: "No outcome meets an exposure, so the outcomes are used for nothing. An exposure has the same "
     "`id`, `uplift_score` and `treatment`, and comes up to `attribution` earlier. Halves and pairs take no outcome.",
+    TOO_LATE: "The event is dated before its series' last baseline reset, or further back than `retention.windows`. "
+    "It is not judged.",
     REPEATED_EXPOSURE: "The id was exposed in the same arm within `attribution` before. It counts once.",
     CONFLICT: "The same id came before with other values, and only the first counts. If the id is a user, map it "
     "to `unit` and not to `id` (for files, `--field unit=COLUMN`, even if the column is called id). Halves need an "
@@ -69,7 +72,7 @@ HINTS = {
 }
 
 # Normal traffic in many topics and files, and no sign of ill health.
-HARMLESS = frozenset({DUPLICATE, REPEATED_EXPOSURE, OUTCOME_PENDING, "tombstone", "total_row"})
+HARMLESS = frozenset({DUPLICATE, TOO_LATE, REPEATED_EXPOSURE, OUTCOME_PENDING, "tombstone", "total_row"})
 
 
 def faulty(rejected: Mapping[str, int]) -> dict[str, int]:

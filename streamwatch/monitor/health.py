@@ -25,7 +25,7 @@ _LEAST_TOLERANCE = 0.001
 _MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
 _SPLIT_P = 0.001  # for one look
 # So many conflicts, and such a share of all repeats, show that the id does not name an event.
-_TELLING_CONFLICTS, _TELLING_SHARE = 5, 0.005
+_TELLING_CONFLICTS, _TELLING_SHARE = 5, 0.01
 
 
 class FaultRate(Struct):

@@ -16,6 +16,7 @@ SignKind: TypeAlias = Literal["records", "nameless", "limit", "gap"]
 DATA_FAULTS: tuple[AlertName, ...] = ("HighRejectRate", "DataGap")  # They may concern any series' events.
 
 _RECENT, _LATEST = 15 * MINUTE, 2 * MINUTE
+_SUDDEN = 4  # Times the limit, for the latest records alone, so that one short burst raises no alert
 
 
 class Sign(NamedTuple):
@@ -110,11 +111,10 @@ def _troubles(
             f"Behind since {rfc3339(since)}: {_named(behind)}. Kafka is unreachable, a backlog is being read, "
             "the replicas are too few, or a daemon with another store is in the same consumer group.",
         )
-    for signs in (observed.latest_signs, observed.signs):
+    for signs, excess in ((observed.latest_signs, _SUDDEN), (observed.signs, 1)):
         records, faulty = (sum(sign.amount for sign in of(kind, signs)) for kind in ("records", "nameless"))
-        if faulty > max(settings.defaults.health.max_reject_share * records, HANDFUL) * eased(
-            "HighRejectRate"
-        ):
+        share = excess * settings.defaults.health.max_reject_share
+        if faulty > max(share * records, HANDFUL) * eased("HighRejectRate"):
             yield (
                 "HighRejectRate",
                 f"{faulty:,} of the last {records:,} records are unreadable or name no experiment.",

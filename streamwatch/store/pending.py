@@ -12,7 +12,7 @@ import zstandard
 from sqlalchemy import Connection
 
 from streamwatch.events.batch import stack
-from streamwatch.store.database import DamagedStoreError, batches, delete_ids, insert_all
+from streamwatch.store.database import batches, delete_ids, get, insert_all, put
 from streamwatch.store.schema import pending
 from streamwatch.times import Millis
 
@@ -22,6 +22,7 @@ Kind: TypeAlias = Literal["halves", "exposures", "outcomes", "people"]
 _OF_SERIES = "halves", "exposures"
 
 _PIECE_ROWS, _SMALL = 250_000, 25_000
+_LOST = "pending_lost"
 
 
 class Chunk(NamedTuple):
@@ -88,16 +89,27 @@ def groups(chunks: Sequence[Listed], size: int = _PIECE_ROWS) -> Iterator[list[L
 
 
 def load(db: Connection, chunks: Sequence[Listed]) -> pl.DataFrame:
-    frames = []
+    return stack(frames(db, chunks).values())
+
+
+def frames(db: Connection, chunks: Sequence[Listed]) -> dict[int, pl.DataFrame]:
+    """Return the rows of each chunk by its id. A damaged one is deleted, and counted for `take_lost`."""
+    found, query = {}, sql.select(pending.c.id, pending.c.height, pending.c.frame).order_by(pending.c.id)
     for batch in batches([chunk.id for chunk in chunks]):
-        for packed in db.scalars(
-            sql.select(pending.c.frame).where(pending.c.id.in_(batch)).order_by(pending.c.id)
-        ):
+        for id, height, packed in db.execute(query.where(pending.c.id.in_(batch))).all():
             try:
-                frames.append(pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed))))
-            except zstandard.ZstdError as error:
-                raise DamagedStoreError(error) from error
-    return stack(frames)
+                found[id] = pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed)))
+            except zstandard.ZstdError:
+                delete_ids(db, pending, [id])
+                put(db, _LOST, str(int(get(db, _LOST) or 0) + height))
+    return found
+
+
+def take_lost(db: Connection) -> int:
+    """Return the number of rows that were lost in damaged chunks since the last call."""
+    if lost := int(get(db, _LOST) or 0):
+        put(db, _LOST, "0")
+    return lost
 
 
 def remove(db: Connection, chunks: Sequence[Listed]) -> None:
@@ -139,5 +151,6 @@ def compact(db: Connection) -> None:
         for group in groups(
             [one for one in listed if one.due == due and one.height < _SMALL and one.shard is None]
         ):
-            append(db, [Chunk.of(kind, start, due, load(db, group))])
+            if (rows := load(db, group)).height:
+                append(db, [Chunk.of(kind, start, due, rows)])
             remove(db, group)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streamwatch.store import schema
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND
 from tests.records import TEN, pair
 
@@ -172,3 +173,25 @@ def test_a_backfill_waits_for_a_replica_that_is_seconds_behind(rig):
             worker.read(0)
             worker.cycle()
     assert len(one.history()) > 30 and {each.match_rate for each in one.history()} == {1}
+
+
+def test_the_late_outcomes_of_others_hold_no_join_back(rig):
+    one = rig(defaults={"attribution": "21m"})
+    one.step(made("exposures", 0), at=TEN + MINUTE)
+    for minute in range(1, 42):
+        foreign = {"id": "other", "outcome": 1, "timestamp": one.now - 4 * HOUR}
+        own = foreign | {"timestamp": one.now}
+        one.step([*made("exposures", minute), *made("outcomes", minute), foreign, own], at=one.now + MINUTE)
+    assert len(one.history()) >= 3 and is_whole(one.history())
+
+
+@pytest.mark.parametrize("kind", ["halves", "exposures", "outcomes"])
+def test_a_damaged_chunk_costs_only_its_rows_and_is_a_gap(rig, kind):
+    one = rig(defaults={"attribution": "21m"})
+    producers = [(name, 0, 0, "x") for name in ("halves", "exposures", "outcomes")]
+    live(one, 24, PUNCTUAL, *producers, every=4)
+    with one.store.transaction(write=True) as db:
+        db.execute(schema.pending.update().where(schema.pending.c.kind == kind).values(frame=b"\0"))
+    live(one, 52, PUNCTUAL, *producers, every=4)
+    assert ("DataGap", "firing") in one.delivered()
+    assert len(one.history("y")) == 10 and one.history()

@@ -210,3 +210,10 @@ def test_a_repeat_is_held_against_the_earliest_row_within_reach():
     assert dict(found.select("number", "first").rows()) == {
         at: first for at, first in enumerate(firsts) if first < at
     }
+
+
+@pytest.mark.parametrize("command", ["report", "replay"])
+def test_a_few_conflicts_do_not_turn_true_copies_into_faults(tmp_path, command):
+    once = traffic([0.05] * 12, each=1000)
+    result, _ = run(tmp_path, command, once + once[::10] + [one | {"score_b": 1} for one in once[1::1700]])
+    assert (result["gate"]["verdict"], result["rejected"]) == ("pass", {"duplicate": 1200, CONFLICT: 8})
