@@ -107,7 +107,7 @@ def first_passes(scenario: Scenario, seed: int, looks: int = LOOKS) -> tuple[flo
             gate.add(reading, summary, window, scenario.rules)
         if ordinary > look and gate.ledgers and ordinary_pass(gate):
             ordinary = look
-        if decide(gate.findings(readings, summary, window, scenario.rules)).verdict == "pass":
+        if decide(gate.findings(summary, window, scenario.rules)).verdict == "pass":
             return look, ordinary
     return math.inf, ordinary
 

@@ -64,7 +64,7 @@ def analyze_summary(
 
 def _look(parts: Parts, latest: Sequence[Interval], settings: Settings) -> Gate:
     stretches = latest_stretches(latest, settings.evaluate_every, settings.window)
-    return one_look(parts.figures, parts.rules, stretches)
+    return one_look(parts.figures, parts.rules, stretches, parts.summary)
 
 
 def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:

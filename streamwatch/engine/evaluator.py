@@ -85,7 +85,14 @@ class Pass:
         taken = {step.interval for step in chosen}.union(*(self._late[step.series] for step in chosen))
         waiting = [one for one in intervals if one not in taken]
         if is_done:
-            self._notice_silence(stream, {one.series for one in waiting}.union(blocked))
+            self._notice_silence(
+                stream,
+                {
+                    one.series
+                    for one in waiting
+                    if one.start >= (self._entries[one.series].closed_until or 0)
+                }.union(blocked),
+            )
         for one in waiting:
             if one.parts > _MAX_OPEN_PARTS:
                 with suppress(_SetAsideError), self._blaming(one.series):
@@ -99,10 +106,10 @@ class Pass:
     ) -> list[_Step]:
         """Late events are judged with the series' next interval, or alone if none closes in an interval's time."""
         every, closed_until = self.settings.evaluate_every, entry.closed_until or 0
-        if entry.broken and self.now < entry.active_at + every:  # It is tried again once an interval.
-            return []
         late = [one for one in intervals if one.start < closed_until]
         self._late[entry.id] = late[:_MAX_STARTS]
+        if entry.broken and self.now < entry.active_at + every:  # It is tried again once an interval.
+            return []
         closable = closing(intervals[len(late) :], entry, stream, self.settings)
         steps = [
             _Step(one.start, entry.id, delay, one)
@@ -111,8 +118,7 @@ class Pass:
         ]
         has_waited = self.now >= entry.active_at + every + self.settings.grace
         if not steps and late and (has_waited or len(late) > _MAX_STARTS):
-            # The series' clock stands still, so all the time since counts as its delay.
-            return [_Step(closed_until - every, entry.id, max(self.now - closed_until, 0), None)]
+            return [_Step(closed_until - every, entry.id, entry.delay or 0, None)]
         return steps
 
     def _families(self, steps: Sequence[_Step]) -> Iterable[list[_Step]]:
@@ -140,7 +146,7 @@ class Pass:
                 if step.interval and (step.interval.n or watch.entry.first_end is None):
                     others = self._earlier_versions(watch, step.start, watches)
                     _hand_over(watch, step.interval, map(watch_of, others))
-                watch.step(step.start if step.interval else None, self.now, self.problems, step.delay)
+                watch.step(step.interval, self.now, self.problems, step.delay)
         self.decisions.extend(decisions)
         for id, watch in watches.items():
             watch.save()

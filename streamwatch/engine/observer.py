@@ -1,11 +1,12 @@
 """Reads snapshots from the store. Every replica so shows the merged whole, whoever evaluated it."""
 
 from collections import Counter
+from dataclasses import replace
 
 from streamwatch.events.parse import Room
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, outbox, outlook, parts, pending, series
+from streamwatch.store import Store, flows, outbox, outlook, parts, pending, series
 from streamwatch.store.series import Entry
 from streamwatch.times import SECOND
 
@@ -27,6 +28,7 @@ class Observer:
             standings = series.standings(db, changed)
             census = pending.census(db)
             waiting = dict(census.drop("start").group_by("series").sum().iter_rows()) if census.height else {}
+            arriving = flows.load(db) if waiting else {}
             collected: Counter[int] = Counter()
             if new := {id for id, entry in entries.items() if entry.closed_until is None}:
                 for interval in parts.open_intervals(db):
@@ -37,8 +39,14 @@ class Observer:
         views = {}
         for id, entry in entries.items():
             view = _view(entry, standings[id]) if id in standings else self._views.get(id)
-            if view and (view.pending, view.collected) != (counts := (waiting.get(id, 0), collected[id])):
-                view = SeriesView(view.key, view.standing, *counts, view.delay, view.broken)
+            flow = arriving.get(f"exposures {id}")
+            now = {
+                "pending": waiting.get(id, 0),
+                "collected": collected[id],
+                "heard_at": flow and flow.heard_at,
+            }
+            if view and any(getattr(view, name) != value for name, value in now.items()):
+                view = replace(view, **now)  # type: ignore[arg-type]
             if view:  # Else another replica has just forgotten it.
                 views[id] = view
         self._views, self._revisions = views, {id: entries[id].revision for id in views}

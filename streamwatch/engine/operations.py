@@ -37,7 +37,7 @@ def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis
     with _deciding(store, settings, now) as (db, decisions):
         watch = Watch.salvaged(db, _entry(db, key), settings, decisions, now)
         watch.send(watch.monitor.reset_baseline(watch.entry.closed_until or now))
-        watch.void_gate("The baseline was reset, and no interval has closed since.")
+        watch.restart_gate("The baseline was reset, and no interval has closed since.")
         watch.note("reset", now, {})
         watch.save()
 
@@ -50,7 +50,7 @@ def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey,
         for key, baseline in learnt.items():
             watch = Watch.salvaged(db, _entry(db, key), settings, decisions, now)
             watch.send(watch.monitor.adopt_baseline(baseline, watch.entry.closed_until or now))
-            watch.void_gate("The baseline was replaced, and no interval has closed since.")
+            watch.restart_gate("The baseline was replaced, and no interval has closed since.")
             watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
             watch.save()
 

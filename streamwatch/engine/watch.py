@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection
 
+from streamwatch.events.reasons import TOO_LATE
 from streamwatch.monitor import Monitor
+from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
 from streamwatch.settings.root import Settings
@@ -19,6 +21,7 @@ from streamwatch.summary import Summary, merge
 from streamwatch.times import Millis, rfc3339, to_datetime
 from streamwatch.verdict import because
 
+_DELIVERIES = 6  # That show whether a producer writes in batches
 _LOOSE_PARTS = 6  # An interval in no more parts than this is cheaper to read again than to rewrite.
 
 
@@ -28,13 +31,16 @@ class Decisions:
     messages: list[Message] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)  # For the audit log, beside the messages
     late: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)  # By a join, after they were accepted and saved
+    rejected: Counter[str] = field(
+        default_factory=Counter
+    )  # By a join or as too late, after they were accepted and saved
 
     def extend(self, other: "Decisions") -> None:
         self.evaluations += other.evaluations
         self.messages += other.messages
         self.changes += other.changes
         self.late += other.late
+        self.rejected += other.rejected
 
 
 class _Piece(NamedTuple):
@@ -66,6 +72,7 @@ class Watch:
         self._closed: list[Part] = []
         self._replaced: list[Part] = []
         self._merged: list[Part] = []
+        self._delays: list[Millis] = []
         self._is_repeat = False
         self.evaluations: list[Evaluation] = []
 
@@ -107,40 +114,57 @@ class Watch:
                 self._window.append(_Piece(entered, parts.combined(same), is_late=bool(judged)))
             elif start >= closed_until:
                 self._ahead[start] = list(same)
+        # Events from before a reset are no evidence after it, and those beyond retention say nothing of the present.
+        oldest = max(
+            self._standing.reset_at, closed_until - self._settings.retention.windows * self._settings.window
+        )
         for one in late:
-            self._late.append([p for p in parts.load(self._db, id, one.start, one.start + 1) if not p.closed])
+            same = [part for part in parts.load(self._db, id, one.start, one.start + 1) if not part.closed]
+            if one.start >= oldest:
+                self._late.append(same)
+            else:
+                self._take(same, one.start + every, is_late=False)
+                self._decisions.rejected += Counter({TOO_LATE: one.n})
 
-    def step(self, start: Millis | None, now: Millis, problems: list[str], delay: Millis) -> None:
-        """Evaluate the interval at `start`, or else only the late events. `delay` is that of the series."""
-        end = (self.entry.closed_until or 0) if start is None else start + self._settings.evaluate_every
-        new = [self._take(self._late.pop(), end, is_late=True) for _ in range(len(self._late))]
-        self._decisions.late += sum(piece.summary.n for piece in new)
-        if start is not None:
-            new.append(self._take(self._ahead.pop(start), end, is_late=False))
-        self._window = [piece for piece in self._window if piece.entered > end - self._settings.window] + new
-        interval, window = (merge([piece.summary for piece in pieces]) for pieces in (new, self._window))
-        late = sum(piece.summary.n for piece in self._window if piece.is_late)
-        is_flowing = start is not None or not self.monitor.is_trickle(interval)
-        evaluation, messages = self.monitor.step(end, interval, window, problems, late)
+    def step(self, due: OpenInterval | None, now: Millis, problems: list[str], delay: Millis) -> None:
+        """Evaluate an interval that is due, or else only the late events. `delay` is that of the series."""
+        end = due.start + self._settings.evaluate_every if due else self.entry.closed_until or 0
+        late = [self._take(self._late.pop(), end, is_late=True) for _ in range(len(self._late))]
+        own = [self._take(self._ahead.pop(due.start), end, is_late=False)] if due else []
+        self._decisions.late += sum(piece.summary.n for piece in late)
+        self._window = (
+            [piece for piece in self._window if piece.entered > end - self._settings.window] + late + own
+        )
+        interval, window, on_time = (
+            merge([one.summary for one in some]) for some in (late + own, self._window, own)
+        )
+        late_n = sum(piece.summary.n for piece in self._window if piece.is_late)
+        evaluation, messages = self.monitor.step(
+            end, interval, window, problems, late_n, on_time if late else None
+        )
 
         before = self._standing
         if before.baseline is None or before.baseline.state != evaluation.baseline.state:
             self.note("baseline", end, evaluation.baseline.model_dump(mode="json"))
         if before.evaluation is None or before.evaluation.gate.verdict != evaluation.gate.verdict:
             self.note("gate", end, evaluation.gate.model_dump())
-        self._standing = before.after(evaluation, now if is_flowing else before.evaluated_at or now)
+        # Only a new interval makes a series fresh: late events may be an old job's, beside a producer that has died.
+        self._standing = before.after(evaluation, now if due else before.evaluated_at or now)
         self.entry = self.entry._replace(
             first_end=self.entry.first_end or end,
             closed_until=end,
             active_at=now,
             idle_at=self.monitor.idle_at,
-            delay=delay if is_flowing else self.entry.delay,
-            last_n=interval.n if is_flowing and interval.n else self.entry.last_n,
+            delay=delay,
+            last_n=on_time.n or self.entry.last_n,
             broken=None,
         )
-        if is_flowing and (interval.n or interval.uplift):
+        if on_time.n or on_time.uplift:
             usable = {"usable_until": end, "usable_at": now, "patience": self.monitor.patience}
             self._standing = self._standing.model_copy(update=usable)
+        # A backlog does not show when its events came.
+        if due and due.delay and due.delay.most - due.delay.least < self._settings.evaluate_every:
+            self._delays.append(due.delay.least)
         self.evaluations.append(evaluation)
         self._decisions.evaluations.append(evaluation)
         self.send(messages)
@@ -159,11 +183,13 @@ class Watch:
         self.monitor.supersede()
         self.entry = self.entry._replace(idle_at=self.monitor.idle_at)
 
-    def void_gate(self, reason: str) -> None:
-        """The baseline and the gate's evidence start anew, so the last verdict holds no longer."""
-        if evaluation := self._standing.evaluation:
-            voided = evaluation.model_copy(update={"gate": because("reset", reason)})
-            self._standing = self._standing.model_copy(update={"evaluation": voided})
+    def restart_gate(self, reason: str) -> None:
+        """Note that the baseline and the gate's evidence start anew, so that the last verdict holds no longer."""
+        evaluation = self._standing.evaluation
+        voided = evaluation and evaluation.model_copy(update={"gate": because("reset", reason)})
+        self._standing = self._standing.model_copy(
+            update={"evaluation": voided, "reset_at": self.entry.closed_until or 0}
+        )
 
     def send(self, messages: list[Message]) -> None:
         self._decisions.messages += messages
@@ -181,8 +207,12 @@ class Watch:
         parts.replace(self._db, self._replaced, self._merged)
         monitor = self.monitor
         now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
-        standing = self._standing.model_copy(update=now)
-        self.entry = self.entry._replace(idle_at=monitor.idle_at, revision=self.entry.revision + 1)
+        spreads = self._standing.spreads
+        if self._delays:
+            spreads = [*spreads, max(self._delays) - min(self._delays)][-_DELIVERIES:]
+        standing = self._standing.model_copy(update={**now, "spreads": spreads})
+        idle_at = monitor.idle_at and monitor.idle_at + batching(spreads)
+        self.entry = self.entry._replace(idle_at=idle_at, revision=self.entry.revision + 1)
         series.save(self._db, self.entry, standing, monitor.encode())
 
 

@@ -1,7 +1,8 @@
 """What the rollout gate finds in a series' events and alerts. `verdict.py` weighs the findings."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import get_args
 
 from msgspec import Struct
@@ -9,14 +10,24 @@ from msgspec import Struct
 from streamwatch.monitor.health import faults_at_one_look
 from streamwatch.monitor.ledger import FEWEST_EVENTS, Bounds, Ledger
 from streamwatch.monitor.readings import Buckets, Reading, level_of
-from streamwatch.monitor.recent import at_one_look, in_sequence, recent_loss, strict
+from streamwatch.monitor.recent import (
+    CURVE_EVENTS,
+    RecentEvents,
+    at_one_look,
+    in_window,
+    recent_loss,
+    strict,
+    tame,
+)
 from streamwatch.monitor.wording import NAMES, capital, number
 from streamwatch.results import GATE_FAILING, Alert, Cause, Estimate, Figures, Gate, HealthAlert, Statistic
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
+from streamwatch.stats.auuc import areas
 from streamwatch.stats.figures import figures as figures_of
 from streamwatch.stats.figures import score_span
 from streamwatch.stats.quantiles import share_above
+from streamwatch.stats.variance import Measured
 from streamwatch.summary import Differences, Summary
 from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding, decide
@@ -24,10 +35,13 @@ from streamwatch.verdict import Finding, decide
 _UNFLATTERED = "mean without wild gains"
 
 
-def one_look(figures: Figures, rules: Rules, latest: Iterable[tuple[str, Summary]] = ()) -> Gate:
+def one_look(
+    figures: Figures, rules: Rules, latest: Iterable[tuple[str, Summary]] = (), whole: Summary | None = None
+) -> Gate:
     """Decide the gate for data that is looked at once, from the ordinary intervals.
 
     `latest` are the named stretches at the end of the data. A loss in one of them holds a pass back.
+    `whole` is the summary of the figures, to tell whether a pass rests on a wild value.
     """
     name = _judged(figures)
     estimate: Estimate | None = getattr(figures, name)
@@ -38,8 +52,16 @@ def one_look(figures: Figures, rules: Rules, latest: Iterable[tuple[str, Summary
     if figures.n < FEWEST_EVENTS:
         lift = _thin(figures.n)
     tails = (_tail_once(tail, least, figures) for tail, least in _requirements(rules))
-    losses = _latest_losses(name, figures, latest, rules) if lift.cause == "better" else ()
-    return decide([*faults, lift, *tails, *losses, *_blaming(figures.wild_value, lift, "")])
+    findings = [*faults, lift, *tails]
+    is_flattered = False
+    if lift.cause == "better":
+        findings += _latest_losses(name, figures, latest, rules)
+        if whole and figures.wild_value is not None and not (name == "mean" and rules.bounds):
+            rest = (measured := tame(name, whole, rules)) and measured.interval(rules.confidence)
+            is_flattered = not rest or _against(name, rest, _least(name, rules), "").cause != "better"
+    if figures.wild_value is not None and (is_flattered or lift.cause == "undecided"):
+        findings.append(_wild(figures.wild_value))
+    return decide(findings)
 
 
 def _latest_losses(
@@ -70,13 +92,25 @@ class Gatekeeper(Struct):
     ledgers: dict[str, Ledger] = {}  # by statistic, or by requirement
     spans: dict[Statistic, list[float]] = {}  # The two widest ranges of an interval's scores or outcomes
     wild_value: float | None = None  # The wildest that is in the ledgers
+    recent: dict[Statistic, RecentEvents] = {}
 
-    def add(self, reading: Reading, window: Summary, found: Figures, rules: Rules) -> None:
-        """`found` are the figures of the `window`, which shows what is wild even where an interval is thin."""
+    def add(
+        self, reading: Reading, window: Summary, found: Figures, rules: Rules, on_time: Summary | None = None
+    ) -> None:
+        """Weigh a reading. If it holds late events, `on_time` has the others.
+
+        `found` are the figures of the `window`, which shows what is wild even where an interval is thin.
+        """
         if seen := reading.differences:
             recent = window.differences(rules.higher_is_better) or seen
             limit = None if found.wild_value is None else wild.difference_limit(recent)
+            if limit and (before := self._unflattered("mean")):  # A thin window alone makes much look wild.
+                limit = max(limit, wild.FACTOR * max(-before.moments.low, before.moments.high))
             self._add_differences(seen, reading.buckets, limit)
+            latest = on_time.differences(rules.higher_is_better) if on_time else seen
+            if latest and limit:
+                latest = wild.within(latest, -math.inf, limit)
+            self._remember("mean", latest.d if latest else None, found)
             if not _exceeds(seen.d, limit):
                 self._widen("mean", score_span(seen, None))
             if _exceeds(self.ledgers["mean"].moments, limit):
@@ -91,25 +125,24 @@ class Gatekeeper(Struct):
                 for entry, least in wanted.items():
                     self._enter(entry, *_reaching(seen, least))
         if reading.uplift:
-            value, variance, _ = reading.measured["qini"]
-            moments = Moments(reading.n, value, (variance or 0.0) * reading.n**2, value, value)
+            moments = _of_events(reading.measured["qini"], reading.n)
             outcome = reading.uplift.outcome
             if found.wild_value in (outcome.low, outcome.high):
                 self._note_wild(found.wild_value)
             self._widen("qini", outcome.high - outcome.low)
             self._enter("qini", moments, reading.buckets)
+            self._remember("qini", _qini_of(on_time) if on_time else moments, found)
 
     def turn(self) -> None:
         """The better direction has changed."""
+        self.recent.pop("mean", None)
         self.ledgers = {
             name: ledger.mirrored() if name == "mean" else ledger
             for name, ledger in self.ledgers.items()
             if name in NAMES
         }
 
-    def findings(
-        self, latest: Sequence[Reading], window: Summary, found: Figures, rules: Rules
-    ) -> Iterator[Finding]:
+    def findings(self, window: Summary, found: Figures, rules: Rules) -> Iterator[Finding]:
         name = "mean" if "mean" in self.ledgers else _judged(found)
         if getattr(found, name) is None:
             yield _unknown(name, found)
@@ -121,12 +154,23 @@ class Gatekeeper(Struct):
             return
         basis = f"{rules.confidence * 100:g}% bounds over all {ledger.moments.n:,} events"
         lift = _against(name, bounds, least, basis)
-        # Leaving out gains can only lower the mean, so what passes without them passes with them.
-        if (lower := self._bounds(name, _UNFLATTERED, window, rules)) and lower.low > least:
-            bounds, lift = lower, _against(name, lower, least, f"{basis} but for wild gains")
+        is_in_doubt = lift.cause == "undecided"
+        # A wild gain neither blocks a pass nor earns one, unless declared bounds vouch for it. Leaving it out can
+        # only lower the mean, so what passes without it passes with it.
+        if name == "mean" and _UNFLATTERED in self.ledgers:
+            if (lower := self._bounds(name, _UNFLATTERED, window, rules)) and lower.low > least:
+                bounds, ledger, is_in_doubt = lower, self.ledgers[_UNFLATTERED], False
+                lift = _against(name, lower, least, f"{basis} but for wild gains")
+            elif lift.cause == "better":
+                is_in_doubt = not rules.bounds
         yield lift
-        yield from _blaming(self.wild_value, lift, " A reset of the baseline clears the gate of it.")
-        recent = in_sequence(name, latest, window, found, least, rules)
+        if is_in_doubt and self.wild_value is not None:
+            yield _wild(self.wild_value, " A reset of the baseline clears the gate of it.")
+        events = self.recent.get(name) or RecentEvents()
+        recent = chain(
+            in_window(name, window, found, events.swing(found.n, found.n), rules),
+            events.stretches(found.n, ledger.moments, least, rules),
+        )
         yield from recent_loss(name, recent, least, bounds.low)
         yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
 
@@ -134,9 +178,8 @@ class Gatekeeper(Struct):
         if (ledger := self.ledgers.get(entry)) is None:
             return None
         widest, second = [*self.spans.get(name, ()), 0.0, 0.0][:2]
-        span = (
-            second if 0 < wild.FACTOR * second < widest else widest
-        )  # A sentinel in both arms says nothing.
+        # A sentinel in both arms says nothing of how large a difference can be.
+        span = second if 0 < wild.FACTOR * second < widest else widest
         if name == "mean":
             low, high = (0.0, 1.0) if window.counted else rules.bounds or (0.0, 0.0)
             span = max(span, high - low, -ledger.moments.low, ledger.moments.high)
@@ -145,13 +188,23 @@ class Gatekeeper(Struct):
     def _add_differences(self, seen: Differences, buckets: Buckets | None, limit: float | None) -> None:
         has_wild_gain = limit is not None and seen.d.high > limit
         if has_wild_gain or _UNFLATTERED in self.ledgers:
-            if before := self.ledgers.get(_UNFLATTERED) or self.ledgers.get("mean"):
+            if before := self._unflattered("mean"):
                 self.ledgers[_UNFLATTERED] = before
             if not (limit and has_wild_gain):
                 self._enter(_UNFLATTERED, seen.d, buckets)
             elif rest := wild.within(seen, -math.inf, limit):
                 self._enter(_UNFLATTERED, rest.d, None)
         self._enter("mean", seen.d, buckets)
+
+    def _unflattered(self, name: Statistic) -> Ledger | None:
+        return (name == "mean" and self.ledgers.get(_UNFLATTERED)) or self.ledgers.get(name)
+
+    def _remember(self, name: Statistic, on_time: Moments | None, found: Figures) -> None:
+        events = self.recent.setdefault(name, RecentEvents())
+        if on_time:
+            events.add(on_time)
+        if found.wild_value is None and (ledger := self._unflattered(name)):
+            events.learn(found.n, ledger.moments)
 
     def _note_wild(self, value: float | None) -> None:
         self.wild_value = max(value or 0.0, self.wild_value or 0.0, key=abs)
@@ -186,9 +239,19 @@ def _exceeds(moments: Moments, limit: float | None) -> bool:
     return limit is not None and max(-moments.low, moments.high) > limit
 
 
-def _blaming(wild_value: float | None, lift: Finding, remedy: str) -> Iterator[Finding]:
-    if wild_value is not None and lift.cause == "undecided":
-        yield Finding("wild_value", f"The wild value {wild_value:g} outweighs the other events.{remedy}")
+def _of_events(qini: Measured, n: int) -> Moments:
+    """Express Qini as the mean of `n` events that would give it its variance."""
+    return Moments(n, qini.value, (qini.variance or 0.0) * n**2, qini.value, qini.value)
+
+
+def _qini_of(summary: Summary) -> Moments | None:
+    uplift = summary.uplift
+    area = areas(uplift) if uplift and uplift.n >= CURVE_EVENTS else None
+    return _of_events(area.qini, uplift.n) if uplift and area else None
+
+
+def _wild(value: float, remedy: str = "") -> Finding:
+    return Finding("wild_value", f"The wild value {value:g} outweighs the other events.{remedy}")
 
 
 def _judged(figures: Figures) -> Statistic:

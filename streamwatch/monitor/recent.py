@@ -1,23 +1,30 @@
 """The search for a loss in the most recent data, which a long good past would otherwise outweigh."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from streamwatch.monitor.readings import Reading
+from msgspec import Struct
+
 from streamwatch.monitor.wording import NAMES, number
 from streamwatch.results import Estimate, Figures, Statistic
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
 from streamwatch.stats.auuc import areas
+from streamwatch.stats.latest import LONGEST_STRETCH
 from streamwatch.stats.mean import mean_lift
-from streamwatch.stats.variance import Measured
+from streamwatch.stats.variance import Measured, critical, estimate
 from streamwatch.summary import Summary
+from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding
 
 Recent: TypeAlias = Iterator[tuple[Estimate, str]]  # Each with the stretch that it is of
 
+_FEWEST = 3  # Events in a stretch
+_STEADY_WINDOWS = 12  # A series is taken to be steady until more than these show otherwise.
+_SWINGS = 3.0  # Standard deviations
 _RARER = 10  # The daemon looks again after a false alarm. A report cannot, so it allows fewer.
-_CURVE_EVENTS = 100  # The Qini of fewer is too biased to be held against that of the whole.
+CURVE_EVENTS = 100  # The Qini of fewer is too biased to be held against that of the whole.
 
 
 def recent_loss(name: Statistic, recent: Recent, least: float, overall_low: float) -> Iterator[Finding]:
@@ -30,17 +37,72 @@ def recent_loss(name: Statistic, recent: Recent, least: float, overall_low: floa
             return
 
 
-def in_sequence(
-    name: Statistic, latest: Sequence[Reading], window: Summary, found: Figures, least: float, rules: Rules
-) -> Recent:
-    """Yield the statistic over the last window and the last interval. No wild value may hide a loss in them."""
-    yield getattr(found, name), "the last window"
-    measures = [(reading.measured.get(name), "the last interval") for reading in latest]
-    if found.wild_value is not None:
-        measures.append((_tame(name, window, rules), "the last window, wild values aside,"))
-    for measured, where in measures:
-        if measured and measured.value < least and (one := measured.interval(rules.confidence)):
-            yield one, where
+def in_window(name: Statistic, window: Summary, found: Figures, swing: float, rules: Rules) -> Recent:
+    """Yield the statistic over the last window, also without any wild values, which could hide a loss.
+
+    The upper end of each interval is raised by the `swing` that the series has by itself.
+    """
+    rest = None if found.wild_value is None else tame(name, window, rules)
+    for one, where in (
+        (getattr(found, name), "the last window"),
+        (rest and rest.interval(rules.confidence), "the last window, wild values aside,"),
+    ):
+        if one and one.high is not None:
+            yield one.model_copy(update={"high": one.value + math.hypot(one.high - one.value, swing)}), where
+
+
+class RecentEvents(Struct):
+    """What the daemon's gate remembers, to tell a loss of late from the series' usual ups and downs."""
+
+    # The events that came on time, without wild gains. The newest block is first, and older ones are larger.
+    blocks: list[Moments] = []
+    # Of the stretches that were above the lift of all events: their number, and their squared distance from it beyond
+    # sampling. Those under it are left out, so that a decline cannot pass for the usual.
+    ups: int = 0
+    excess: float = 0.0
+
+    def add(self, latest: Moments) -> None:
+        kept, newer = [latest], 0
+        for block in self.blocks:
+            if kept[-1].n + block.n <= newer:
+                kept[-1] = Moments.merge([kept[-1], block])
+            else:
+                newer += kept[-1].n
+                kept.append(block)
+        self.blocks = kept
+
+    def learn(self, window_n: int, overall: Moments) -> None:
+        """Learn from the last window, or from enough events for their sampling noise to hide little."""
+        n, total = 0, 0.0
+        for block in self.blocks:
+            n, total = n + block.n, total + block.n * block.mean
+            if n >= max(window_n, LONGEST_STRETCH):
+                if (distance := total / n - overall.mean) > 0:
+                    self.ups += 1
+                    self.excess += distance * distance - (overall.variance or 0.0) / n
+                return
+
+    def swing(self, n: int, window_n: int) -> float:
+        """Say how far a stretch of `n` events strays by itself."""
+        deviation = math.sqrt(max(self.excess, 0.0) / (self.ups + _STEADY_WINDOWS))
+        # Real traffic swings for days, so a longer stretch is steadier only by the fourth root.
+        return _SWINGS * deviation * math.sqrt(math.sqrt(max(window_n, LONGEST_STRETCH) / max(n, 1)))
+
+    def stretches(self, window_n: int, overall: Moments, least: float, rules: Rules) -> Recent:
+        """Yield the statistic over stretches of growing length, up to one that shows a gain.
+
+        They show a loss that is too thinly spread for one window, or that late events from better times would hide.
+        """
+        stretch, z = None, critical(_rarer(rules.confidence), math.inf)
+        for block in self.blocks:
+            stretch = Moments.merge([stretch, block]) if stretch else block
+            error = z * math.sqrt(max(stretch.variance or 0.0, overall.variance or 0.0) / stretch.n)
+            reach = math.hypot(error, self.swing(stretch.n, window_n))
+            if stretch.mean - reach > least:
+                return
+            is_loss = stretch.n >= _FEWEST and stretch.mean < least
+            if is_loss and (one := estimate(stretch.mean, None, stretch.mean + reach)):
+                yield one, f"the last {stretch.n:,} events that came on time"
 
 
 def at_one_look(
@@ -55,23 +117,27 @@ def at_one_look(
             # A short stretch may lack the rare large wins, and would then look both bad and certain.
             if whole.std and whole.wild_value is None:
                 least_variance = whole.std * whole.std / seen.n
-        elif name == "qini" and summary.uplift and summary.uplift.n >= _CURVE_EVENTS:
+        elif name == "qini" and summary.uplift and summary.uplift.n >= CURVE_EVENTS:
             plain = area.qini if (area := areas(summary.uplift)) else None
         if plain is None:
             continue
-        for measured, aside in ((plain, ""), (_tame(name, summary, rules), ", wild values aside,")):
+        for measured, aside in ((plain, ""), (tame(name, summary, rules), ", wild values aside,")):
             if measured and measured.variance is not None:
                 widened = measured._replace(variance=max(measured.variance, least_variance))
-                if one := widened.interval(strict(rules).confidence):
+                if one := widened.interval(_rarer(rules.confidence)):
                     yield one, where + aside
 
 
 def strict(rules: Rules) -> Rules:
     """Raise the confidence to that at which a stretch is judged at one look."""
-    return rules.model_copy(update={"confidence": 1 - (1 - rules.confidence) / _RARER})
+    return rules.model_copy(update={"confidence": _rarer(rules.confidence)})
 
 
-def _tame(name: Statistic, summary: Summary, rules: Rules) -> Measured | None:
+def _rarer(confidence: float) -> float:
+    return 1 - (1 - confidence) / _RARER
+
+
+def tame(name: Statistic, summary: Summary, rules: Rules) -> Measured | None:
     """Measure the statistic without the wild values. None if there are none."""
     if name == "mean" and (seen := summary.differences(rules.higher_is_better)):
         limit = wild.difference_limit(seen)

@@ -1,6 +1,7 @@
 """How long a series may be silent, learnt from the gaps that it has had."""
 
 import math
+from collections.abc import Sequence
 from statistics import median
 
 from msgspec import Struct
@@ -15,7 +16,6 @@ _MEMORY, _MOST_PAUSES = 22 * DAY, 128
 _SAME_TIME = 3 * HOUR  # Pauses that begin this close in the day or week are of one kind.
 _PERIODS = DAY, 7 * DAY
 _LEEWAY = 1.5  # Times the length of a habitual pause
-_TRICKLE = 0.05  # Of an interval's usual events
 
 
 class Rhythm(Struct, dict=True):
@@ -51,10 +51,6 @@ class Rhythm(Struct, dict=True):
             self._usual[start] = max(self._at_pace(), _BURSTS * (sorted(self.gaps)[-2] - every), *habits)
         return every * math.ceil(max(self._usual[start], min(_LEAST, window), every) / every)
 
-    def is_trickle(self, count: int) -> bool:
-        """Whether so few records are no sign that the series' traffic is flowing."""
-        return bool(self.counts) and count < _TRICKLE * median(self.counts)
-
     def _at_pace(self) -> float:
         return _MISSED_EVENTS * median(self.gaps) / median(self.counts)
 
@@ -68,3 +64,14 @@ class Rhythm(Struct, dict=True):
         )
         needed = max(math.ceil(min(start - (self.since or 0), _MEMORY) // period / 2), 1)
         return _LEEWAY * alike[-needed] if len(alike) >= needed else 0.0
+
+
+def batching(spreads: Sequence[Millis]) -> Millis:
+    """Say how much longer a series is silent by the wall clock, because its producer delivers in batches.
+
+    `spreads` are how far the delays of the intervals that came together lay apart, in each of the last deliveries.
+    """
+    usual = (
+        sorted(spreads)[-2 if len(spreads) > 2 else -1] if spreads else 0
+    )  # One may be the end of an outage.
+    return round(_LEEWAY * usual)

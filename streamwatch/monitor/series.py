@@ -78,22 +78,24 @@ class Monitor:
             return max(stale_after or self._window, self._every)
         return self._state.rhythm.patience(self._state.last_data or 0, self._every, self._window)
 
-    def is_trickle(self, interval: Summary) -> bool:
-        """Whether these late events are too few to show that the series' data is coming."""
-        return self._state.rhythm.is_trickle(_records(interval))
-
     def step(
-        self, end: Millis, interval: Summary, window: Summary, problems: Sequence[str] = (), late: int = 0
+        self,
+        end: Millis,
+        interval: Summary,
+        window: Summary,
+        problems: Sequence[str] = (),
+        late: int = 0,
+        on_time: Summary | None = None,
     ) -> tuple[Evaluation, list[Message]]:
         """Evaluate an interval that has closed, together with any events that have come late since the last.
 
         `end` repeats if there are only such events. `problems` are sentences on what is wrong with the whole stream,
-        and `late` is the number of late events in the window.
+        and `late` is the number of late events in the window. If `interval` holds any, `on_time` has its others.
         """
         found = figures(window, self._rules)
         readings, messages = self.watch(end, interval, lambda: found, problems)
         for reading in readings:
-            self._state.gate.add(reading, window, found, self._rules)
+            self._state.gate.add(reading, window, found, self._rules, on_time)
         evaluation = Evaluation(
             **self.key._asdict(),
             **vars(found),
@@ -102,7 +104,7 @@ class Monitor:
             normal=self._state.decay.normal(found, self._window, self._rules),
             alerts=list(self._state.incidents.open),
             late=late,
-            gate=self._gate(readings, window, found, problems),
+            gate=self._gate(window, found, problems),
         )
         return evaluation, messages
 
@@ -225,12 +227,10 @@ class Monitor:
     def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
         state = self._state
         records, previous = _records(interval), state.last_data
-        if previous is not None and (not records or (end == previous and self.is_trickle(interval))):
-            return self.idle(end)
+        if previous is not None and (not records or end == previous):
+            return self.idle(end)  # Late events alone do not show that the producer is still at work.
         messages = self.idle(end - self._every)
-        if (
-            records and end != previous
-        ):  # The silence of a version that had been replaced is no part of its rhythm.
+        if records:  # The silence of a version that had been replaced is no part of its rhythm.
             state.rhythm.add(None if state.superseded else previous, end, records)
         state.last_data, state.superseded = end, False
         return messages + self._end(end, "Data is coming again.", ["StaleInput"])
@@ -276,14 +276,12 @@ class Monitor:
     def _troubles(self, problems: Sequence[str]) -> list[str]:
         return [*problems, *(alert.summary for alert in self.firing if alert.alert in _HEALTH)]
 
-    def _gate(
-        self, latest: Sequence[Reading], window: Summary, found: Figures, problems: Sequence[str]
-    ) -> Gate:
+    def _gate(self, window: Summary, found: Figures, problems: Sequence[str]) -> Gate:
         return decide(
             [
                 *(Finding("data_fault", problem) for problem in problems),
                 *map(alert_finding, self.firing),
-                *self._state.gate.findings(latest, window, found, self._rules),
+                *self._state.gate.findings(window, found, self._rules),
             ]
         )
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, get_args
 from pydantic import Field
 
 from streamwatch.monitor.gate import alert_finding
+from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.stream import DATA_FAULTS
 from streamwatch.monitor.wording import capital
 from streamwatch.results import (
@@ -34,7 +35,7 @@ State: TypeAlias = Literal[
 
 TREND_LENGTH = 36
 _SLACK = 30 * SECOND  # For the leader to get round to a series
-_LATE_SHARE = 0.05  # With more late events than this, a series is shown as behind.
+_STRAY_SHARE = 0.05  # Of a window's events. Fewer late or pending ones say nothing of the series.
 _HEALTH_ALERTS = get_args(HealthAlert)
 _STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
@@ -60,6 +61,8 @@ class Standing(Record):
     usable_until: Millis | None = None  # The end of the last interval with usable events
     usable_at: Millis | None = None  # When that was evaluated, by the wall clock
     patience: Millis = 0  # How long a silence after it may last
+    spreads: list[Millis] = []  # See `rhythm.batching`
+    reset_at: Millis = 0  # Events dated before this event time came before the last reset.
     baseline: Baseline | None = None
     firing: list[Alert] = []
     superseded: bool = False  # Another version has taken over
@@ -91,7 +94,8 @@ class SeriesView:
     collected: int = 0  # Events that await the first evaluation; 0 after it
     delay: Millis | None = None
     broken: str | None = None
-    _known: dict[object, Status] = field(default_factory=dict, compare=False, repr=False)
+    heard_at: Millis | None = None  # When its last exposures arrived
+    _known: dict[object, Status] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def status(self, now: Millis, obstacles: tuple[Finding, ...], settings: Settings) -> Status:
         """The same object for as long as nothing changes, so that readers can cache by it."""
@@ -109,10 +113,16 @@ class SeriesView:
         standing = self.standing
         if standing.usable_until is None or standing.usable_at is None:
             return False
-        last = standing.usable_at
-        if not self.pending:  # Old events that were read just now, as in a backlog, are not fresh.
-            last = min(last, standing.usable_until + (self.delay or 0) + settings.grace + settings.limits.lag)
-        return now > last + standing.patience + settings.evaluate_every + min(settings.window, _SLACK)
+        evaluation, wait, heard_at = standing.evaluation, 0, None
+        if evaluation and self.pending:
+            has_halves = evaluation.match_rate is not None
+            wait = settings.pair_wait if has_halves else settings.rules(self.key).attribution
+            heard_at = self.heard_at if self.pending > _STRAY_SHARE * evaluation.n else None
+        # Old events that were judged just now are not fresh, whether they come from a backlog or a slow join.
+        due_at = standing.usable_until + (self.delay or 0) + wait + settings.grace + settings.limits.lag
+        last = min(standing.usable_at, due_at, heard_at or due_at)
+        patience = standing.patience + batching(standing.spreads)
+        return now > last + patience + settings.evaluate_every + min(settings.window, _SLACK)
 
     def _status(self, expired: bool, overdue: bool, obstacles: tuple[Finding, ...], lag: Millis) -> Status:
         standing, evaluation = self.standing, self.standing.evaluation
@@ -128,7 +138,7 @@ class SeriesView:
             since = rfc3339(standing.usable_until or 0)
             findings.append(Finding("stale", f"No usable events have been judged since {since}."))
         is_behind = (self.delay or 0) > lag or bool(
-            evaluation and evaluation.late > _LATE_SHARE * evaluation.n
+            evaluation and evaluation.late > _STRAY_SHARE * evaluation.n
         )
         absent = self.broken or self._why_no_figures()
         return Status.model_validate(

@@ -1,7 +1,9 @@
 """The end of a series' events, in which a loss has to be sought whatever came before."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 import polars as pl
 
@@ -11,9 +13,12 @@ from streamwatch.summary import Summary, fold, merge
 from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import Millis
 
+LONGEST_STRETCH = 512  # Events. Thin traffic is searched this far back, however many windows that takes.
+
 
 def latest_intervals(events: Events, every: Millis, window: Millis) -> dict[int, list[Interval]]:
-    """Summarise, by series id, the last intervals that have events: as many as a window holds.
+    """Summarise, by series id, the last intervals that have events: as many as a window holds, or as
+    hold `LONGEST_STRETCH` events.
 
     The results for several shards of an input can be merged interval by interval, for `latest_stretches`.
     """
@@ -26,12 +31,26 @@ def latest_intervals(events: Events, every: Millis, window: Millis) -> dict[int,
             firsts = filled.group_by("series").agg(pl.col("time").top_k(window // every).min()).collect()
             if firsts.height:
                 recent = rows.filter(interval >= firsts["time"].min())
-                first = series.replace_strict(firsts["series"], firsts["time"], default=None)
-                frames[kind] = recent.filter(interval >= first)
+                frames[kind] = _lengthened(recent.filter(interval >= _by_series(firsts)), rows, every)
     found = defaultdict(list)
     for id, start, summary in fold(Events(events.names, **frames), every, reservoir=0):
         found[id].append((start, start + every, summary))
     return dict(found)
+
+
+def _lengthened(recent: pl.DataFrame, rows: pl.DataFrame, every: Millis) -> pl.DataFrame:
+    """Reach further back for the series that have few recent rows."""
+    counts = recent["series"].value_counts()
+    thin = pl.col("series").is_in(counts.filter(pl.col("count") < LONGEST_STRETCH)["series"].implode())
+    if not recent.select(thin.any()).item():
+        return recent
+    interval, own = pl.col("time") // every, rows.filter(thin)
+    first = interval.top_k(LONGEST_STRETCH).min().over("series")
+    return pl.concat([recent.filter(~thin), own.filter(interval >= first)])
+
+
+def _by_series(found: pl.DataFrame) -> pl.Expr:
+    return pl.col("series").replace_strict(found["series"], found["time"], default=None)
 
 
 def latest_stretches(
@@ -39,14 +58,18 @@ def latest_stretches(
 ) -> Iterator[tuple[str, Summary]]:
     """Yield the last window and the last interval, each with its name.
 
-    Where some of the window is empty, a stretch reaches back for as many intervals with events. So neither
-    thin traffic nor a straggler at the very end hides a loss.
+    Where some of the window is empty, a stretch reaches back for as many intervals with events, and where those
+    hold few events, longer ones follow. So neither thin traffic nor a straggler at the very end hides a loss.
     """
     filled = sorted((one for one in intervals if one[2].n), key=lambda one: one[0])
-    filled = filled[-(window // every) :]
     if not filled:
         return
     in_window = sum(end > filled[-1][1] - window for _, end, _ in filled)
-    names = {len(filled): f"{len(filled)} intervals with events", 1: "interval", in_window: "window"}
+    full = min(window // every, len(filled))
+    names = {full: f"{full} intervals with events", 1: "interval", in_window: "window"}
+    totals = list(accumulate(summary.n for _, _, summary in reversed(filled)))
+    for size in (LONGEST_STRETCH // 16, LONGEST_STRETCH // 4, LONGEST_STRETCH):
+        if full <= (at := bisect_left(totals, size)) < len(totals):
+            names[at + 1] = f"{totals[at]:,} events"
     for count, name in sorted(names.items(), key=lambda item: item[0] != in_window):
         yield f"the last {name}", merge(summary for _, _, summary in filled[-count:])

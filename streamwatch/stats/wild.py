@@ -12,6 +12,10 @@ from streamwatch.summary.moments import Moments
 FACTOR = 20  # A wild value is this many times the size of the largest that is not.
 _FEWEST_OTHERS = 5  # That are not 0; fewer say nothing of the usual size
 _MOST, _MOST_SHARE = 2, 0.01  # More than both are part of the distribution.
+_FLOOD_FACTOR, _FLOOD_SHARE = (
+    1000,
+    0.25,
+)  # Gains so far off are wild even if many, as when A's failures score -999.
 _LOOKED_AT = 32  # Bins at each end
 
 
@@ -19,6 +23,8 @@ def difference_limit(differences: Differences) -> float | None:
     """The size above which a difference is wild, or None if none is."""
     histogram = differences.histogram
     values, counts = histogram.low, histogram.sums[0]
+    if flood := _flood_limit(differences):
+        return flood
     if len(values) > 2 * _LOOKED_AT:
         values, counts = (np.append(each[:_LOOKED_AT], each[-_LOOKED_AT:]) for each in (values, counts))
     return _limit(np.abs(values), counts, differences.n, differences.wins + differences.losses)
@@ -72,6 +78,18 @@ def wild_value(differences: Differences | None, uplift: Uplift | None) -> float 
         return max(differences.observed_range, key=abs)
     if uplift and without_wild_outcomes(uplift):
         return max(uplift.outcome.low, uplift.outcome.high, key=abs)
+    return None
+
+
+def _flood_limit(differences: Differences) -> float | None:
+    values, counts, d = differences.histogram.low, differences.histogram.sums[0], differences.d
+    if d.high <= _FLOOD_FACTOR * max(-d.low, 0.0):
+        return None
+    sizes = np.maximum(values[:-1], -d.low)  # Of the largest difference up to each bin
+    for at in np.flatnonzero((values[1:] / _FLOOD_FACTOR > sizes) & (sizes > 0)):
+        gains = counts[at + 1 :].sum()
+        if gains <= min(_FLOOD_SHARE * d.n, differences.wins + differences.losses - _FEWEST_OTHERS):
+            return FACTOR * float(sizes[at])
     return None
 
 

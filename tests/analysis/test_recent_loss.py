@@ -76,3 +76,12 @@ def test_a_steady_better_b_is_hardly_ever_held_back(rare_wins):
     lift = (lambda left: np.where(rng.random(len(left)) < 0.05, 2, -0.05)) if rare_wins else lambda _: 0.01
     causes = [gate(week(rng, 36, lift)).cause for _ in range(100)]
     assert causes.count("better") >= 98  # At most 3 stretches, each with a chance under 0.25%
+
+
+def test_a_loss_in_thin_traffic_is_sought_beyond_the_window():
+    """A pair every five minutes: seven good days, and two in which B is a little worse."""
+    lifts = np.repeat([0.05, -0.01], [2016, 576])
+    for seed in range(10):
+        d = np.random.default_rng(seed).normal(lifts, 0.05)
+        frame = {"timestamp": 1_767_225_600 + 300 * np.arange(len(d)), "score_a": 0 * d, "score_b": d}
+        assert streamwatch.analyze(frame, parts=()).only.result.gate.cause == "recent_loss"

@@ -8,7 +8,7 @@ from streamwatch.errors import UnavailableError
 from streamwatch.series import SeriesKey
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, to_millis
 from tests.engine.producers import GOOD, Producer, flow, turning
-from tests.records import TEN, pair, traffic
+from tests.records import TEN, pair, separate, traffic
 
 pytestmark = pytest.mark.parametrize("store_address", ["sqlite"], indirect=True)
 
@@ -88,3 +88,14 @@ def test_a_reset_does_not_turn_a_loss_into_a_pass(rig):
         flow(one, producers, minute)
         assert one.status().gate.verdict != "pass"
     assert one.status().gate.cause == "worse"
+
+
+def test_a_series_whose_exposures_stop_is_stale_before_they_have_all_matured(rig):
+    one, (_, apart) = rig(defaults={"attribution": "40m"}), separate(6000)
+    records = [record for record in apart if "arm" not in record]
+    states = []
+    for minute in range(1, 81):
+        due = [r for r in records if (r["timestamp"] - TEN) // MINUTE == minute - 1]
+        one.step(due, at=TEN + minute * MINUTE)
+        states.append(one.status("delayed").state)
+    assert (states[59], states[79]) == ("warming_up", "stale") and one.status("delayed").pending

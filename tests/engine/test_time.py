@@ -1,8 +1,9 @@
 """Every event is judged once however late it is, and series by series. At the default timings, unless said."""
 
+import numpy as np
 import pytest
 
-from streamwatch.engine import leader
+from streamwatch.engine import leader, operations
 from streamwatch.metrics import Exporter
 from streamwatch.monitor.state import State
 from streamwatch.series import SeriesKey
@@ -139,14 +140,58 @@ def test_one_odd_timestamp_in_a_series_that_is_behind_costs_only_itself(rig, tim
 
 
 @on_sqlite
-def test_a_series_whose_clock_is_set_back_is_still_judged_and_its_window_stays_a_window(rig):
+def test_old_events_alone_are_judged_but_keep_no_series_green(rig):
     one = rig()
     flow(one, [Producer()], 80)
+    flow(one, [Producer(delay=600)], 95)
+    assert (one.status().state, one.status().gate.cause) == ("stale", "stale")
     flow(one, [Producer(delay=600)], 200)
-    assert (one.status().state, one.status().gate.verdict) == ("behind", "pass")
-    assert one.status().late == pytest.approx(60 * 40, rel=0.25)
+    assert one.status().alerts == ["StaleInput"]
+    assert one.history()[-1].late == pytest.approx(60 * 40, rel=0.25), "the window stays a window"
     flow(one, [Producer(lift=turning(0), delay=600)], 220)
-    assert one.status().gate.verdict == "fail"
+    assert "MeanDecay" in one.status().alerts
+
+
+@on_sqlite
+@pytest.mark.parametrize("reset", [False, True])
+def test_late_events_from_better_times_hide_no_loss(rig, reset):
+    one, producers = rig(), [Producer(lift=turning(20, -0.02)), Producer(delay=180)]
+    flow(one, producers, 30)
+    if reset:
+        operations.reset_baseline(one.store, one.settings, SeriesKey("x"), one.now)
+    for minute in range(31, 90):
+        flow(one, producers, minute)
+        assert one.status().gate.verdict != "pass"
+    assert (one.status().gate.cause == "worse", "too_late" in one.worker.snapshot.progress.rejected) == (
+        reset,
+    ) * 2
+
+
+@on_sqlite
+def test_events_from_beyond_retention_are_counted_and_not_judged(rig):
+    one = rig()
+    flow(one, [Producer()], 80)
+    one.log[0] += traffic([BAD] * 5, start=TEN - 12 * DAY)
+    flow(one, [Producer()], 91)
+    assert (one.status().state, one.worker.snapshot.progress.rejected) == ("healthy", {"too_late": 1000})
+
+
+@on_sqlite
+@pytest.mark.parametrize("every", [15, 30])
+def test_a_job_that_delivers_in_batches_is_not_stale_between_them(rig, every):
+    one, job = rig(), Producer()
+    for minute in range(1, 6 * every):
+        one.step(at=TEN + minute * MINUTE)
+        if minute % every == 0:
+            random = np.random.default_rng(minute)
+            one.step(
+                [record for past in range(minute - every, minute) for record in job.records(past, random)]
+            )
+        assert minute <= every or one.status().gate.verdict == "pass"
+    assert one.store.incidents() == []
+    for _ in range(4):
+        one.step(at=one.now + every * MINUTE // 2)
+    assert one.status().alerts == ["StaleInput"]
 
 
 def test_a_straggler_is_judged_once_and_does_not_make_a_stopped_series_green(rig):

@@ -5,7 +5,7 @@ from streamwatch.monitor import one_look
 from streamwatch.monitor.ledger import Ledger
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
-from streamwatch.summary import Summary, of_pairs, of_uplift
+from streamwatch.summary import Summary, merge, of_pairs, of_uplift
 from streamwatch.summary.moments import Moments
 from tests.monitor.driver import Driver, counts, pairs, seasoned, tallied, uplift
 
@@ -179,3 +179,47 @@ def test_no_pass_while_recent_data_shows_a_loss_even_beside_a_wild_gain(gain):
     assert (series.firing, series.gate.verdict, series.gate.cause) == (set(), "inconclusive", "recent_loss")
     series.run(12, lift=0.05)
     assert series.gate.verdict == "pass"
+
+
+@pytest.mark.parametrize("sentinels", [1, 3, 10, 60])
+def test_no_pass_rests_on_sentinels_in_a(sentinels):
+    def draw(rng):
+        a = np.where(np.arange(500) < sentinels, -999.0, 0.0)
+        return of_pairs(a, rng.normal(-0.02, 0.05, 500))
+
+    series = Driver(restarts=True)
+    series.run(40, draw)
+    assert {evaluation.gate.verdict for evaluation in series.evaluations} == {"inconclusive"}
+    whole = merge(series.window)
+    assert one_look(figures(whole, Rules()), Rules(), whole=whole).cause == "wild_value"
+
+
+def test_declared_bounds_vouch_for_rare_large_gains():
+    def draw(rng):
+        return of_pairs(np.zeros(500), np.where(np.arange(500) < 3, 100.0, rng.normal(0, 0.05, 500)))
+
+    plain, bounded = Driver(), Driver(bounds=(-1, 100))
+    for series in (plain, bounded):
+        series.run(40, draw)
+    assert (plain.gate.cause, bounded.gate.cause) == ("wild_value", "better")
+
+
+@pytest.mark.parametrize(("lift", "after"), [(-0.05, 8), (-0.01, 60)])
+def test_a_loss_in_thin_traffic_is_found_beyond_the_window(lift, after):
+    """One pair in four intervals, so that a window holds three."""
+    passes = 0
+    for seed in range(5):
+        series = Driver(seed=seed, decay={"rule": "threshold", "thresholds": {"mean": -1}})
+        for number in range(300 + after + 50):
+            series.feed(*[Summary()] * 3, pairs(series.rng, 0.05 if number < 300 else lift, n=1))
+            passes += number >= 300 + after and series.gate.verdict == "pass"
+    assert passes <= (0 if lift == -0.05 else 25)
+
+
+def test_the_usual_swings_of_a_better_b_seldom_hold_its_pass_back():
+    series = Driver(decay={"rule": "threshold", "thresholds": {"mean": -1}})
+    for hour in range(100):
+        series.run(12, lift=0.02 + 0.03 * np.sin(hour), n=100)
+    assert np.mean([one.gate.verdict == "pass" for one in series.evaluations[600:]]) > 0.9
+    series.run(12, lift=-0.1, n=100)
+    assert series.gate.cause == "recent_loss"
