@@ -86,12 +86,7 @@ class Pass:
         waiting = [one for one in intervals if one not in taken]
         if is_done:
             self._notice_silence(
-                stream,
-                {
-                    one.series
-                    for one in waiting
-                    if one.start >= (self._entries[one.series].closed_until or 0)
-                }.union(blocked),
+                stream, {one.series for one in waiting if self._is_current(one)}.union(blocked)
             )
         for one in waiting:
             if one.parts > _MAX_OPEN_PARTS:
@@ -120,6 +115,11 @@ class Pass:
         if not steps and late and (has_waited or len(late) > _MAX_STARTS):
             return [_Step(closed_until - every, entry.id, entry.delay or 0, None)]
         return steps
+
+    def _is_current(self, interval: OpenInterval) -> bool:
+        """Whether its events show the series' producer at work. Older ones may come from a backfill."""
+        closed_until = self._entries[interval.series].closed_until or 0
+        return interval.start + self.settings.evaluate_every >= closed_until
 
     def _families(self, steps: Sequence[_Step]) -> Iterable[list[_Step]]:
         """The versions of one experiment and metric go together, in order of time, as one hands over to the next."""

@@ -46,7 +46,7 @@ class Observer:
                 "heard_at": flow and flow.heard_at,
             }
             if view and any(getattr(view, name) != value for name, value in now.items()):
-                view = replace(view, **now)  # type: ignore[arg-type]
+                view = replace(view, **now)
             if view:  # Else another replica has just forgotten it.
                 views[id] = view
         self._views, self._revisions = views, {id: entries[id].revision for id in views}

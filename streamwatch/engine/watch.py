@@ -31,9 +31,7 @@ class Decisions:
     messages: list[Message] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)  # For the audit log, beside the messages
     late: int = 0
-    rejected: Counter[str] = field(
-        default_factory=Counter
-    )  # By a join or as too late, after they were accepted and saved
+    rejected: Counter[str] = field(default_factory=Counter)  # After they were accepted and saved
 
     def extend(self, other: "Decisions") -> None:
         self.evaluations += other.evaluations
@@ -72,7 +70,7 @@ class Watch:
         self._closed: list[Part] = []
         self._replaced: list[Part] = []
         self._merged: list[Part] = []
-        self._delays: list[Millis] = []
+        self._spread: Millis | None = None
         self._is_repeat = False
         self.evaluations: list[Evaluation] = []
 
@@ -119,11 +117,11 @@ class Watch:
             self._standing.reset_at, closed_until - self._settings.retention.windows * self._settings.window
         )
         for one in late:
-            same = [part for part in parts.load(self._db, id, one.start, one.start + 1) if not part.closed]
+            waiting = [part for part in parts.load(self._db, id, one.start, one.start + 1) if not part.closed]
             if one.start >= oldest:
-                self._late.append(same)
+                self._late.append(waiting)
             else:
-                self._take(same, one.start + every, is_late=False)
+                self._take(waiting, one.start + every, is_late=False)
                 self._decisions.rejected += Counter({TOO_LATE: one.n})
 
     def step(self, due: OpenInterval | None, now: Millis, problems: list[str], delay: Millis) -> None:
@@ -164,7 +162,7 @@ class Watch:
             self._standing = self._standing.model_copy(update=usable)
         # A backlog does not show when its events came.
         if due and due.delay and due.delay.most - due.delay.least < self._settings.evaluate_every:
-            self._delays.append(due.delay.least)
+            self._spread = max(self._spread or 0, due.delay.least - delay)
         self.evaluations.append(evaluation)
         self._decisions.evaluations.append(evaluation)
         self.send(messages)
@@ -208,8 +206,8 @@ class Watch:
         monitor = self.monitor
         now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
         spreads = self._standing.spreads
-        if self._delays:
-            spreads = [*spreads, max(self._delays) - min(self._delays)][-_DELIVERIES:]
+        if self._spread is not None:
+            spreads = [*spreads, self._spread][-_DELIVERIES:]
         standing = self._standing.model_copy(update={**now, "spreads": spreads})
         idle_at = monitor.idle_at and monitor.idle_at + batching(spreads)
         self.entry = self.entry._replace(idle_at=idle_at, revision=self.entry.revision + 1)

@@ -66,7 +66,7 @@ DAEMON_FAMILIES: tuple[Family[Daemon], ...] = (
     ),
     Family(
         "streamwatch_records_skipped_total",
-        "Records that a mapping's `where` passed over.",
+        "Records that a mapping passed over, by `where` or as of a third arm.",
         lambda d: d.snapshot.progress.skipped,
     ),
     Family("streamwatch_evaluations_total", "Evaluations made.", lambda d: d.snapshot.progress.evaluations),
@@ -94,7 +94,7 @@ DAEMON_FAMILIES: tuple[Family[Daemon], ...] = (
     ),
     Family(
         "streamwatch_watermark_timestamp_seconds",
-        "Intervals that end by this event time are closed.",
+        "The event time that every partition has passed.",
         lambda d: _seconds(d.snapshot.watermark),
     ),
     Family(

@@ -63,7 +63,7 @@ def of_daemon(snapshot: Snapshot) -> Iterator[Section]:
     stream = [
         ["Series", f"{len(snapshot.series):,}"],
         ["Topics read completely up to (wall time)", _when(snapshot.complete_at)],
-        ["Intervals closed up to (event time)", _when(snapshot.watermark)],
+        ["Every partition has passed (event time)", _when(snapshot.watermark)],
         *([f"Messages waiting for {name}", f"{n:,}"] for name, n in snapshot.undelivered.items()),
     ]
     yield Section("The stream", [Table(["Measure", "Value"], stream), *_partitions(progress.lag)])

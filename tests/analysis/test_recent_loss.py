@@ -84,4 +84,4 @@ def test_a_loss_in_thin_traffic_is_sought_beyond_the_window():
     for seed in range(10):
         d = np.random.default_rng(seed).normal(lifts, 0.05)
         frame = {"timestamp": 1_767_225_600 + 300 * np.arange(len(d)), "score_a": 0 * d, "score_b": d}
-        assert streamwatch.analyze(frame, parts=()).only.result.gate.cause == "recent_loss"
+        assert analyze(frame, parts=()).only.result.gate.cause == "recent_loss"
