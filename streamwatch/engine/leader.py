@@ -81,7 +81,7 @@ class Leader:
             deadline = time.monotonic() + _TURN_SECONDS
             evaluation = Pass(db, settings, now, problems, deadline=deadline, is_joining=is_joining)
             is_done = evaluation.run(stream) and not is_joining
-            evaluation.decisions.rejected = rejected
+            evaluation.decisions.rejected += rejected
             if is_done:
                 self._keep_up(db, settings, now, complete_at, evaluation.decisions)
             commit_decisions(db, Decisions(messages=list(changes)), settings, now, urgent=True)

@@ -10,6 +10,7 @@ from streamwatch.monitor.baseline import EARNED_AT, LearntBaseline
 from streamwatch.monitor.detector import Alarm, Detector
 from streamwatch.monitor.level import Level
 from streamwatch.monitor.readings import TAILS, level_of
+from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.monitor.signals import SIGNALS
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.spread import Spread
@@ -135,9 +136,11 @@ def _tracker(old: dict[str, Any], state: dict[str, Any]) -> Tracker:
     return tracker
 
 
-def upgraded(stored: bytes) -> bytes:
+def upgraded(stored: bytes, rhythm: Rhythm) -> bytes:
+    """Convert a state, and give it a rhythm, which format 1 did not keep."""
     try:
         state = _named(msgpack.decode(stored[1:]), _STATE)
+        state["rhythm"] = rhythm
         state["gate"]["spans"] = {name: [span] for name, span in state["gate"]["spans"].items()}
         for role in ("own", "former"):
             state["decay"][role] = {kind: _tracker(old, state) for kind, old in state["decay"][role].items()}

@@ -11,7 +11,11 @@ from sqlalchemy.schema import CreateColumn
 
 from streamwatch.events.duplicates import SIGHTING
 from streamwatch.monitor import format1
+from streamwatch.monitor.rhythm import Rhythm
+from streamwatch.results import Evaluation
 from streamwatch.store import schema
+
+_WINDOW_INTERVALS = 12
 
 
 def _from_1(db: Connection) -> None:
@@ -24,8 +28,23 @@ def _from_1(db: Connection) -> None:
     series = schema.series
     for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():
         stored = db.scalar(sql.select(series.c.monitor).where(series.c.id == id))
-        with suppress(format1.UnreadableError):  # That series will be shown as broken, and holds up no other.
-            db.execute(series.update().where(series.c.id == id).values(monitor=format1.upgraded(stored)))
+        with suppress(ValueError):  # That series will be shown as broken, and holds up no other.
+            monitor = format1.upgraded(stored, _rhythm(db, id))
+            db.execute(series.update().where(series.c.id == id).values(monitor=monitor))
+    # The leader then looks at each series, and finds from its rhythm when its silence needs a decision.
+    db.execute(series.update().where(series.c.idle_at.is_not(None)).values(idle_at=series.c.closed_until))
+
+
+def _rhythm(db: Connection, id: int) -> Rhythm:
+    """Learn a series' pace from its last evaluations, which a default window holds."""
+    table, rhythm, previous = schema.evaluations, Rhythm(), None
+    query = sql.select(table.c.time, table.c.record).where(table.c.series == id).order_by(table.c.time.desc())
+    latest = db.execute(query.limit(_WINDOW_INTERVALS)).all()
+    count = max(Evaluation.model_validate_json(latest[0].record).n // len(latest), 1) if latest else 1
+    for end, _ in reversed(latest):
+        rhythm.add(previous, end, count)
+        previous = end
+    return rhythm
 
 
 def _widen_sightings(db: Connection) -> None:

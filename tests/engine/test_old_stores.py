@@ -129,7 +129,7 @@ def test_the_upgrade_changes_no_row_but_the_monitors_and_remembered_ids(old_stor
     for name, rows in before.items():
         for old, new in zip(rows, after[name], strict=True):
             changed = {column for column, value in old.items() if new[column] != value}
-            assert changed <= {"monitor", "block"} or (name, old["name"], new["value"]) == (
+            assert changed <= {"idle_at", "monitor", "block"} or (name, old["name"], new["value"]) == (
                 "sw_meta",
                 "format",
                 "2",
@@ -143,11 +143,11 @@ from streamwatch.store import Store
 
 upgraded, done = format1.upgraded, []
 
-def upgraded_once(stored):
+def upgraded_once(stored, rhythm):
     if done:
         os.kill(os.getpid(), signal.SIGKILL)
     done.append(stored)
-    return upgraded(stored)
+    return upgraded(stored, rhythm)
 
 format1.upgraded = upgraded_once
 Store(sys.argv[1]).evaluated()
@@ -160,6 +160,14 @@ def test_an_upgrade_that_is_killed_half_way_leaves_the_store_as_it_was(old_store
     assert contents(old_store) == before
     one = resumed(old_store)
     assert "MeanDecay" in one.status().alerts and all(outcome(one).values())
+    one.store.close()
+
+
+def test_a_producer_that_stops_at_the_upgrade_is_missed_within_minutes(old_store):
+    one = resumed(old_store)
+    for _ in range(4):
+        one.step(at=one.now + EVERY)
+    assert "StaleInput" in one.status().alerts
     one.store.close()
 
 
