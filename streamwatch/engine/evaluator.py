@@ -257,7 +257,10 @@ def _blocked_from(
     both = waiting.join(counted, on=["series", "start"], how="full", coalesce=True).fill_null(0)
     excess = pl.col("rows") - strays * (pl.col("rows") + pl.col("n"))
     # In a thin series, a stray shows as one only beside the intervals that pile up behind it.
-    blocking = both.filter(excess > 0, excess.sum().over("series") > 0)
+    # The rows of a few late hosts are strays beside the later intervals that have been joined in full.
+    joined = (pl.col("n") * (pl.col("rows") == 0)).cum_sum(reverse=True).over("series")
+    is_overtaken = pl.col("rows") <= strays * joined
+    blocking = both.sort("start").filter(excess > 0, excess.sum().over("series") > 0, ~is_overtaken)
     return dict(blocking.group_by("series").agg(pl.col("start").min()).iter_rows())
 
 

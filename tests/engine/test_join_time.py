@@ -195,3 +195,11 @@ def test_a_damaged_chunk_costs_only_its_rows_and_is_a_gap(rig, kind):
     live(one, 52, PUNCTUAL, *producers, every=4)
     assert ("DataGap", "firing") in one.delivered()
     assert len(one.history("y")) == 10 and one.history()
+
+
+def test_a_few_late_hosts_hold_no_halves_back(rig):
+    one = rig()
+    for minute in range(0, 40, 2):
+        rows = made("halves", minute - 180)[:1] + made("halves", minute) + made("halves", minute + 1)
+        one.step(rows, at=TEN + (minute + 2) * MINUTE)
+    assert one.history()[-1].time.timestamp() * 1000 == TEN + 30 * MINUTE
