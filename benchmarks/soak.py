@@ -18,7 +18,7 @@ import httpx
 import polars as pl
 
 from services.receiver import Receiver
-from streamwatch.engine.service import Service
+from streamwatch.engine.live.service import Service
 from streamwatch.settings.root import Settings
 from streamwatch.sources.simulated import SimulatedStream, Traffic
 from streamwatch.times import DAY, HOUR, MINUTE

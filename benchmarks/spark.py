@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from streamwatch.engine.spark import Backfill, summarize_parquet
+from streamwatch.engine.finite.spark import Backfill, summarize_parquet
 from streamwatch.events import collect, wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files

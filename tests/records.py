@@ -6,7 +6,7 @@ import numpy as np
 
 from streamwatch.events import wanted
 from streamwatch.sources.json_records import JsonRecords
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.times import MINUTE
 
 TEN = 1_767_261_600_000  # 2026-01-01 10:00 UTC
@@ -24,7 +24,7 @@ def encoded(records):
 def table(records, settings, origin="events"):
     values = encoded(records)
     frame = JsonRecords(wanted(settings, origin), settings.limits.record_bytes).frame(values)
-    return Table(origin, frame, lambda row: values[row] or b"")
+    return RecordTable(origin, frame, lambda row: values[row] or b"")
 
 
 def traffic(lifts, each=200, start=TEN, every=EVERY, **fields):

@@ -5,7 +5,7 @@ from streamwatch.errors import InputError
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, series
+from streamwatch.store import Store, monitors
 from tests.notify.messages import alert, receiver_settings
 
 V7 = SeriesKey("ranker", "ndcg", "v7")
@@ -18,7 +18,7 @@ def meant(tmp_path):
 
     def find(known, experiment, metric=None, version=None):
         with store.transaction(write=True) as db:
-            series.register(db, {key.id: key for key in known}, 0)
+            monitors.register(db, {key.id: key for key in known}, 0)
         return named_series(store, experiment, metric, version)
 
     yield find

@@ -4,7 +4,7 @@ import re
 
 from streamwatch.events.reasons import HINTS
 from streamwatch.metrics.daemon import DAEMON_FAMILIES
-from streamwatch.metrics.series import SERIES_FAMILIES
+from streamwatch.metrics.per_series import SERIES_FAMILIES
 
 
 def filled(page, marker, rows):

@@ -23,7 +23,7 @@ from streamwatch.settings.value import ValueSettings
 from streamwatch.sources.files.dates import respelt, time_columns
 from streamwatch.sources.files.names import match
 from streamwatch.sources.nested import holders, routes, with_holders, with_paths
-from streamwatch.sources.table import Table, Wanted
+from streamwatch.sources.table import RecordTable, Wanted
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side
 from streamwatch.times import wall_clock
 
@@ -73,7 +73,9 @@ def analyze(
             "expected the columns score_a and score_b; uplift_score, treatment and outcome; or clicks and "
             f"impressions per arm. Found {_listed(present)}: name them with columns={{'score_a': ...}}"
         )
-    table = Table(_ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode())
+    table = RecordTable(
+        _ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode()
+    )
     collected = collect([table], settings, now=wall_clock())
     return analyze_events(collected.events, settings, options, collected.rejected, _digest(rows))
 

@@ -12,7 +12,7 @@ from streamwatch.analysis.segments import break_down
 from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats import UndefinedError, figures, gain, portions, tails, wild
+from streamwatch.stats import UndefinedError, deciles, figures, gain, tails, wild
 from streamwatch.stats.causal import doubly_robust
 from streamwatch.stats.envelope import envelope_of
 from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Pair, Tails, Temporal
@@ -28,7 +28,7 @@ from streamwatch.stats.records.uplift import (
     UpliftSlice,
 )
 from streamwatch.stats.resampling import resampled_tails
-from streamwatch.stats.slices import Slice
+from streamwatch.stats.slices import TimeSlice
 from streamwatch.stats.temporal import over_time
 from streamwatch.stats.value import business_value
 from streamwatch.summary import Differences, Summary, Uplift
@@ -46,7 +46,7 @@ class Parts:
     summary: Summary
     figures: Figures
     rows: Events  # all, or the reservoir's
-    slices: Callable[[str], list[Slice]]  # of the events of a kind
+    slices: Callable[[str], list[TimeSlice]]  # of the events of a kind
     rules: Rules
     options: Options
 
@@ -104,7 +104,7 @@ class Parts:
         return self._tenths[1]
 
     def truncated(self) -> Truncated:
-        return portions.truncated(self._uplift(), self.options.top_share, self.rules.confidence)
+        return deciles.truncated(self._uplift(), self.options.top_share, self.rules.confidence)
 
     def time_slices(self) -> list[UpliftSlice]:
         gain.checked_curve(self._uplift())
@@ -151,7 +151,7 @@ class Parts:
 
     @cached_property
     def _tenths(self) -> tuple[Deciles, Balance]:
-        return portions.deciles_and_balance(self.tame_uplift or self._uplift(), self.rules.confidence)
+        return deciles.deciles_and_balance(self.tame_uplift or self._uplift(), self.rules.confidence)
 
     def _differences(self) -> Differences:
         if self.summary.counted:

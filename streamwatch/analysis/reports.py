@@ -9,9 +9,9 @@ from importlib.metadata import version
 
 import polars as pl
 
+from streamwatch.analysis.assembly import analyze_rows, analyze_summary
 from streamwatch.analysis.model import Analysis, Report, ScoreMapping, Spanning
 from streamwatch.analysis.options import Options
-from streamwatch.analysis.series import analyze_rows, analyze_summary
 from streamwatch.analysis.spanning import spanning, spanning_summaries
 from streamwatch.events.batch import Events, stack
 from streamwatch.results import Figures

@@ -34,7 +34,7 @@ def baseline(
     output: o.Format = "table",
 ) -> None:
     """Show what series are held against, or change it."""
-    from streamwatch.engine import operations
+    from streamwatch.engine.evaluate import operations
     from streamwatch.series import fitting
     from streamwatch.store import Store
 
@@ -70,7 +70,7 @@ def _adopt(
     experiment: str | None,
 ) -> None:
     from streamwatch.cli.reading import intervals_of
-    from streamwatch.engine import operations
+    from streamwatch.engine.evaluate import operations
     from streamwatch.monitor import Monitor
 
     learnt = {
@@ -89,7 +89,7 @@ def _adopt(
 
 def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool], output: str) -> None:
     from streamwatch.cli import text
-    from streamwatch.engine.observer import Observer
+    from streamwatch.engine.evaluate.observer import Observer
 
     views = Observer(store).snapshot(settings).series
     baselines = {view.key: view.standing.baseline for view in views if is_asked(view.key)}
@@ -111,7 +111,7 @@ def forget(
     experiment: str, config: o.Config = None, metric: o.Metric = None, version: o.Version = None
 ) -> None:
     """Delete a series that has ended, with its history, and end its alerts."""
-    from streamwatch.engine import operations
+    from streamwatch.engine.evaluate import operations
 
     settings = o.settings_from(config)
     store = o.open_store(settings)

@@ -12,10 +12,10 @@ from streamwatch.escapes import visible
 from streamwatch.times import rfc3339, wall_clock
 
 if TYPE_CHECKING:
-    from streamwatch.engine.sampling import Sample
+    from streamwatch.engine.finite.sampling import Sample
     from streamwatch.settings.kafka import KafkaSettings
     from streamwatch.settings.root import Settings
-    from streamwatch.sources.table import Table
+    from streamwatch.sources.table import RecordTable
 
 
 def check(
@@ -23,7 +23,7 @@ def check(
     records: Annotated[int, typer.Option(min=1, help="How many of the latest records to try.")] = 1000,
 ) -> None:
     """Try the configuration on the store and on the latest records. Commits and changes nothing."""
-    from streamwatch.engine.sampling import Sample
+    from streamwatch.engine.finite.sampling import Sample
     from streamwatch.events.reasons import faulty
 
     settings = o.settings_from(config)
@@ -55,8 +55,8 @@ def _store_state(settings: Settings) -> str:
         return "of an earlier format; any other command will upgrade it, so stop the older daemons first."
 
 
-def _latest(settings: Settings, kafka: KafkaSettings, records: int) -> list[Table]:
-    from streamwatch.engine.sampling import last_records
+def _latest(settings: Settings, kafka: KafkaSettings, records: int) -> list[RecordTable]:
+    from streamwatch.engine.finite.sampling import last_records
     from streamwatch.events import wanted
     from streamwatch.sources.kafka.stream import KafkaStream
 

@@ -28,8 +28,8 @@ def demo(
     from rich.text import Text
 
     from streamwatch.cli import text
-    from streamwatch.engine.demo import demo_service, steps
-    from streamwatch.engine.leader import Turn
+    from streamwatch.engine.evaluate.leader import Turn
+    from streamwatch.engine.live.demo import demo_service, steps
     from streamwatch.times import rfc3339
 
     logging.getLogger("streamwatch").setLevel(logging.ERROR)

@@ -35,7 +35,7 @@ def gate(
 
 
 def _from_store(config: Path, experiment: str, metric: str | None, version: str | None) -> Gate:
-    from streamwatch.engine.observer import Observer
+    from streamwatch.engine.evaluate.observer import Observer
     from streamwatch.times import wall_clock
     from streamwatch.verdict import because
 

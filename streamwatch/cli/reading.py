@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.progress import Progress
 
-from streamwatch.engine.spark import summarize_parquet
+from streamwatch.engine.finite.spark import summarize_parquet
 from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
 from streamwatch.events.reasons import explain
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.summary import Summary
 from streamwatch.times import Millis, wall_clock
 
@@ -38,7 +38,7 @@ def open_files(paths: Sequence[str] | None, settings: Settings, columns: Sequenc
     return Files(_named(paths), settings, partial(wanted, settings), columns)
 
 
-def with_progress(files: Files) -> Iterator[Table]:
+def with_progress(files: Files) -> Iterator[RecordTable]:
     console = Console(stderr=True)
     progress = Progress(console=console, transient=True, redirect_stdout=False)
     task, rows = progress.add_task("Reading", total=None), 0
@@ -99,7 +99,7 @@ def intervals_of(
     paths: Sequence[str], settings: Settings, *, spark: bool
 ) -> Iterator[tuple[SeriesKey, dict[Millis, Summary]]]:
     """Yield each series' summaries by the start of their interval, in order."""
-    from streamwatch.engine.replay import Replay
+    from streamwatch.engine.finite.replay import Replay
 
     if spark:
         found = summarize_parquet(

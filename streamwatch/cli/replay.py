@@ -32,7 +32,7 @@ def replay(
     """Show what the daemon would have made of these events. Notifies nobody, and leaves the store alone."""
     from streamwatch.cli import text
     from streamwatch.cli.reading import open_files, warn_of_rejections, with_progress
-    from streamwatch.engine.replay import Replay
+    from streamwatch.engine.finite.replay import Replay
     from streamwatch.results import Evaluation, Trigger
     from streamwatch.times import rfc3339, to_millis
 

@@ -9,7 +9,7 @@ def run(config: RequiredConfig) -> None:
     # and with more arenas, each thread keeps the memory that it has freed.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
-    from streamwatch.engine.daemon import Daemon
+    from streamwatch.engine.live.daemon import Daemon
     from streamwatch.settings.load import load
 
     Daemon(lambda: load(config)).run()

@@ -25,7 +25,7 @@ def from_store(
     from contextlib import closing
 
     from streamwatch.analysis.stored import read_window
-    from streamwatch.engine.observer import Observer
+    from streamwatch.engine.evaluate.observer import Observer
     from streamwatch.report.stored import source_of
     from streamwatch.series import find_all_series
     from streamwatch.times import wall_clock

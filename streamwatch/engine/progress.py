@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamwatch.settings.root import Settings
-from streamwatch.store.parts import Delay, OpenInterval
-from streamwatch.store.series import Entry
+from streamwatch.store.monitors import Entry
+from streamwatch.store.summaries import Delay, OpenInterval
 from streamwatch.times import Millis
 
 # Rows that are fewer than this share of their neighbours are taken for strays, such as those of one fast clock.

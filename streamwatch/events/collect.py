@@ -21,7 +21,7 @@ from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.events.reasons import OUTCOME_PENDING, UNUSED_OUTCOME, explain, faulty
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.times import Millis
 
 
@@ -33,7 +33,7 @@ class Collected:
 
 
 def collect(
-    tables: Iterable[Table], settings: Settings, as_of: Millis | None = None, now: Millis | None = None
+    tables: Iterable[RecordTable], settings: Settings, as_of: Millis | None = None, now: Millis | None = None
 ) -> Collected:
     """Raises `InputError` if most rows are faulty.
 

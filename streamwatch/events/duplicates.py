@@ -22,8 +22,8 @@ from streamwatch.settings.root import Settings
 from streamwatch.times import Millis
 
 # `digest` is a hash of the event's values, or 0 where they are unknown.
-SIGHTING = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4"), ("digest", "<u4")])
-Sightings = npt.NDArray[np.void]
+SEEN_ID = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4"), ("digest", "<u4")])
+SeenIds = npt.NDArray[np.void]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
 _SLOTS_PER_PRINT = 16
@@ -47,7 +47,7 @@ class _Sieve:
     def _places(self, prints: npt.NDArray[np.uint64]) -> npt.NDArray[np.int64]:
         return prints.view(np.int64) & (len(self._slots) - 1)
 
-    def __call__(self, block: Sightings) -> Sightings:
+    def __call__(self, block: SeenIds) -> SeenIds:
         return block.take(np.flatnonzero(self._slots.take(self._places(block["print"]))))
 
 
@@ -58,18 +58,18 @@ class Archive:
         self._folder = folder
         self._blocks: list[tuple[Path, Millis, Millis]] = []  # With their first and last times
 
-    def keep(self, block: Sightings) -> None:
+    def keep(self, block: SeenIds) -> None:
         if len(block):
             path = self._folder / f"{len(self._blocks)}.sightings"
             path.write_bytes(block.data)  # A tenth of the time of `tofile`
             self._blocks.append((path, block["time"].min(), block["time"].max()))
 
-    def overlapping(self, new: Sightings, within: Millis) -> Iterator[Sightings]:
+    def overlapping(self, new: SeenIds, within: Millis) -> Iterator[SeenIds]:
         """The blocks that `new` goes back into."""
         earliest, latest = new["time"].min(), new["time"].max()
         for path, first, last in self._blocks:
             if earliest <= last and first <= latest + within:
-                yield np.frombuffer(path.read_bytes(), SIGHTING)
+                yield np.frombuffer(path.read_bytes(), SEEN_ID)
 
 
 class Memory:
@@ -79,20 +79,20 @@ class Memory:
     """
 
     def __init__(
-        self, settings: Settings, blocks: Iterable[Sightings] = (), archive: Archive | None = None
+        self, settings: Settings, blocks: Iterable[SeenIds] = (), archive: Archive | None = None
     ) -> None:
         self._settings, self._archive = settings, archive
         self.within = settings.duplicates.within
         self.capacity = settings.duplicates.remember
-        self._blocks: deque[Sightings] = deque()
+        self._blocks: deque[SeenIds] = deque()
         for block in blocks:
             self._remember(block)
 
-    def filter(self, events: Events) -> tuple[Events, Counter[str], Sightings]:
+    def filter(self, events: Events) -> tuple[Events, Counter[str], SeenIds]:
         """Return the new events with tallies of the others, the counts of those, and what to store to remember all."""
-        found, seen = {}, [np.empty(0, SIGHTING)]
+        found, seen = {}, [np.empty(0, SEEN_ID)]
         for kind, frame in _with_ids(events, self._settings):
-            sightings = np.empty(frame.height, SIGHTING)
+            sightings = np.empty(frame.height, SEEN_ID)
             sightings["print"] = fingerprints(frame, kind)
             sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
             sightings["digest"] = hash_values(frame, VALUES[kind])
@@ -102,7 +102,7 @@ class Memory:
         self._remember(block)
         return *_set_aside(events, found, self._settings), block
 
-    def _repeats(self, frame: pl.DataFrame, kind: str, new: Sightings) -> pl.DataFrame:
+    def _repeats(self, frame: pl.DataFrame, kind: str, new: SeenIds) -> pl.DataFrame:
         archived = self._archive.overlapping(new, self.within) if self._archive else ()
         found, old = [], []
         # The oldest sighting decides, so they can be looked at a few at a time.
@@ -116,7 +116,7 @@ class Memory:
             return repeats
         return repeats.sort("is_remembered", descending=True, maintain_order=True).unique("row", keep="first")
 
-    def _remember(self, block: Sightings) -> None:
+    def _remember(self, block: SeenIds) -> None:
         if self._blocks and len(self._blocks[-1]) < _SMALL:
             block = np.concatenate([self._blocks.pop(), block])
         self._blocks.append(block)
@@ -201,7 +201,7 @@ def with_first(rows: pl.DataFrame, within: Millis) -> pl.DataFrame:
 
 
 def _repeats(
-    frame: pl.DataFrame, kind: str, prints: npt.NDArray[np.uint64], within: Millis, blocks: list[Sightings]
+    frame: pl.DataFrame, kind: str, prints: npt.NDArray[np.uint64], within: Millis, blocks: list[SeenIds]
 ) -> pl.DataFrame:
     """Find each `row` that repeats an earlier one or a sighting, and whether it `differs` from that."""
     suspects = repeated([prints, *(block["print"] for block in blocks)])

@@ -15,11 +15,11 @@ from streamwatch.events.hashing import hash_positions, hash_text, lanes
 from streamwatch.events.mapping import SPELLINGS, UNREADABLE, Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.events.timestamps import lacks_zone, may_count_days
-from streamwatch.events.validate import VALUES, Fault, Rows
+from streamwatch.events.validate import VALUES, Fault, FieldMasks
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import Mapping as FieldMapping
 from streamwatch.settings.root import Settings
-from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Table
+from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, RecordTable
 from streamwatch.times import HOUR, Millis
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
@@ -85,7 +85,7 @@ class Parser:
     def learn(self, room: Room) -> None:
         self._catalog, self._room = Catalog(self._settings.limits, room.known), room
 
-    def parse(self, table: Table, into: Parsed, now: Millis | None = None) -> None:
+    def parse(self, table: RecordTable, into: Parsed, now: Millis | None = None) -> None:
         """With `now`, events ahead of the clock are set aside."""
         if table.origin not in self._plans:
             self._plans[table.origin] = plans(self._settings, table.origin)
@@ -100,7 +100,7 @@ class Parser:
         into.skipped += records.height
 
     def _extract(
-        self, table: Table, records: pl.DataFrame, plan: Plan, into: Parsed, now: Millis | None
+        self, table: RecordTable, records: pl.DataFrame, plan: Plan, into: Parsed, now: Millis | None
     ) -> None:
         fields = records.select(ERROR, OFFSET, PARTITION, RECORD_TIME, _ROW, lane=_LANE).hstack(
             plan.fields(records)
@@ -108,7 +108,7 @@ class Parser:
         for name in _named_in_full(plan.mapping):
             if UNREADABLE + name not in fields.columns:
                 continue
-            others = Rows(fields).of_others(name) & fields[ERROR].is_null()
+            others = FieldMasks(fields).of_others(name) & fields[ERROR].is_null()
             into.skipped += int(others.sum())
             fields, records = fields.filter(~others), records.filter(~others)
             if not fields.height:
@@ -116,7 +116,7 @@ class Parser:
         identity, names = self._catalog.identify(fields)
         stated = [name for name in ("timestamp", RECORD_TIME) if name in fields.columns]
         fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
-        rows = Rows(fields)
+        rows = FieldMasks(fields)
         if plan.id_only_joins and "id" in fields.columns:
             joins = rows.kinds["halves"] | rows.kinds["exposures"] | rows.kinds["outcomes"]
             fields = fields.with_columns(id=pl.when(joins).then("id"))
@@ -141,7 +141,7 @@ class Parser:
         into.reached += map(Reach._make, by_lane.iter_rows())
 
     def _ahead(
-        self, table: Table, records: pl.DataFrame, plan: Plan, times: pl.Series, now: Millis | None
+        self, table: RecordTable, records: pl.DataFrame, plan: Plan, times: pl.Series, now: Millis | None
     ) -> pl.Series:
         """Tell which rows are dated further ahead of the clock than `limits.clock_skew` allows."""
         if now is None:
@@ -158,7 +158,7 @@ class Parser:
         return ahead.fill_null(False)
 
     def _faults(
-        self, fields: pl.DataFrame, rows: Rows, names: dict[int, SeriesKey], ahead: pl.Series
+        self, fields: pl.DataFrame, rows: FieldMasks, names: dict[int, SeriesKey], ahead: pl.Series
     ) -> Iterator[Fault]:
         if "refusal" in fields.columns:
             for reason in fields["refusal"].drop_nulls().unique():
@@ -183,7 +183,9 @@ class Parser:
         if not self._room.takes_outcomes:
             yield "limit_outcomes", rows.kinds["outcomes"]
 
-    def _reject(self, table: Table, fields: pl.DataFrame, into: Parsed, now: Millis | None) -> pl.DataFrame:
+    def _reject(
+        self, table: RecordTable, fields: pl.DataFrame, into: Parsed, now: Millis | None
+    ) -> pl.DataFrame:
         """Count and keep the faulty rows, and return their tallies."""
         # A row whose own time is no use is tallied at that of its series' rows around it, or else at that of any,
         # and never in the future.
@@ -226,7 +228,7 @@ def _named_in_full(mapping: FieldMapping) -> list[str]:
     return [name for name, settings in SPELLINGS.items() if mapping.model_fields_set.issuperset(settings)]
 
 
-def _with_positions(table: Table) -> pl.DataFrame:
+def _with_positions(table: RecordTable) -> pl.DataFrame:
     frame = table.frame
     absent = {
         ERROR: pl.lit(None, pl.String),
@@ -253,7 +255,7 @@ def _with_hashes(fields: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_lags(
-    frames: dict[str, pl.DataFrame], fields: pl.DataFrame, rows: Rows, good: pl.Series
+    frames: dict[str, pl.DataFrame], fields: pl.DataFrame, rows: FieldMasks, good: pl.Series
 ) -> dict[str, pl.DataFrame]:
     """Give the rows that wait for a join their `lag` behind the latest event before them in their lane."""
     if not (kinds := [kind for kind in ("halves", "exposures", "outcomes") if frames[kind].height]):
@@ -263,7 +265,7 @@ def _with_lags(
     return {kind: frames[kind].hstack(lag.filter(rows.kinds[kind] & good)) for kind in kinds}
 
 
-def _frame(kind: str, fields: pl.DataFrame, rows: Rows, good: pl.Series) -> pl.DataFrame:
+def _frame(kind: str, fields: pl.DataFrame, rows: FieldMasks, good: pl.Series) -> pl.DataFrame:
     chosen = rows.kinds[kind] & good
     if not chosen.any():
         return pl.DataFrame()

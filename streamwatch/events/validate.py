@@ -27,7 +27,7 @@ LARGEST = 1e50
 Fault = tuple[str, pl.Series]
 
 
-class Rows:
+class FieldMasks:
     """Masks over a frame of fields, any of which may be absent."""
 
     def __init__(self, fields: pl.DataFrame) -> None:

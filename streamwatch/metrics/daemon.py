@@ -27,7 +27,7 @@ class Deliveries(Protocol):
     def dropped(self) -> int: ...
 
 
-class Daemon(NamedTuple):
+class DaemonState(NamedTuple):
     snapshot: Snapshot
     receivers: Sequence[Deliveries]
 
@@ -36,11 +36,11 @@ def _seconds(instant: Millis | None) -> float | None:
     return None if instant is None else instant / SECOND
 
 
-def _lag(daemon: Daemon) -> dict[tuple[str, ...], float]:
+def _lag(daemon: DaemonState) -> dict[tuple[str, ...], float]:
     return {(topic, str(number)): lag for (topic, number), lag in daemon.snapshot.progress.lag.items()}
 
 
-def _notifications(daemon: Daemon) -> dict[tuple[str, ...], float]:
+def _notifications(daemon: DaemonState) -> dict[tuple[str, ...], float]:
     return {
         (receiver.name, receiver.type, outcome): getattr(receiver, outcome)
         for receiver in daemon.receivers
@@ -48,7 +48,7 @@ def _notifications(daemon: Daemon) -> dict[tuple[str, ...], float]:
     }
 
 
-DAEMON_FAMILIES: tuple[Family[Daemon], ...] = (
+DAEMON_FAMILIES: tuple[Family[DaemonState], ...] = (
     Family("streamwatch_build_info", "1, with the release.", lambda _: {_VERSION: 1}, ("release",)),
     Family("streamwatch_ready", "1 while /readyz succeeds.", lambda d: d.snapshot.unready is None),
     Family("streamwatch_events_total", "Events accepted and saved.", lambda d: d.snapshot.progress.accepted),

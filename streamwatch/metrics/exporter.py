@@ -8,8 +8,8 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamwatch.metrics.daemon import DAEMON_FAMILIES, Daemon, Deliveries
-from streamwatch.metrics.series import ALERT_FIRING, SERIES_FAMILIES, STREAM_ALERTS, Series, alert_states
+from streamwatch.metrics.daemon import DAEMON_FAMILIES, DaemonState, Deliveries
+from streamwatch.metrics.per_series import ALERT_FIRING, SERIES_FAMILIES, STREAM_ALERTS, Series, alert_states
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.series import SeriesKey
 from streamwatch.times import Millis
@@ -44,7 +44,7 @@ class Exporter:
             kept[view.key] = lines
         self._kept = kept
 
-        parts = [generate_latest(_DaemonCollector(Daemon(snapshot, delivery_stats)))]
+        parts = [generate_latest(_DaemonCollector(DaemonState(snapshot, delivery_stats)))]
         for index, family in enumerate(SERIES_FAMILIES):
             parts.append(f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n".encode())
             parts += [lines.by_family[index] for lines in kept.values()]
@@ -86,7 +86,7 @@ def _stream_alert_lines(snapshot: Snapshot) -> bytes:
 
 
 class _DaemonCollector(Collector):
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: DaemonState) -> None:
         self._daemon = daemon
 
     def collect(self) -> Iterator[Metric]:

@@ -8,14 +8,14 @@ _Source = TypeVar("_Source")
 
 # A value, or values by label value; None is unknown, and is left out. A family of a series has at most one
 # label of its own. One of the daemon may have several, and then a tuple for each key.
-Reading: TypeAlias = float | Mapping[str, float | None] | Mapping[tuple[str, ...], float] | None
+Samples: TypeAlias = float | Mapping[str, float | None] | Mapping[tuple[str, ...], float] | None
 
 
 @dataclass(frozen=True)
 class Family(Generic[_Source]):
     name: str
     help: str
-    read: Callable[[_Source], Reading]
+    read: Callable[[_Source], Samples]
     labels: tuple[str, ...] = ()
 
     @property

@@ -7,7 +7,7 @@ from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Kind
 from streamwatch.monitor.signals import Chart, Evidence, draw
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.stretch import Stretch
-from streamwatch.monitor.variation import Averages, Observation, Variation, Windows
+from streamwatch.monitor.variation import Averages, Deviations, Variation, Windows
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, Millis
 
@@ -63,7 +63,7 @@ class LearntBaseline(Struct):
         self.held = []
         self.settle()
 
-    def learn(self, stretch: Stretch, chart: Chart, seen: Observation, averages: Averages) -> None:
+    def learn(self, stretch: Stretch, chart: Chart, seen: Deviations, averages: Averages) -> None:
         """Learn a healthy interval after the warm-up, given how it was read against the chart."""
         self.variation.add(seen, averages, chart.limits.variances)
         if not self.is_pinned:

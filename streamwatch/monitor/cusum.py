@@ -18,7 +18,7 @@ def evidence_limit(rules: Rules) -> float:
     return math.log(rules.decay.false_alarm_every)
 
 
-class Look(NamedTuple):
+class Measurement(NamedTuple):
     """One interval's value of something for which higher is better."""
 
     value: float
@@ -53,7 +53,7 @@ class Look(NamedTuple):
         return 0.0 if angle <= 0 else 1.0 if angle >= math.pi / 2 else math.sin(angle) ** 2
 
 
-class Alarm(Struct):
+class Cusum(Struct):
     """Page's CUSUM at several shifts. Once it fires it starts afresh and tests for recovery instead."""
 
     firing: bool = False
@@ -71,7 +71,7 @@ class Alarm(Struct):
     def calm(self) -> bool:
         return max(self.sums) < _CALM
 
-    def update(self, look: Look, start: Millis, limit: float, may_fire: bool = True) -> None:
+    def update(self, look: Measurement, start: Millis, limit: float, may_fire: bool = True) -> None:
         """Take in the interval that begins at `start`. `limit` is the log-likelihood ratio that fires."""
         if self.firing:
             self._recover(look, limit / 2)
@@ -92,7 +92,7 @@ class Alarm(Struct):
         """Drop the evidence so far. What is firing goes on firing."""
         self.sums, self.looks = [0.0] * len(SHIFTS), 0
 
-    def _recover(self, look: Look, limit: float) -> None:
+    def _recover(self, look: Measurement, limit: float) -> None:
         # In thin traffic the edge is too close to the usual value to tell them apart soon. After a deep fall
         # it is then enough to be clearly back within one interval's noise of the usual value.
         line = look.edge

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from scipy.special import ndtri
 
-from streamwatch.monitor.variation import SCALES, Averages, Observation, Windows, fading
+from streamwatch.monitor.variation import SCALES, Averages, Deviations, Windows, fading
 from streamwatch.summary.histogram import Floats
 from streamwatch.times import HOUR
 
@@ -39,7 +39,7 @@ def critical_value(false_alarm_every: int) -> float:
     return -float(ndtri(1 / (_TESTS * false_alarm_every)))
 
 
-class Limits(Struct, frozen=True):
+class ControlLimits(Struct, frozen=True):
     """What is normal for each signal."""
 
     forms: list[Form]
@@ -95,7 +95,7 @@ class Detector(Struct):
     alarms: dict[int, Alarm] = {}  # by the signal's row
     is_suspicious: bool = False  # a fall may have begun
 
-    def judge(self, seen: Observation, averages: Averages, limits: Limits, critical: float) -> None:
+    def judge(self, seen: Deviations, averages: Averages, limits: ControlLimits, critical: float) -> None:
         """Raise and end alarms. `averages` is what `windows.add(seen)` has returned."""
         kept = np.minimum(self.sums, 0.0).reshape(-1, len(SCALES)) if len(self.sums) else 0.0
         sums = kept * fading(seen.span)[0] + ((limits.margins + seen.deviations) * seen.weight)[:, None]
@@ -125,7 +125,9 @@ class Detector(Struct):
             sums[list(rows)] = 0.0
             self.sums = sums.ravel()
 
-    def _test(self, row: int, beyond: Floats, averages: Averages, limits: Limits, critical: float) -> None:
+    def _test(
+        self, row: int, beyond: Floats, averages: Averages, limits: ControlLimits, critical: float
+    ) -> None:
         depths = (-beyond / limits.errors(row, beyond, averages))[: self.windows.filled] / critical
         scale = int(depths.argmax())
         if depths[scale] > 1:
@@ -136,7 +138,13 @@ class Detector(Struct):
             self.alarms[row] = Alarm(depth, variance, is_unmistakable=bool(depths[scale] > _UNMISTAKABLE))
 
     def _follow(
-        self, row: int, seen: Observation, beyond: Floats, averages: Averages, limits: Limits, critical: float
+        self,
+        row: int,
+        seen: Deviations,
+        beyond: Floats,
+        averages: Averages,
+        limits: ControlLimits,
+        critical: float,
     ) -> None:
         """A shallow fall is over when the averages have eased. After a deep one that would take weeks."""
         alarm, margin = self.alarms[row], float(limits.margins[row])
@@ -148,7 +156,7 @@ class Detector(Struct):
             errors = limits.errors(row, beyond, averages, sampling)
             return float((-beyond / errors)[: self.windows.filled].max()) / critical
 
-        since = alarm.since.add(Observation(seen.span, seen.weight, [seen.deviations[row]], [0.0]))
+        since = alarm.since.add(Deviations(seen.span, seen.weight, [seen.deviations[row]], [0.0]))
         recent = since.deviations[0]
         fallen = min(alarm.depth, float(recent[-1]))
         variance = max(alarm.variance, float(limits.variances[row]))

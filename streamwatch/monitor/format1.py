@@ -16,7 +16,7 @@ from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.spread import Spread
 from streamwatch.monitor.state import VERSION, pack
 from streamwatch.monitor.tracker import Tracker
-from streamwatch.monitor.variation import SCALES, Moments, Observation, Variation
+from streamwatch.monitor.variation import SCALES, Deviations, Variation, VariationSums
 from streamwatch.times import DAY, HOUR
 
 # A record is a dict of its fields in their order, and a mapping is a list of the shape of its values.
@@ -105,7 +105,7 @@ def _baseline(kind: Any, norm: dict[str, Any], is_adopted: bool) -> LearntBaseli
         intervals=first.intervals,
         levels=[Level(mean, variance, first.n, [math.sqrt(variance)] * 3) for mean, variance in means],
         sketch=sketch,
-        variation=Variation(Moments(first.n, HOUR, first.intervals, sums.ravel())),
+        variation=Variation(VariationSums(first.n, HOUR, first.intervals, sums.ravel())),
         is_pinned=is_adopted,
     )
 
@@ -131,7 +131,7 @@ def _tracker(old: dict[str, Any], state: dict[str, Any]) -> Tracker:
         baseline.age = max(baseline.age, EARNED_AT)  # Wider margins would end the incident.
         events = max(spread["n"] / spread["intervals"] for spread in old["norm"]["spreads"].values())
         for _ in range(DAY // HOUR):
-            averages = tracker.detector.windows.add(Observation(HOUR, events, depths, [0.0] * len(names)))
+            averages = tracker.detector.windows.add(Deviations(HOUR, events, depths, [0.0] * len(names)))
         tracker.detector.sums = np.outer(depths, averages.weights / 2).ravel()
     return tracker
 

@@ -7,8 +7,8 @@ from typing import get_args
 
 from msgspec import Struct
 
+from streamwatch.monitor.confidence_sequence import FEWEST_EVENTS, Bounds, ConfidenceSequence
 from streamwatch.monitor.health import faults_at_one_look
-from streamwatch.monitor.ledger import FEWEST_EVENTS, Bounds, Ledger
 from streamwatch.monitor.readings import Buckets, Reading, level_of
 from streamwatch.monitor.recent import (
     CURVE_EVENTS,
@@ -89,7 +89,7 @@ def alert_finding(alert: Alert) -> Finding:
 class Gatekeeper(Struct):
     """All that the gate knows of a version since it began, or since its baseline was reset."""
 
-    ledgers: dict[str, Ledger] = {}  # by statistic, or by requirement
+    ledgers: dict[str, ConfidenceSequence] = {}  # by statistic, or by requirement
     spans: dict[Statistic, list[float]] = {}  # The two widest ranges of an interval's scores or outcomes
     wild_value: float | None = None  # The wildest that is in the ledgers
     recent: dict[Statistic, RecentEvents] = {}
@@ -196,7 +196,7 @@ class Gatekeeper(Struct):
                 self._enter(_UNFLATTERED, rest.d, None)
         self._enter("mean", seen.d, buckets)
 
-    def _unflattered(self, name: Statistic) -> Ledger | None:
+    def _unflattered(self, name: Statistic) -> ConfidenceSequence | None:
         return (name == "mean" and self.ledgers.get(_UNFLATTERED)) or self.ledgers.get(name)
 
     def _remember(self, name: Statistic, on_time: Moments | None, found: Figures) -> None:
@@ -213,7 +213,7 @@ class Gatekeeper(Struct):
         self.spans[name] = sorted([*self.spans.get(name, ()), span], reverse=True)[:2]
 
     def _enter(self, name: str, moments: Moments, buckets: Buckets | None) -> None:
-        self.ledgers[name] = Ledger.after(self.ledgers.get(name), moments, buckets)
+        self.ledgers[name] = ConfidenceSequence.after(self.ledgers.get(name), moments, buckets)
 
     def _tail(self, tail: Statistic, least: float, window: Figures, rules: Rules) -> Finding:
         """A quantile reaches a value exactly when enough of the pairs do, and their share is a mean."""

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from scipy.special import betainc
 
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, explain, faulty
-from streamwatch.monitor.cusum import Alarm, Look, evidence_limit
-from streamwatch.monitor.ledger import added, unit_design
+from streamwatch.monitor.confidence_sequence import added, unit_design
+from streamwatch.monitor.cusum import Cusum, Measurement, evidence_limit
 from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
 from streamwatch.monitor.wording import Notice
@@ -29,27 +29,29 @@ _TELLING_CONFLICTS, _TELLING_SHARE = 5, 0.01
 
 
 class FaultRate(Struct):
-    alarm: Alarm = field(default_factory=Alarm)
+    alarm: Cusum = field(default_factory=Cusum)
     faults: int = 0  # in the run that the evidence comes from
     records: int = 0
 
     def update(self, faults: int, records: int, allowed: float, start: Millis, rules: Rules) -> None:
         if allowed == 1:
-            self.alarm = Alarm()
+            self.alarm = Cusum()
         elif records and (faults or self.alarm.firing or self.alarm.suspicion):
             if not self.alarm.suspicion:
                 self.faults = self.records = 0
             self.faults += faults
             self.records += records
-            look = Look(1 - faults / records, 1 - allowed, 1.0, 1 / records + _BURSTS**2 * allowed, True)
+            look = Measurement(
+                1 - faults / records, 1 - allowed, 1.0, 1 / records + _BURSTS**2 * allowed, True
+            )
             self.alarm.update(look, start, evidence_limit(rules), may_fire=self.faults >= HANDFUL)
 
 
 class Split(Struct):
     """The treated share against the plan, or else against that of the series' first day."""
 
-    few: Alarm = field(default_factory=Alarm)
-    many: Alarm = field(default_factory=Alarm)
+    few: Cusum = field(default_factory=Cusum)
+    many: Cusum = field(default_factory=Cusum)
     learnt: Spread = Spread()
     draft: Spread | None = None  # with the intervals since an alarm became suspicious
     span: Millis = 0
@@ -107,9 +109,9 @@ class Split(Struct):
         variance = unit_design(buckets, per_event, n).effect / n + between / per_event
         low, high = sorted((expected, expected if self.former is None else self.former))
         limit = evidence_limit(rules) + math.log(2)  # two sides
-        self.few.update(Look(share, max(low - tolerance, 0.0), low, variance, True), start, limit)
+        self.few.update(Measurement(share, max(low - tolerance, 0.0), low, variance, True), start, limit)
         self.many.update(
-            Look(1 - share, max(1 - high - tolerance, 0.0), 1 - high, variance, True), start, limit
+            Measurement(1 - share, max(1 - high - tolerance, 0.0), 1 - high, variance, True), start, limit
         )
 
 
@@ -158,7 +160,7 @@ class Health(Struct):
 
     def firing(self) -> dict[AlertName, Millis]:
         """With their onsets."""
-        alarms: tuple[tuple[AlertName, Alarm], ...] = (
+        alarms: tuple[tuple[AlertName, Cusum], ...] = (
             ("HighRejectRate", self.rejects.alarm),
             ("LowMatchRate", self.matches.alarm),
             ("SampleRatioMismatch", self.split.few),

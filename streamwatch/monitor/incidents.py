@@ -11,7 +11,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, to_datetime
 
 
-class Incident(Struct):
+class OpenIncident(Struct):
     """From when the first decay alert fires until none is left."""
 
     started: Millis
@@ -19,9 +19,9 @@ class Incident(Struct):
     triggered: bool = False
 
 
-class Incidents(Struct):
+class OpenAlerts(Struct):
     open: dict[AlertName, Alert] = {}
-    current: Incident | None = None
+    current: OpenIncident | None = None
     triggered_at: Millis | None = None
 
     def fire(self, key: SeriesKey, name: AlertName, time: Millis, onset: Millis, notice: Notice) -> Alert:
@@ -36,7 +36,7 @@ class Incidents(Struct):
             onset=to_datetime(onset),
         )
         if is_decay(name):
-            self.current = self.current or Incident(time, onset)
+            self.current = self.current or OpenIncident(time, onset)
             self.current.onset = min(self.current.onset, onset)
         return self.open[name]
 

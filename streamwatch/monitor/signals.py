@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.monitor.detector import Form, Limits
+from streamwatch.monitor.detector import ControlLimits, Form
 from streamwatch.monitor.level import Level
 from streamwatch.monitor.readings import TAILS, Kind, level_of
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.stretch import Stretch
-from streamwatch.monitor.variation import Observation, Variation
+from streamwatch.monitor.variation import Deviations, Variation
 from streamwatch.results import Statistic
 from streamwatch.settings.experiment import Rules
 
@@ -52,7 +52,7 @@ _TIE = 0.001  # standard deviations of one event
 _FEWER_DIFFER = 2 / 3  # the margin of the share of pairs that are no ties, as a share of itself
 
 
-class Line(Struct, frozen=True):
+class ReferenceLevel(Struct, frozen=True):
     """A statistic's reference, in score units."""
 
     value: float
@@ -64,8 +64,8 @@ class Line(Struct, frozen=True):
 class Chart(Struct, frozen=True):
     """A baseline under given settings, ready for intervals to be held against it."""
 
-    lines: dict[Statistic, Line]
-    limits: Limits
+    lines: dict[Statistic, ReferenceLevel]
+    limits: ControlLimits
     centres: list[float]  # of the means, as learnt; `limits.levels` has those that are configured
     largest: list[float]  # the size to which an interval of each mean is shrunk
     rounding: float
@@ -73,7 +73,7 @@ class Chart(Struct, frozen=True):
     median: float = 0.0
     losses: list[float] = []  # distances under the median
 
-    def observe(self, stretch: Stretch) -> Observation:
+    def observe(self, stretch: Stretch) -> Deviations:
         levels, deviations, squares = self.limits.levels, [], []
         for row, centre in enumerate(self.centres):
             off, variance, largest = stretch.means[row] - centre, stretch.variances[row], self.largest[row]
@@ -91,7 +91,7 @@ class Chart(Struct, frozen=True):
             shares.append(1 - from_tie + over_tie)
             deviations += [share - level for share, level in zip(shares, levels[3:], strict=True)]
             squares += [0.0] * len(shares)
-        return Observation(stretch.span, stretch.weight, deviations, squares)
+        return Deviations(stretch.span, stretch.weight, deviations, squares)
 
 
 class Evidence(NamedTuple):
@@ -114,7 +114,7 @@ class _Row(NamedTuple):
 def draw(kind: Kind, evidence: Evidence, rules: Rules) -> Chart:
     levels, sketch = evidence.levels, evidence.sketch
     rounding = _ROUNDING * max(abs(level.mean) for level in levels)
-    lines: dict[Statistic, Line] = {}
+    lines: dict[Statistic, ReferenceLevel] = {}
     rows = list(_means(kind, evidence, rules, rounding, lines))
     largest = [
         # A shrunk interval can still pass the margin, and one that is near a configured level stays near it.
@@ -149,7 +149,7 @@ def draw(kind: Kind, evidence: Evidence, rules: Rules) -> Chart:
             variation[at] = np.maximum(variation[at], variation[0] / variances[0] * variances[at])
     variation += np.array([[0.0 if row.is_known else row.variance / levels[0].weight] for row in rows])
     margins, control = np.array([row.margin for row in rows]), None if kind == "uplift" else _A
-    limits = Limits(forms, [row.level for row in rows], margins, variances, variation.ravel(), control)
+    limits = ControlLimits(forms, [row.level for row in rows], margins, variances, variation.ravel(), control)
     return Chart(lines, limits, [level.mean for level in levels], largest, rounding, cuts, median, losses)
 
 
@@ -160,7 +160,7 @@ def _unearned(name: Statistic, evidence: Evidence, rules: Rules) -> float:
 
 
 def _means(
-    kind: Kind, evidence: Evidence, rules: Rules, rounding: float, lines: dict[Statistic, Line]
+    kind: Kind, evidence: Evidence, rules: Rules, rounding: float, lines: dict[Statistic, ReferenceLevel]
 ) -> Iterator[_Row]:
     known, margins = rules.decay.baseline.given, rules.decay.margins.given
     for at, (signal, level) in enumerate(zip(SIGNALS[kind], evidence.levels, strict=False)):
@@ -174,13 +174,13 @@ def _means(
             _AT_FIRST * deviation, _OF_UPLIFT_AT_FIRST * abs(value) if kind == "uplift" else math.inf
         )
         margin = max(margins.get(name, earned), _unearned(name, evidence, rules) * at_first, rounding)
-        lines[name] = Line(value, margin, level.variance, at)
+        lines[name] = ReferenceLevel(value, margin, level.variance, at)
         yield _Row(value, margin, level.variance, name in known)
 
 
 def _tail(
     name: Statistic, at: int, sketch: Sketch, evidence: Evidence, rules: Rules, rounding: float
-) -> tuple[Line, _Row]:
+) -> tuple[ReferenceLevel, _Row]:
     """A quantile is under a value exactly when too few pairs reach that, and a share works with ties too."""
     known, given = rules.decay.baseline.given.get(name), rules.decay.margins.given.get(name)
     alpha, needed, unearned = rules.alpha, level_of(name, rules.alpha), _unearned(name, evidence, rules)
@@ -188,7 +188,7 @@ def _tail(
     value = sketch.quantile(1 - needed) if known is None else known
     margin = max(deviation * max(_EARNED, unearned * _AT_FIRST) if given is None else given, rounding)
     slope = (sketch.quantile(1 - needed + alpha / 2) - sketch.quantile(1 - needed - alpha / 2)) / alpha
-    line = Line(value, margin, max(slope * slope * alpha * (1 - alpha), deviation * deviation), at)
+    line = ReferenceLevel(value, margin, max(slope * slope * alpha * (1 - alpha), deviation * deviation), at)
     if known is not None:
         return line, _Row(needed, 0.0, alpha * (1 - alpha), True)
     usual = _share_from(sketch, value - margin)

@@ -9,7 +9,7 @@ from streamwatch.errors import StreamwatchError
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.gate import Gatekeeper
 from streamwatch.monitor.health import Health
-from streamwatch.monitor.incidents import Incidents
+from streamwatch.monitor.incidents import OpenAlerts
 from streamwatch.monitor.readings import Reader
 from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.results import Alert
@@ -34,7 +34,7 @@ class Terms(Struct, frozen=True):
         return cls(rules.higher_is_better, decay.rule, rules.alpha, levels)
 
 
-class State(Struct):
+class MonitorState(Struct):
     terms: Terms
     last_data: Millis | None = None  # the end of the last interval that had any
     superseded: bool = False
@@ -43,13 +43,13 @@ class State(Struct):
     decay: Decay = field(default_factory=Decay)
     health: Health = field(default_factory=Health)
     gate: Gatekeeper = field(default_factory=Gatekeeper)
-    incidents: Incidents = field(default_factory=Incidents)
+    incidents: OpenAlerts = field(default_factory=OpenAlerts)
 
     def encode(self) -> bytes:
         return bytes([VERSION]) + _ENCODER.encode(self)
 
     @staticmethod
-    def decode(saved: bytes) -> "State":
+    def decode(saved: bytes) -> "MonitorState":
         if saved[:1] != bytes([VERSION]):
             raise StreamwatchError(f"its stored state is not in format {VERSION}")
         try:
@@ -67,4 +67,4 @@ def _unpack(kind: type, packed: Any) -> Any:
 
 
 _ENCODER = msgpack.Encoder(enc_hook=pack)
-_DECODER = msgpack.Decoder(State, dec_hook=_unpack)
+_DECODER = msgpack.Decoder(MonitorState, dec_hook=_unpack)

@@ -11,7 +11,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.times import MINUTE, SECOND, Millis, format_duration, rfc3339, to_datetime
 
-SignKind: TypeAlias = Literal["records", "nameless", "limit", "gap"]
+CountKind: TypeAlias = Literal["records", "nameless", "limit", "gap"]
 
 DATA_FAULTS: tuple[AlertName, ...] = ("HighRejectRate", "DataGap")  # They may concern any series' events.
 
@@ -19,15 +19,15 @@ _RECENT, _LATEST = 15 * MINUTE, 2 * MINUTE
 _SUDDEN = 4  # Times the limit, for the latest records alone, so that one short burst raises no alert
 
 
-class Sign(NamedTuple):
-    kind: SignKind
+class StreamCount(NamedTuple):
+    kind: CountKind
     amount: int
     detail: str = ""
 
 
 class Observed(NamedTuple):
-    signs: Sequence[Sign]  # Since `horizons`
-    latest_signs: Sequence[Sign]  # Since `latest_horizons`
+    signs: Sequence[StreamCount]  # Since `horizons`
+    latest_signs: Sequence[StreamCount]  # Since `latest_horizons`
     # When each partition was last read to its end. Partition -1 stands for a topic that Kafka has not yet described.
     complete_at: Mapping[tuple[str, int], Millis]
     broken: Sequence[SeriesKey]
@@ -39,12 +39,12 @@ def recent(settings: Settings) -> Millis:
     return min(settings.window, _RECENT)
 
 
-def latest_horizons(settings: Settings, now: Millis) -> dict[SignKind, Millis]:
+def latest_horizons(settings: Settings, now: Millis) -> dict[CountKind, Millis]:
     """Unreadable records are also counted over a short time, or a backlog before them would hide them."""
     return dict.fromkeys(("records", "nameless"), now - min(settings.window // 4, _LATEST))
 
 
-def horizons(settings: Settings, now: Millis, awaits_outcomes: bool = True) -> dict[SignKind, Millis]:
+def horizons(settings: Settings, now: Millis, awaits_outcomes: bool = True) -> dict[CountKind, Millis]:
     """From when each kind of sign counts. A gap counts for as long as a window can lack its events."""
     since = now - recent(settings)
     reach = settings.window + awaits_outcomes * settings.longest_attribution
@@ -95,7 +95,7 @@ def _troubles(
         """An alert ends only well inside its limit, so that it does not flap at the edge."""
         return 0.5 if name in firing else 1
 
-    def of(kind: SignKind, signs: Sequence[Sign] = observed.signs) -> list[Sign]:
+    def of(kind: CountKind, signs: Sequence[StreamCount] = observed.signs) -> list[StreamCount]:
         return [sign for sign in signs if sign.kind == kind]
 
     behind = {

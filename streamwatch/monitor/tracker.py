@@ -9,9 +9,9 @@ from msgspec import Struct, field
 from streamwatch.monitor.baseline import LearntBaseline
 from streamwatch.monitor.detector import Detector, critical_value
 from streamwatch.monitor.readings import Reading
-from streamwatch.monitor.signals import SIGNALS, Chart, Line
+from streamwatch.monitor.signals import SIGNALS, Chart, ReferenceLevel
 from streamwatch.monitor.stretch import Stretch
-from streamwatch.monitor.variation import Averages, Observation
+from streamwatch.monitor.variation import Averages, Deviations
 from streamwatch.results import Statistic
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, HOUR, Millis
@@ -33,7 +33,7 @@ class Read(NamedTuple):
     """An interval as it was held against a chart."""
 
     chart: Chart
-    seen: Observation
+    seen: Deviations
     averages: Averages
     is_surge: bool
 
@@ -48,7 +48,7 @@ class Tracker(Struct):
     ] = []  # the onset and length of the latest incidents that ended by themselves
     last: Millis | None = None  # the end of the latest reading
 
-    def lines(self, rules: Rules) -> dict[Statistic, Line]:
+    def lines(self, rules: Rules) -> dict[Statistic, ReferenceLevel]:
         """Give the references of the statistics that are configured or have warmed up."""
         chart = self.baseline.chart(rules)
         return chart.lines if chart else {}

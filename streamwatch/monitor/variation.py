@@ -23,7 +23,7 @@ _HEAVIEST, _HEAVY_PRIOR = 8.0, 10
 _INHERITED, _INHERITED_PRIOR = 0.7, 3
 
 
-class Observation(NamedTuple):
+class Deviations(NamedTuple):
     """One interval's value of each signal. Higher is better."""
 
     span: Millis  # since the observation before; may be 0
@@ -52,7 +52,7 @@ class Windows(Struct):
         """The number of scales that are no longer than the time observed."""
         return int(SCALES.searchsorted(self.age, "right")) or 1
 
-    def add(self, seen: Observation) -> Averages:
+    def add(self, seen: Deviations) -> Averages:
         sums = np.array([1.0, *seen.deviations, 1.0, *seen.squares]).reshape(2, -1, 1) * seen.weight
         sums = sums + (self._table() * fading(seen.span) if len(self.sums) else np.zeros(len(SCALES)))
         self.age, self.sums = self.age + seen.span, sums.ravel()
@@ -71,7 +71,7 @@ class Windows(Struct):
         return self.sums.reshape(2, -1, len(SCALES))
 
 
-class Moments(Struct):
+class VariationSums(Struct):
     """Weighted sums over time of three quantities for each signal and scale; see `Variation.add`."""
 
     weight: float = 0.0
@@ -79,9 +79,9 @@ class Moments(Struct):
     count: int = 0
     sums: Floats = field(default_factory=lambda: np.zeros(1))
 
-    def plus(self, later: "Moments") -> "Moments":
+    def plus(self, later: "VariationSums") -> "VariationSums":
         kept = math.exp(-later.span / _MEMORY)
-        return Moments(
+        return VariationSums(
             kept * self.weight + later.weight,
             self.span + later.span,
             self.count + later.count,
@@ -92,11 +92,11 @@ class Moments(Struct):
 class Variation(Struct):
     """The variance of each moving average beyond sampling, as healthy traffic has shown it."""
 
-    learnt: Moments = field(default_factory=Moments)
-    waiting: Moments = field(default_factory=Moments)
-    latest: Moments = field(default_factory=Moments)
+    learnt: VariationSums = field(default_factory=VariationSums)
+    waiting: VariationSums = field(default_factory=VariationSums)
+    latest: VariationSums = field(default_factory=VariationSums)
 
-    def add(self, seen: Observation, averages: Averages, variances: Floats) -> None:
+    def add(self, seen: Deviations, averages: Averages, variances: Floats) -> None:
         """Learn from the averages after an observation. `variances` are those of one event in the baseline."""
         # Taken about the slowest average, so that a long drift is never learnt as variation.
         squares = averages.deviations - averages.deviations[:, -1:]
@@ -117,7 +117,7 @@ class Variation(Struct):
 
     def advance(self) -> None:
         """End the latest period, and let the one before it count."""
-        self.learnt, self.waiting, self.latest = self.learnt.plus(self.waiting), self.latest, Moments()
+        self.learnt, self.waiting, self.latest = self.learnt.plus(self.waiting), self.latest, VariationSums()
 
     def settle(self) -> None:
         """Let all that has been observed count."""
@@ -126,7 +126,7 @@ class Variation(Struct):
 
     def discard(self) -> None:
         """Forget what does not count yet."""
-        self.waiting, self.latest = Moments(), Moments()
+        self.waiting, self.latest = VariationSums(), VariationSums()
 
     def variances(self, signals: int, *, with_tails: bool) -> Floats:
         """Give a row for each signal and a column for each scale. `with_tails` widens them for heavy tails."""

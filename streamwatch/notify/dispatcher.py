@@ -5,7 +5,7 @@ from typing import assert_never
 
 from streamwatch.notify.airflow import AirflowSender
 from streamwatch.notify.alertmanager import AlertmanagerSender
-from streamwatch.notify.courier import Courier, ReceiverStats
+from streamwatch.notify.delivery import DeliveryWorker, ReceiverStats
 from streamwatch.notify.sender import Sender
 from streamwatch.notify.slack import SlackSender
 from streamwatch.notify.topic import TopicSender
@@ -25,7 +25,7 @@ class Dispatcher:
 
     def __init__(self, outbox: Outbox, settings: Settings, link_base: str) -> None:
         self._couriers = [
-            Courier(outbox, receiver, _sender(receiver, outbox, settings, link_base))
+            DeliveryWorker(outbox, receiver, _sender(receiver, outbox, settings, link_base))
             for receiver in settings.notify
         ]
 

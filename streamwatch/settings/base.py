@@ -19,7 +19,7 @@ from streamwatch.times import Millis, format_duration, parse_duration
 _T = TypeVar("_T")
 
 
-class Section(BaseModel):
+class SettingsSection(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -29,7 +29,7 @@ class Section(BaseModel):
     )
 
 
-class Certified(Section):
+class Certified(SettingsSection):
     cert_file: FilePath | None = Field(None, description="The certificate that streamwatch presents, in PEM.")
     key_file: FilePath | None = Field(None, description="Its private key.")
 

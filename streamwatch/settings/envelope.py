@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from streamwatch.settings.base import Section
+from streamwatch.settings.base import SettingsSection
 
 
-class EnvelopeSettings(Section):
+class EnvelopeSettings(SettingsSection):
     envelope_quantile: float = Field(0.9, gt=0.5, lt=1, description="Of B's score, for the upper curve.")
     bandwidth: float | None = Field(
         None, gt=0, description="Half the width of the envelope's window; from the range and n if unset."

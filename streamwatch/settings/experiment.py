@@ -2,13 +2,13 @@
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from streamwatch.settings.base import ByName, Duration, Section, Share
+from streamwatch.settings.base import ByName, Duration, SettingsSection, Share
 from streamwatch.settings.value import ValueSettings
 from streamwatch.settings.watch import DecaySettings, GateSettings, HealthSettings, RetrainSettings
 from streamwatch.times import DAY
 
 
-class Rules(Section):
+class Rules(SettingsSection):
     alpha: float = Field(0.05, gt=0, lt=0.5, description="Share of pairs above the UE, and below the floor.")
     confidence: float = Field(0.95, ge=0.5, lt=1, description="Level of every interval.")
     higher_is_better: bool = Field(True, description="False for scores such as latency or loss.")

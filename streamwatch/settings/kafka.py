@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, model_validator
 
-from streamwatch.settings.base import Certified, Duration, OneOrMore, Section
+from streamwatch.settings.base import Certified, Duration, OneOrMore, SettingsSection
 from streamwatch.times import SECOND
 
 _BROKER = re.compile(r"(\w+://)?(\[\S+\]|[\w.-]+)(:\d{1,5})?")
@@ -17,7 +17,7 @@ class TlsSettings(Certified):
     ca_file: FilePath | None = Field(None, description="Authorities to trust; the system's if unset.")
 
 
-class SaslSettings(Section):
+class SaslSettings(SettingsSection):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
         description="`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`. Required."
     )
@@ -33,7 +33,7 @@ class SaslSettings(Section):
         return self
 
 
-class RegistrySettings(Section):
+class RegistrySettings(SettingsSection):
     url: HttpUrl = Field(description="Address of a Confluent-compatible schema registry. Required.")
     username: str | None = Field(None, description="For basic authentication.")
     password: SecretStr | None = Field(None, description="For basic authentication.")
@@ -57,7 +57,7 @@ def _not_empty(name: str) -> str:
     return name
 
 
-class ClusterSettings(Section):
+class ClusterSettings(SettingsSection):
     bootstrap_servers: Annotated[OneOrMore[str], AfterValidator(_one_each)] = Field(
         ["localhost:9092"], description="Brokers, as `host:port`."
     )

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from streamwatch.settings.base import OneOrMore, Section
+from streamwatch.settings.base import OneOrMore, SettingsSection
 from streamwatch.settings.time_format import usable
 
 ScoreField: TypeAlias = Literal["score_a", "score_b", "score", "uplift_score"]
@@ -41,7 +41,7 @@ def _separator(text: str) -> str:
     return text
 
 
-class MinMax(Section):
+class MinMax(SettingsSection):
     min: float
     max: float
 
@@ -52,7 +52,7 @@ class MinMax(Section):
         return self
 
 
-class Extraction(Section):
+class Extraction(SettingsSection):
     fields: dict[str, str | None] = Field(
         {},
         description="Event or segment field to its path: `a.b`, `list.0`, `$key` or `$header.NAME`; null ignores it.",

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr, model_validator
 
 from streamwatch.series import canonical
-from streamwatch.settings.base import Duration, OneOrMore, Section
+from streamwatch.settings.base import Duration, OneOrMore, SettingsSection
 from streamwatch.settings.kafka import ClusterSettings
 from streamwatch.times import MINUTE, SECOND
 
-Kind: TypeAlias = Literal["alerts", "triggers"]
+MessageKind: TypeAlias = Literal["alerts", "triggers"]
 
 
 class _Message(Protocol):
@@ -61,7 +61,7 @@ def _without_login(url: SecretStr) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
-class _Receiver(Section):
+class _Receiver(SettingsSection):
     type: str
     name: str = Field(
         "",
@@ -79,7 +79,7 @@ class _Receiver(Section):
             fnmatchcase(message.experiment, canonical(pattern)) for pattern in self.experiments
         )
 
-    def _kinds(self) -> list[Kind]:
+    def _kinds(self) -> list[MessageKind]:
         raise NotImplementedError
 
     def _address(self) -> list[str]:
@@ -94,9 +94,9 @@ class _Receiver(Section):
 
 
 class _AnyKindReceiver(_Receiver):
-    send: OneOrMore[Kind] = Field(["alerts", "triggers"], description="`alerts`, `triggers` or both.")
+    send: OneOrMore[MessageKind] = Field(["alerts", "triggers"], description="`alerts`, `triggers` or both.")
 
-    def _kinds(self) -> list[Kind]:
+    def _kinds(self) -> list[MessageKind]:
         return self.send
 
 
@@ -115,7 +115,7 @@ class WebhookSettings(_AnyKindReceiver):
 class SlackSettings(_AnyKindReceiver):
     type: Literal["slack"] = Field(description="Messages in a Slack channel.")
     url: SecretUrl = Field(description="The channel's incoming webhook. Required.")
-    send: OneOrMore[Kind] = Field(["alerts"], description="`alerts`, `triggers` or both.")
+    send: OneOrMore[MessageKind] = Field(["alerts"], description="`alerts`, `triggers` or both.")
 
     def _address(self) -> list[str]:
         return [_without_login(self.url)]
@@ -132,7 +132,7 @@ class AlertmanagerSettings(_Receiver):
         MINUTE, ge=SECOND, description="How often open alerts are sent again; each lasts 15 times this."
     )
 
-    def _kinds(self) -> list[Kind]:
+    def _kinds(self) -> list[MessageKind]:
         return ["alerts"]
 
     def _address(self) -> list[str]:
@@ -162,7 +162,7 @@ class AirflowSettings(_Receiver):
             raise ValueError("expected either username and password, or token")
         return self
 
-    def _kinds(self) -> list[Kind]:
+    def _kinds(self) -> list[MessageKind]:
         return ["triggers"]
 
     def _address(self) -> list[str]:

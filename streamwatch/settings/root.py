@@ -8,7 +8,7 @@ from pydantic import Field, HttpUrl, PositiveInt, SecretStr, field_validator, mo
 
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
-from streamwatch.settings.base import ByName, Certified, Duration, Section
+from streamwatch.settings.base import ByName, Certified, Duration, SettingsSection
 from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.settings.mapping import Mapping, NumberField, TextField, applying, unshadowed
@@ -20,7 +20,7 @@ MAX_WINDOW_INTERVALS = 2016
 CONNECTIONS = {"source", "store", "http", "notify"}  # The sections that can hold secrets
 
 
-class SourceSettings(Section):
+class SourceSettings(SettingsSection):
     kafka: KafkaSettings
 
 
@@ -39,7 +39,7 @@ class HttpSettings(Certified):
         return SecretStr(text)
 
 
-class DuplicateSettings(Section):
+class DuplicateSettings(SettingsSection):
     within: Duration = Field(
         HOUR, description="A repeat this close in event time is a duplicate; 0 keeps all."
     )
@@ -48,7 +48,7 @@ class DuplicateSettings(Section):
     )
 
 
-class Limits(Section):
+class Limits(SettingsSection):
     series: PositiveInt = Field(5000, description="Series in all.")
     series_per_experiment: PositiveInt = Field(200, description="Series of one experiment.")
     record_bytes: PositiveInt = Field(1 << 20, description="Size of a record.")
@@ -65,7 +65,7 @@ class Limits(Section):
     )
 
 
-class Retention(Section):
+class Retention(SettingsSection):
     evaluations: PositiveInt = Field(10_000, description="Evaluations kept per series.")
     windows: int = Field(168, ge=2, description="How many windows back a series keeps its summaries.")
     idle_series: Duration = Field(7 * DAY, gt=0, description="Silence after which a series is forgotten.")
@@ -73,7 +73,7 @@ class Retention(Section):
     audit_entries: PositiveInt = Field(1_000_000, description="Entries kept in the audit log.")
 
 
-class Settings(Section):
+class Settings(SettingsSection):
     source: SourceSettings | None = None
     store: SecretStr = Field(
         SecretStr("sqlite:///streamwatch.db"),

@@ -2,10 +2,10 @@
 
 from pydantic import Field, NonNegativeFloat
 
-from streamwatch.settings.base import OneOrMore, Section
+from streamwatch.settings.base import OneOrMore, SettingsSection
 
 
-class ValueSettings(Section):
+class ValueSettings(SettingsSection):
     volume: float | None = Field(None, gt=0, description="Events or people that a rollout would reach.")
     per_point: float | None = Field(
         None, gt=0, description="Worth of one point of score, or revenue from one unit of outcome."

@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from streamwatch.settings.base import Duration, Section, Share
+from streamwatch.settings.base import Duration, SettingsSection, Share
 from streamwatch.times import DAY, HOUR
 
 
-class Levels(Section):
+class Levels(SettingsSection):
     ue: float | None = Field(None, description="For the upper envelope.")
     floor: float | None = Field(None, description="For the floor.")
     mean: float | None = Field(None, description="For the mean lift.")
@@ -21,7 +21,7 @@ class Levels(Section):
         return self.model_dump(exclude_none=True)
 
 
-class DecaySettings(Section):
+class DecaySettings(SettingsSection):
     rule: Literal["cusum", "threshold", "drops"] = Field(
         "cusum",
         description="How decay is detected: against the series' own variation, by fixed `thresholds`, or by three "
@@ -52,7 +52,7 @@ class DecaySettings(Section):
         return self
 
 
-class HealthSettings(Section):
+class HealthSettings(SettingsSection):
     stale_after: Duration | None = Field(
         None, description="Silence that raises `StaleInput`; learnt from the series if unset."
     )
@@ -64,7 +64,7 @@ class HealthSettings(Section):
     )
 
 
-class GateSettings(Section):
+class GateSettings(SettingsSection):
     min_lift: float = Field(
         0.0, description='What the lower bound of the mean lift has to clear; negative for "not much worse".'
     )
@@ -72,7 +72,7 @@ class GateSettings(Section):
     min_floor: float | None = Field(None, description="The least floor that passes.")
 
 
-class RetrainSettings(Section):
+class RetrainSettings(SettingsSection):
     after: Duration = Field(
         DAY,
         description="How long a decay alert has to last before it triggers, unless the fall is unmistakable.",

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from streamwatch.sources.stream import Extent, Partition, ReassignedError
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.times import SECOND, Millis, wall_clock
 
 SEGMENT = "device"
@@ -128,13 +128,13 @@ class SimulatedStream:
     def seek(self, positions: Mapping[Partition, int]) -> None:
         self._sought = True
 
-    def poll(self, timeout: float) -> list[Table]:
+    def poll(self, timeout: float) -> list[RecordTable]:
         if not self._sought:
             raise ReassignedError
         frame = self._traffic.events(self._now, self._now + self._step)
         self._now += self._step
         self._written += frame.height
-        return [Table(self._PARTITION[0], frame, lambda row: frame[row].write_ndjson().encode())]
+        return [RecordTable(self._PARTITION[0], frame, lambda row: frame[row].write_ndjson().encode())]
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         """There is nobody to tell."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 from streamwatch.errors import StreamwatchError
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 
 Partition: TypeAlias = tuple[str, int]
 
@@ -38,7 +38,7 @@ class Stream(Protocol):
 
     def seek(self, positions: Mapping[Partition, int]) -> None: ...
 
-    def poll(self, timeout: float) -> list[Table]: ...
+    def poll(self, timeout: float) -> list[RecordTable]: ...
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         """Tell outside tools how far the store has got. A failure is of no consequence."""

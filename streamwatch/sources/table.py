@@ -17,7 +17,7 @@ ERROR = "$error"  # String, optional: why the record could not be read at all
 
 
 @dataclass(frozen=True)
-class Table:
+class RecordTable:
     """Records of one topic or file.
 
     `frame` has a column for each wanted path that occurs, of whatever type the source found: text,

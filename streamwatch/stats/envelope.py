@@ -11,7 +11,7 @@ from streamwatch.settings.envelope import EnvelopeSettings
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.makeup import Field, Makeup
 from streamwatch.stats.quantiles import quantile_interval, rank_of
-from streamwatch.stats.readings import Evidence, readings
+from streamwatch.stats.readings import CurveEvidence, readings
 from streamwatch.stats.records.pairs import Envelope, EnvelopePoint, Scatter, SegmentCurve, SegmentCurves
 from streamwatch.stats.rows import summarised, unit_buckets
 from streamwatch.stats.undefined import UndefinedError
@@ -96,7 +96,9 @@ def envelope_of(pairs: pl.DataFrame, rules: Rules, options: EnvelopeSettings, se
     ]
     # A drawn score can be `error` from the given one, which is as far again from the true one.
     reach = np.array([(a[rows.start] - 2 * error, a[rows.stop - 1] + 2 * error) for rows in filled])
-    evidence = Evidence(windows.x, sizes >= _NEAREST, filled, reach[:, 0], reach[:, 1], bands[2], bands[3])
+    evidence = CurveEvidence(
+        windows.x, sizes >= _NEAREST, filled, reach[:, 0], reach[:, 1], bands[2], bands[3]
+    )
     shown = ((np.arange(min(len(a), _SCATTER)) + 0.5) * max(len(a) / _SCATTER, 1)).astype(int)
     return Envelope(
         n=len(a),

@@ -13,9 +13,9 @@ from streamwatch.stats.auuc import bare_auuc
 from streamwatch.stats.causal import doubly_robust
 from streamwatch.stats.columns import Column, checked, is_frame, names_of
 from streamwatch.stats.comparison import compare
+from streamwatch.stats.deciles import deciles_and_balance, truncated
 from streamwatch.stats.figures import figures
 from streamwatch.stats.gain import cutoffs, normalisations, thinned_curves
-from streamwatch.stats.portions import deciles_and_balance, truncated
 from streamwatch.stats.records.uplift import (
     Balance,
     Causal,

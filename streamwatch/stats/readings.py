@@ -21,7 +21,7 @@ _PER_KIND = 3
 _SHALLOW = 0.01  # of the range of A's scores; a smaller fall is no dip, however certain
 
 
-class Evidence(NamedTuple):
+class CurveEvidence(NamedTuple):
     """One entry per point of the curve."""
 
     x: Floats
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
         return f"{round(float(score), digits) + 0.0:.12g}"
 
 
-def readings(evidence: Evidence, makeup: Makeup, level: float, rules: Rules) -> list[Observation]:
+def readings(evidence: CurveEvidence, makeup: Makeup, level: float, rules: Rules) -> list[Observation]:
     dips = list(_dips(evidence))
     outside_dips = evidence.solid.copy()
     for _, first, last, _ in dips:
@@ -68,7 +68,7 @@ def _runs(holds: Flags) -> list[tuple[int, int]]:
     return [(start, stop - 1) for start, stop in sorted(longest)]
 
 
-def _dips(evidence: Evidence) -> Iterator[_Claim]:
+def _dips(evidence: CurveEvidence) -> Iterator[_Claim]:
     value, low, high = evidence.upper.T
     sure = np.where(evidence.solid, low, -np.inf)
     under = high < np.maximum.accumulate(sure) - _SHALLOW * evidence.span
@@ -78,7 +78,7 @@ def _dips(evidence: Evidence) -> Iterator[_Claim]:
         yield "dip", first, last, claim
 
 
-def _positions(evidence: Evidence, level: float, higher_is_better: bool) -> Iterator[_Claim]:
+def _positions(evidence: CurveEvidence, level: float, higher_is_better: bool) -> Iterator[_Claim]:
     higher, lower = ("better", "worse") if higher_is_better else ("worse", "better")
     most = f"in at least {100 * level:g}% of pairs."
     below = evidence.solid & (evidence.upper[:, 2] < evidence.least_a)
@@ -92,7 +92,7 @@ def _positions(evidence: Evidence, level: float, higher_is_better: bool) -> Iter
         yield "above", first, last, claim
 
 
-def _slopes(evidence: Evidence, usable: Flags) -> Iterator[_Claim]:
+def _slopes(evidence: CurveEvidence, usable: Flags) -> Iterator[_Claim]:
     """The stretch with the most evidence of each kind, as matrices of [from point, to point]."""
     value, low, high = evidence.upper.T
     least_run = evidence.least_a - evidence.most_a[:, None]

@@ -23,13 +23,13 @@ _LENGTHS = [
 ]
 
 
-class Slice(NamedTuple):
+class TimeSlice(NamedTuple):
     start: Millis
     centre: float  # the mean time of its events
     summary: Summary
 
 
-def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[Slice]:
+def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[TimeSlice]:
     """Of one frame of `Events`. Rows without a time are left out."""
     rows = rows.drop_nulls("time")
     if not rows.height:
@@ -39,7 +39,7 @@ def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[Slic
     every = _length(int(times.max()) - first + 1, rows.height, every, 1)
     groups = rows.with_columns(slice=(pl.col("time") - first) // every).partition_by("slice", as_dict=True)
     return [
-        Slice(
+        TimeSlice(
             first + number * every,
             first + float((group["time"].to_numpy() - first).mean()),
             summarize(Events({}, **{kind: group}), exact=True, reservoir=0),
@@ -48,7 +48,7 @@ def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[Slic
     ]
 
 
-def slice_intervals(intervals: Sequence[Interval], every: Millis | None) -> list[Slice]:
+def slice_intervals(intervals: Sequence[Interval], every: Millis | None) -> list[TimeSlice]:
     """A slice holds a whole number of the longest of them, which like the others are aligned to the epoch."""
     filled = sorted((each for each in intervals if each[2].n), key=lambda each: each[0])
     if not filled:
@@ -61,7 +61,7 @@ def slice_intervals(intervals: Sequence[Interval], every: Millis | None) -> list
         members = list(group)
         whole = merge(each for _, _, each in members)
         centre = sum((start + end) * each.n for start, end, each in members) / (2 * whole.n)
-        slices.append(Slice(first + number * every, centre, whole))
+        slices.append(TimeSlice(first + number * every, centre, whole))
     return slices
 
 

@@ -9,7 +9,7 @@ from streamwatch.results import Estimate
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
 from streamwatch.stats.records.pairs import Temporal, TimePoint
-from streamwatch.stats.slices import Slice
+from streamwatch.stats.slices import TimeSlice
 from streamwatch.stats.undefined import UndefinedError
 from streamwatch.stats.variance import critical
 from streamwatch.summary.histogram import Floats
@@ -73,7 +73,7 @@ class _Trend:
         return scatter if scatter[1, 1] > sampling[1, 1] else sampling
 
 
-def over_time(slices: Sequence[Slice], rules: Rules, threshold: float | None = None) -> Temporal:
+def over_time(slices: Sequence[TimeSlice], rules: Rules, threshold: float | None = None) -> Temporal:
     points = _points(slices, rules)
     first, last = points[0], points[-1]
     course = (
@@ -113,7 +113,7 @@ def over_time(slices: Sequence[Slice], rules: Rules, threshold: float | None = N
     )
 
 
-def _points(slices: Sequence[Slice], rules: Rules) -> list[TimePoint]:
+def _points(slices: Sequence[TimeSlice], rules: Rules) -> list[TimePoint]:
     fewest = math.ceil(_IN_TAIL / rules.alpha)
     points: list[TimePoint] = []
     for start, centre, summary in slices:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamwatch.results import Evaluation
 from streamwatch.series import SeriesKey
-from streamwatch.store import letters, parts, series
+from streamwatch.store import dead_letters, monitors, summaries
 from streamwatch.store.database import Database
 from streamwatch.store.outbox import Incident, Outbox, latest_incidents
 from streamwatch.summary import Summary
@@ -33,14 +33,14 @@ class Store(Database):
     def evaluated(self) -> dict[SeriesKey, Millis | None]:
         """Every series, with the end of its last evaluated window."""
         with self.transaction() as db:
-            return {entry.key: entry.closed_until for entry in series.entries(db).values()}
+            return {entry.key: entry.closed_until for entry in monitors.entries(db).values()}
 
     def history(
         self, key: SeriesKey, since: Millis | None = None, until: Millis | None = None, limit: int = 1000
     ) -> list[Evaluation]:
         """The last `limit` evaluations in a range, oldest first."""
         with self.transaction() as db:
-            return series.history(db, key.id, since, until, limit)
+            return monitors.history(db, key.id, since, until, limit)
 
     def incidents(self, key: SeriesKey | None = None, limit: int = 100) -> list[Incident]:
         """Open ones first, then the newest."""
@@ -50,8 +50,8 @@ class Store(Database):
     def slices(self, key: SeriesKey, since: Millis, until: Millis, *, samples: bool = True) -> list[Slice]:
         """The summaries that reach into a range, in order. Recent ones span an interval, old ones a window."""
         with self.transaction() as db:
-            stored = parts.overlapping(db, key.id, since, until, samples=samples)
-        groups: list[list[parts.Part]] = []
+            stored = summaries.overlapping(db, key.id, since, until, samples=samples)
+        groups: list[list[summaries.StoredSummary]] = []
         ends: list[Millis] = []
         for part in stored:
             if not ends or part.start >= ends[-1]:
@@ -60,10 +60,13 @@ class Store(Database):
             groups[-1].append(part)
             ends[-1] = max(ends[-1], part.start + part.span)
         return [
-            Slice(same[0].start, end, parts.combined(same)) for same, end in zip(groups, ends, strict=True)
+            Slice(same[0].start, end, summaries.combined(same))
+            for same, end in zip(groups, ends, strict=True)
         ]
 
-    def dead_letters(self, reason: str | None = None, limit: int = 100) -> list[letters.StoredLetter]:
+    def dead_letters(
+        self, reason: str | None = None, limit: int = 100
+    ) -> list[dead_letters.StoredDeadLetter]:
         """Newest first."""
         with self.transaction() as db:
-            return letters.latest(db, reason, limit)
+            return dead_letters.latest(db, reason, limit)

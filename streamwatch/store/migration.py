@@ -9,7 +9,7 @@ from numpy.lib.recfunctions import require_fields
 from sqlalchemy import Connection
 from sqlalchemy.schema import CreateColumn
 
-from streamwatch.events.duplicates import SIGHTING
+from streamwatch.events.duplicates import SEEN_ID
 from streamwatch.monitor import format1
 from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.results import Evaluation
@@ -53,7 +53,7 @@ def _widen_sightings(db: Connection) -> None:
     for id in db.scalars(sql.select(table.c.id)).all():
         block = np.frombuffer(db.scalar(sql.select(table.c.block).where(table.c.id == id)) or b"", old)
         db.execute(
-            table.update().where(table.c.id == id).values(block=require_fields(block, SIGHTING).tobytes())
+            table.update().where(table.c.id == id).values(block=require_fields(block, SEEN_ID).tobytes())
         )
 
 

@@ -19,7 +19,7 @@ class FencedError(Exception):
 
 
 @dataclass
-class Mark:
+class PartitionProgress:
     topic: str
     number: int
     topic_id: str
@@ -40,24 +40,26 @@ class Mark:
         return self.watermark is not None and self.watermark + grace > (self.event_time or 0)
 
 
-_SELECT = sql.select(*(partitions.c[field.name] for field in fields(Mark))).order_by(*_ORDER)
+_SELECT = sql.select(*(partitions.c[field.name] for field in fields(PartitionProgress))).order_by(*_ORDER)
 
 
-def marks(db: Connection) -> list[Mark]:
-    return [Mark(*row) for row in db.execute(_SELECT)]
+def marks(db: Connection) -> list[PartitionProgress]:
+    return [PartitionProgress(*row) for row in db.execute(_SELECT)]
 
 
-def register(db: Connection, new: Iterable[Mark]) -> None:
+def register(db: Connection, new: Iterable[PartitionProgress]) -> None:
     insert_new(
         db, partitions, [asdict(mark) | {"owner": ""} for mark in sorted(new, key=lambda m: m.partition)]
     )
 
 
-def claim(db: Connection, owner: str, wanted: Collection[tuple[str, int]]) -> list[Mark]:
+def claim(db: Connection, owner: str, wanted: Collection[tuple[str, int]]) -> list[PartitionProgress]:
     """From here on, no earlier owner can save to these partitions."""
     if not wanted:
         return []
-    claimed = [Mark(*row) for row in db.execute(_SELECT.where(_KEY.in_(wanted)).with_for_update())]
+    claimed = [
+        PartitionProgress(*row) for row in db.execute(_SELECT.where(_KEY.in_(wanted)).with_for_update())
+    ]
     db.execute(partitions.update().where(_KEY.in_(wanted)).values(owner=owner))
     return claimed
 
@@ -68,7 +70,7 @@ def owns(db: Connection, owner: str, wanted: set[tuple[str, int]]) -> bool:
     return wanted <= {tuple(row) for row in db.execute(owned)}
 
 
-def advance(db: Connection, owner: str, reached: Collection[Mark]) -> None:
+def advance(db: Connection, owner: str, reached: Collection[PartitionProgress]) -> None:
     """Raises `FencedError` unless `owner` still owns them all."""
     if not reached:
         return

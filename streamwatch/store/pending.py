@@ -17,7 +17,7 @@ from streamwatch.store.schema import pending
 from streamwatch.times import Millis
 
 # `people` are what is kept of settled exposures, to know their repeats by.
-Kind: TypeAlias = Literal["halves", "exposures", "outcomes", "people"]
+PendingKind: TypeAlias = Literal["halves", "exposures", "outcomes", "people"]
 
 _OF_SERIES = "halves", "exposures"
 
@@ -26,7 +26,7 @@ _LOST = "pending_lost"
 
 
 class Chunk(NamedTuple):
-    kind: Kind
+    kind: PendingKind
     start: Millis  # Of the interval that its rows are in
     due: Millis  # The stream's time from which they may be joined, or, for outcomes and people, dropped
     height: int
@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
     shard: int | None = None  # Set where all its ids are of one shard
 
     @classmethod
-    def of(cls, kind: Kind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
+    def of(cls, kind: PendingKind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
         packed = zstandard.ZstdCompressor(level=-5, write_checksum=True).compress(
             rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
         )
@@ -58,7 +58,11 @@ def append(db: Connection, chunks: Iterable[Chunk]) -> None:
 
 
 def listing(
-    db: Connection, kind: Kind, *, due_by: Millis | None = None, starts: tuple[Millis, Millis] | None = None
+    db: Connection,
+    kind: PendingKind,
+    *,
+    due_by: Millis | None = None,
+    starts: tuple[Millis, Millis] | None = None,
 ) -> list[Listed]:
     """In order of time. `starts` is a half-open range."""
     query = sql.select(*(pending.c[name] for name in Listed._fields)).where(pending.c.kind == kind)
@@ -128,7 +132,7 @@ def census(db: Connection) -> pl.DataFrame:
     return counted.group_by("series", "start").sum() if chunks else counted
 
 
-def series_in(db: Connection, kind: Kind, due_by: Millis) -> dict[int, list[int]]:
+def series_in(db: Connection, kind: PendingKind, due_by: Millis) -> dict[int, list[int]]:
     """Return the series of each chunk that is due, by the chunk's id."""
     query = sql.select(pending.c.id, pending.c.census).where(pending.c.kind == kind, pending.c.due <= due_by)
     return {id: np.frombuffer(census, "<i8")[::2].tolist() for id, census in db.execute(query)}

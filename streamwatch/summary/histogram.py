@@ -17,7 +17,7 @@ Integers: TypeAlias = NDArray[np.int64]
 Hashes: TypeAlias = NDArray[np.uint64]
 Flags: TypeAlias = NDArray[np.bool_]
 # Each row's class, the number of classes, and each row's amount or None for 1.
-Column: TypeAlias = tuple[Integers | Flags, int, Floats | None]
+Summand: TypeAlias = tuple[Integers | Flags, int, Floats | None]
 
 _INT64 = np.iinfo(np.int64)
 
@@ -87,7 +87,7 @@ class Histogram(Struct, frozen=True, array_like=True):
         )
 
     @classmethod
-    def summing(cls, ordered: Floats, grid: Grid, columns: Sequence[Column]) -> "Histogram":
+    def summing(cls, ordered: Floats, grid: Grid, columns: Sequence[Summand]) -> "Histogram":
         """Of ascending values, with a column of sums for each class of each of `columns`."""
         low, top, sizes, shift = _bins(ordered, grid)
         size = len(low)

@@ -10,8 +10,8 @@ from streamwatch.errors import InputError
 from streamwatch.monitor.status import Status
 from streamwatch.results import Evaluation, Record
 from streamwatch.series import SeriesKey, fitting
-from streamwatch.settings.base import Section
-from streamwatch.store.letters import StoredLetter
+from streamwatch.settings.base import SettingsSection
+from streamwatch.store.dead_letters import StoredDeadLetter
 from streamwatch.store.outbox import Incident
 from streamwatch.web.context import TIME_HELP, Here, Named, Visiting, millis, named_series
 
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/api/v1", tags=["results"])
 Limit = Annotated[int, Field(ge=1, le=10_000)]
 
 
-class Filter(Section):
+class Filter(SettingsSection):
     experiment: str | None = None
     metric: str | None = None
     version: str | None = None
@@ -36,7 +36,7 @@ class AskedIncidents(Filter):
     limit: Limit = 100
 
 
-class AskedLetters(Section):
+class AskedLetters(SettingsSection):
     reason: str | None = None
     limit: Limit = 100
 
@@ -54,7 +54,7 @@ class Incidents(Record):
 
 
 class DeadLetters(Record):
-    dead_letters: list[StoredLetter]
+    dead_letters: list[StoredDeadLetter]
 
 
 class Reset(Record):

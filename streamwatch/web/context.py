@@ -12,7 +12,7 @@ from fastapi import Depends, HTTPException, Query, Request
 from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Snapshot
 from streamwatch.series import SeriesKey, find_series
-from streamwatch.settings.base import Section
+from streamwatch.settings.base import SettingsSection
 from streamwatch.settings.root import Settings
 from streamwatch.times import Millis, to_millis
 from streamwatch.web.access import Access, judge
@@ -79,7 +79,7 @@ async def _visit(request: Request) -> Visit:
 
 
 Visiting = Annotated[Visit, Depends(_visit)]
-Part = Annotated[str | None, Query(description="May be left out where only one fits")]
+OptionalName = Annotated[str | None, Query(description="May be left out where only one fits")]
 TIME_HELP = "RFC 3339, in UTC if it has no zone"
 
 
@@ -87,7 +87,9 @@ def millis(time: datetime | None) -> Millis | None:
     return to_millis(time) if time else None
 
 
-def named_series(visit: Visiting, experiment: str, metric: Part = None, version: Part = None) -> SeriesKey:
+def named_series(
+    visit: Visiting, experiment: str, metric: OptionalName = None, version: OptionalName = None
+) -> SeriesKey:
     try:
         return find_series([view.key for view in visit.snapshot.series], experiment, metric, version)
     except LookupError as error:
@@ -97,12 +99,12 @@ def named_series(visit: Visiting, experiment: str, metric: Part = None, version:
 Series = Annotated[SeriesKey, Depends(named_series)]
 
 
-class Named(Section):
+class Named(SettingsSection):
     """A query of the API. As a model, it refuses the parameters that it does not know."""
 
     experiment: str
-    metric: Part = None
-    version: Part = None
+    metric: OptionalName = None
+    version: OptionalName = None
 
     def series(self, visit: Visit) -> SeriesKey:
         return named_series(visit, self.experiment, self.metric, self.version)

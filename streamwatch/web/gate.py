@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from streamwatch.results import Gate, Verdict
 from streamwatch.series import SeriesKey
 from streamwatch.verdict import because
-from streamwatch.web.context import Here, Part, Site
+from streamwatch.web.context import Here, OptionalName, Site
 
 Hook: TypeAlias = Literal["rollout", "confirm-promotion", "rollback"]
 
@@ -42,7 +42,11 @@ def _verdict(site: Site, named: Mapping[str, str]) -> Gate:
 
 @router.get("")
 def gate(
-    site: Here, request: Request, experiment: str = "", metric: Part = None, version: Part = None
+    site: Here,
+    request: Request,
+    experiment: str = "",
+    metric: OptionalName = None,
+    version: OptionalName = None,
 ) -> Gate:
     """Always 200. An unknown series or parameter, or a daemon that is starting, is `inconclusive`."""
     return _verdict(site, request.query_params)

@@ -8,7 +8,7 @@ from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.page import rejection_table
 from streamwatch.report.wording import count, moment, number, percent
 from streamwatch.settings.experiment import Rules
-from streamwatch.store.letters import StoredLetter
+from streamwatch.store.dead_letters import StoredDeadLetter
 from streamwatch.times import Millis, to_datetime
 from streamwatch.web.states import lateness
 
@@ -89,7 +89,7 @@ def _partitions(lag: Mapping[tuple[str, int], int]) -> Iterator[Block]:
         yield Text(f"The {len(rows)} furthest behind, of {len(ranked):,}.", "note")
 
 
-def of_letters(letters: Sequence[StoredLetter]) -> Section:
+def of_letters(letters: Sequence[StoredDeadLetter]) -> Section:
     blocks: list[Block] = []
     for one in letters:
         place = f"{one.topic}, partition {one.partition}, offset {one.offset}"

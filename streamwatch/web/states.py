@@ -11,7 +11,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, to_millis
 
 
-class Look(NamedTuple):
+class Badge(NamedTuple):
     """The mark and the word carry the meaning; the tone only repeats it."""
 
     mark: str
@@ -19,7 +19,7 @@ class Look(NamedTuple):
     tone: Tone
 
 
-class Notice(NamedTuple):
+class Banner(NamedTuple):
     title: str
     text: str
     tone: Tone
@@ -27,17 +27,17 @@ class Notice(NamedTuple):
 
 # Most urgent first. `superseded` is the stale state of a version that is expected to be silent, and
 # `unknown` that of any series while the daemon is not ready.
-LOOKS: dict[State | str, Look] = {
-    "broken": Look("✕", "Broken", "bad"),
-    "decayed": Look("▼", "Decayed", "bad"),
-    "unhealthy": Look("!", "Data problem", "warn"),
-    "stale": Look("‖", "Stale", "warn"),
-    "unknown": Look("?", "Unknown", "warn"),
-    "behind": Look("«", "Behind", "warn"),
-    "collecting": Look("…", "Collecting", "quiet"),
-    "warming_up": Look("◔", "Warming up", "quiet"),
-    "healthy": Look("●", "Healthy", "good"),
-    "superseded": Look("→", "Superseded", "quiet"),
+LOOKS: dict[State | str, Badge] = {
+    "broken": Badge("✕", "Broken", "bad"),
+    "decayed": Badge("▼", "Decayed", "bad"),
+    "unhealthy": Badge("!", "Data problem", "warn"),
+    "stale": Badge("‖", "Stale", "warn"),
+    "unknown": Badge("?", "Unknown", "warn"),
+    "behind": Badge("«", "Behind", "warn"),
+    "collecting": Badge("…", "Collecting", "quiet"),
+    "warming_up": Badge("◔", "Warming up", "quiet"),
+    "healthy": Badge("●", "Healthy", "good"),
+    "superseded": Badge("→", "Superseded", "quiet"),
 }
 
 
@@ -82,7 +82,7 @@ def lateness(status: Status) -> str:
     return "; ".join([*signs, *([f"{percent(late / status.n)} of events late"] if late else [])])
 
 
-def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterator[Notice]:
+def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterator[Banner]:
     """What a reader has to know beside the figures and the alerts."""
     state, evaluation, baseline = state_of(view, status), view.standing.evaluation, status.baseline
     if view.broken:
@@ -91,50 +91,50 @@ def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterato
             "affected. Reset its baseline, here with the token or with the baseline command: that drops "
             "what cannot be read, and starts it afresh."
         )
-        yield Notice("Broken", text, "bad")
+        yield Banner("Broken", text, "bad")
     elif evaluation is None:
-        yield Notice("No result yet", _first_result(view, settings), "quiet")
+        yield Banner("No result yet", _first_result(view, settings), "quiet")
     elif state == "superseded":
         text = (
             f"Another version has taken over, and this one has had no data since {moment(evaluation.time)}."
         )
-        yield Notice("Superseded", f"{text} Its silence raises no alert.", "quiet")
+        yield Banner("Superseded", f"{text} Its silence raises no alert.", "quiet")
     elif status.n != evaluation.n or (state == "stale" and not status.n):
         text = (
             f"Nothing has been evaluated since {moment(evaluation.time)}. Old figures say nothing about now, so "
             "they are withdrawn. Check that the producer still sends this series."
         )
-        yield Notice("No current figures", text, "warn")
+        yield Banner("No current figures", text, "warn")
     elif not status.n:
         text = (
             "Records of this series arrive, but none in the last window could be used. Data health says why."
         )
-        yield Notice("No usable events", text, "warn")
+        yield Banner("No usable events", text, "warn")
     elif state == "stale" and status.data_until:
         text = (
             f"The last usable events are from before {moment(status.data_until)}, and more should have come by "
             "now. The figures below are of that time. Check the producer, the topic and rejected records."
         )
-        yield Notice("Data overdue", text, "warn")
+        yield Banner("Data overdue", text, "warn")
     elif state == "behind":
         text = (
             "Every event is still judged, but only when it arrives, so an alert can come that much later. "
             "Look for a producer that queues its events, or a host whose clock is slow."
         )
-        yield Notice(f"Behind: {lateness(status)}", text, "warn")
+        yield Banner(f"Behind: {lateness(status)}", text, "warn")
     elif baseline and baseline.state == "warming_up":
         text = (
             "streamwatch is learning what is normal for this series, and cannot alert on decay until it knows. "
             f"It has learnt from {count(baseline.intervals, 'interval')}; thin traffic takes more of them. "
             "The figures and the gate already hold."
         )
-        yield Notice(f"Warming up: {percent(round(baseline.progress, 2))}", text, "quiet")
+        yield Banner(f"Warming up: {percent(round(baseline.progress, 2))}", text, "quiet")
     if status.wild_value is not None:
         text = (
             "It dwarfs the other events of the window, and is counted in the mean. If it is no measurement, "
             "mend its producer or declare bounds, then reset the baseline to clear the gate of it."
         )
-        yield Notice(f"Wild value: {status.wild_value:g}", text, "warn")
+        yield Banner(f"Wild value: {status.wild_value:g}", text, "warn")
 
 
 def _first_result(view: SeriesView, settings: Settings) -> str:
@@ -150,13 +150,13 @@ def _first_result(view: SeriesView, settings: Settings) -> str:
     )
 
 
-def stream_notices(snapshot: Snapshot, now: Millis) -> Iterator[Notice]:
+def stream_notices(snapshot: Snapshot, now: Millis) -> Iterator[Banner]:
     """What bears on every series, and so stands on every page."""
     if snapshot.unready:
-        yield Notice("Not ready", sentence(snapshot.unready), "warn")
+        yield Banner("Not ready", sentence(snapshot.unready), "warn")
     for alert in snapshot.stream_alerts:
-        yield Notice(alert.alert, f"{alert.summary} {alert.description}", "warn")
+        yield Banner(alert.alert, f"{alert.summary} {alert.description}", "warn")
     told = {alert.summary for alert in snapshot.stream_alerts}
     if not snapshot.unready and (obstacles := snapshot.obstacles(now)) and obstacles[0].reason not in told:
         text = f"{obstacles[0].reason} Until it catches up, every gate is inconclusive."
-        yield Notice("Behind the topics", text, "warn")
+        yield Banner("Behind the topics", text, "warn")

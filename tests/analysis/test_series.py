@@ -12,7 +12,7 @@ from streamwatch.analysis.model import SeriesPart
 from streamwatch.events import collect
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.summary import Summary, decode, encode, fold, merge
 
 SETTINGS = Settings.model_validate({"evaluate_every": "1h", "segments": ["country"]})
@@ -20,7 +20,7 @@ ALL = Options(parts="all")
 
 
 def events_of(frame):
-    return collect([Table("simulated", frame, lambda _: b"")], SETTINGS).events
+    return collect([RecordTable("simulated", frame, lambda _: b"")], SETTINGS).events
 
 
 def stored(frame, reservoir=2048):

@@ -11,7 +11,7 @@ import yaml
 
 from config.generate import ROOT, generated
 from streamwatch.metrics.daemon import DAEMON_FAMILIES
-from streamwatch.metrics.series import SERIES_ALERTS, SERIES_FAMILIES, STREAM_ALERTS
+from streamwatch.metrics.per_series import SERIES_ALERTS, SERIES_FAMILIES, STREAM_ALERTS
 from streamwatch.results import GATE_FAILING, AlertName
 from streamwatch.settings.root import Settings
 from tests.conftest import require

@@ -3,11 +3,11 @@
 import polars as pl
 import pytest
 
-from streamwatch.engine.worker import Worker
+from streamwatch.engine.live.worker import Worker
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, ReassignedError
-from streamwatch.sources.table import OFFSET, PARTITION, Table
+from streamwatch.sources.table import OFFSET, PARTITION, RecordTable
 from streamwatch.store import Store
 from tests.records import TEN, table
 
@@ -35,7 +35,7 @@ class MemoryStream:
             if records := self.log[number][start:]:
                 read = table(records, self.settings)
                 where = {PARTITION: pl.lit(number, pl.Int32), OFFSET: pl.int_range(pl.len()) + start}
-                tables.append(Table(topic, read.frame.with_columns(**where), read.raw))
+                tables.append(RecordTable(topic, read.frame.with_columns(**where), read.raw))
                 self.positions[topic, number] += len(records)
         return tables
 

@@ -8,8 +8,8 @@ import polars as pl
 from streamwatch import analyze
 from streamwatch.analysis import Options, analyze_summaries
 from streamwatch.cli.reading import analyze_files, open_files
-from streamwatch.engine.replay import Replay
-from streamwatch.engine.shards import Census, Job
+from streamwatch.engine.finite.replay import Replay
+from streamwatch.engine.finite.shards import Census, Job
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.summary import decode, merge

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamwatch.engine import operations
+from streamwatch.engine.evaluate import operations
 from streamwatch.monitor import Monitor
 from streamwatch.series import SeriesKey
 from streamwatch.store import schema

@@ -2,8 +2,8 @@
 
 import pytest
 
-from streamwatch.engine import operations
-from streamwatch.engine.observer import Observer
+from streamwatch.engine.evaluate import operations
+from streamwatch.engine.evaluate.observer import Observer
 from streamwatch.errors import UnavailableError
 from streamwatch.series import SeriesKey
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, to_millis

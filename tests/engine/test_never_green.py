@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from streamwatch import cli
-from streamwatch.engine import operations
+from streamwatch.engine.evaluate import operations
 from streamwatch.metrics import Exporter
 from streamwatch.series import SeriesKey
 from streamwatch.web.app import create_app

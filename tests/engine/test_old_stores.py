@@ -16,9 +16,9 @@ import pytest
 import sqlalchemy as sql
 
 from streamwatch.errors import InputError
-from streamwatch.monitor.state import State
+from streamwatch.monitor.state import MonitorState
 from streamwatch.series import SeriesKey
-from streamwatch.store import Store, audit, migration, pending, schema, series
+from streamwatch.store import Store, audit, migration, monitors, pending, schema
 from streamwatch.store.database import OldStoreError, put
 from streamwatch.times import HOUR
 from tests.engine.conftest import Rig
@@ -111,7 +111,7 @@ def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(old_store, sto
     delivered = old.delivered()
     assert (delivered.count(("MeanDecay", "firing")), delivered.count("retrain")) == (1, 1)
     with old.store.transaction() as db:
-        gate = State.decode(series.state(db, SeriesKey("x").id)[1]).gate
+        gate = MonitorState.decode(monitors.state(db, SeriesKey("x").id)[1]).gate
     assert gate.ledgers["mean"].moments.n == 18 * 25
     with old.store.transaction() as db:
         audit.verify(db, head)

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from streamwatch.cli import app
-from streamwatch.engine.sampling import Sample
+from streamwatch.engine.finite.sampling import Sample
 from streamwatch.events.duplicates import with_first
 from streamwatch.settings.root import Settings
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND

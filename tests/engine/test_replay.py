@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from streamwatch.engine import intake
-from streamwatch.engine.replay import Replay
+from streamwatch.engine.finite.replay import Replay
+from streamwatch.engine.ingest import intake
 from streamwatch.events import duplicates
 from streamwatch.settings.root import Settings
 from streamwatch.times import DAY, HOUR

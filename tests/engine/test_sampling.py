@@ -1,4 +1,4 @@
-from streamwatch.engine.sampling import Sample
+from streamwatch.engine.finite.sampling import Sample
 from streamwatch.settings.root import Settings
 from tests.records import TEN, pair, table
 

@@ -11,8 +11,8 @@ from benchmarks.spark import SETTINGS, in_one_process, write_files
 from services.daemon import PROGRAM
 from streamwatch.analysis import Options
 from streamwatch.cli.reading import analyze_files, intervals_of
-from streamwatch.engine.shards import Census, Job
-from streamwatch.engine.spark import summarize_parquet
+from streamwatch.engine.finite.shards import Census, Job
+from streamwatch.engine.finite.spark import summarize_parquet
 from streamwatch.errors import InputError
 from streamwatch.events.attribution import link
 from streamwatch.settings.root import Settings
@@ -55,7 +55,9 @@ def test_spark_gives_the_summaries_of_one_process(spark, tmp_path):
 def test_a_whole_range_needs_no_timestamps_and_no_secret_is_sent(spark, tmp_path, monkeypatch):
     paths = [pairs(tmp_path / f"[{name}].parquet", score_b=[1.0, 2.0, 3.0]) for name in "ab"]
     settings, jobs = Settings(store="postgresql://me:hunter2@db/x"), []
-    monkeypatch.setattr("streamwatch.engine.spark.Job", lambda *given: jobs.append(Job(*given)) or jobs[0])
+    monkeypatch.setattr(
+        "streamwatch.engine.finite.spark.Job", lambda *given: jobs.append(Job(*given)) or jobs[0]
+    )
     found = summarize_parquet(paths, settings, "local[1]", by_interval=False)
     assert [summary.n for summary in found.whole().values()] == [6]
     assert not list(mismatches(vars(found), vars(in_one_process(paths, settings, by_interval=False))))

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from streamwatch import cli
 from streamwatch.analysis import Options
 from streamwatch.analysis.stored import read_window
-from streamwatch.engine import operations
+from streamwatch.engine.evaluate import operations
 from streamwatch.times import HOUR, MINUTE, rfc3339, to_datetime, to_millis
 from streamwatch.web.app import create_app
 from tests.engine.producers import Producer, flow

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from streamwatch.engine import leader, operations
+from streamwatch.engine.evaluate import leader, operations
 from streamwatch.metrics import Exporter
-from streamwatch.monitor.state import State
+from streamwatch.monitor.state import MonitorState
 from streamwatch.series import SeriesKey
-from streamwatch.sources.table import Table
-from streamwatch.store import series
+from streamwatch.sources.table import RecordTable
+from streamwatch.store import monitors
 from streamwatch.times import DAY, HOUR, MINUTE, to_millis
 from tests.engine.producers import BAD, GOOD, Producer, flow, turning
 from tests.engine.test_worker import same
@@ -20,7 +20,11 @@ on_sqlite = pytest.mark.parametrize("store_address", ["sqlite"], indirect=True)
 def judged(one, experiment="x"):
     """How many events the gate has weighed."""
     with one.store.transaction() as db:
-        return State.decode(series.state(db, SeriesKey(experiment).id)[1]).gate.ledgers["mean"].moments.n
+        return (
+            MonitorState.decode(monitors.state(db, SeriesKey(experiment).id)[1])
+            .gate.ledgers["mean"]
+            .moments.n
+        )
 
 
 def drain(one):
@@ -117,7 +121,7 @@ def test_a_fast_host_in_a_backlog_makes_no_other_event_late(rig):
         """The backlog comes in many polls, with saves between them."""
         start, [table] = mixed.stream.positions["events", 0], poll(timeout)
         mixed.stream.positions["events", 0] = min(start + 1500, len(mixed.log[0]))
-        return [Table(table.origin, table.frame.head(1500), table.raw)]
+        return [RecordTable(table.origin, table.frame.head(1500), table.raw)]
 
     mixed.stream.poll = some
     for _ in range(0, len(mixed.log[0]), 1500):
@@ -220,7 +224,7 @@ def test_lag_is_alerted_on_while_a_join_has_work_in_every_turn(rig, monkeypatch)
     one = rig(partitions=2)
     one.stream.assignment = [("events", 0)]
     monkeypatch.setattr(leader, "run_joins", lambda *_: True)
-    monkeypatch.setattr("streamwatch.engine.worker._LONGEST_LEAD", 0)
+    monkeypatch.setattr("streamwatch.engine.live.worker._LONGEST_LEAD", 0)
     for one.now in (TEN, TEN + 6 * MINUTE):
         one.worker.read(0)
         one.worker.cycle()

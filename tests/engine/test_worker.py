@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.faults import differ
-from streamwatch.engine import joiner, operations, upkeep
+from streamwatch.engine.evaluate import joiner, operations, upkeep
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND

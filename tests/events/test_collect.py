@@ -8,7 +8,7 @@ from streamwatch.events import collect
 from streamwatch.events.attribution import attribute, scope_of
 from streamwatch.events.parse import Parsed, Parser
 from streamwatch.settings.root import Settings
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.summary import summarize
 from streamwatch.times import DAY, HOUR
 from tests.records import TEN, pair, separate, table
@@ -107,7 +107,7 @@ def test_a_float_is_spelt_alike_in_any_batch():
     batches = [
         [pair(version=number, id=number) for number in numbers] for numbers in ([2.0], [2.0, 2.1, None])
     ]
-    found = collect([Table("frame", pl.DataFrame(rows), lambda _: b"") for rows in batches], Settings())
+    found = collect([RecordTable("frame", pl.DataFrame(rows), lambda _: b"") for rows in batches], Settings())
     assert sorted(map(str, found.events.names.values())) == ["x", "x@2", "x@2.1"]
     assert found.rejected == {"duplicate": 1}
 

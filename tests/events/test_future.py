@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from streamwatch import analyze
-from streamwatch.engine.replay import Replay
-from streamwatch.engine.shards import Census, Job
+from streamwatch.engine.finite.replay import Replay
+from streamwatch.engine.finite.shards import Census, Job
 from streamwatch.events import collect, wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files

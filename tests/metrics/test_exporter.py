@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from services.prometheus import metric_problems
 from streamwatch.metrics import Exporter
 from streamwatch.metrics.daemon import DAEMON_FAMILIES
-from streamwatch.metrics.series import SERIES_FAMILIES
+from streamwatch.metrics.per_series import SERIES_FAMILIES
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.series import SeriesKey
 from streamwatch.times import HOUR, MINUTE

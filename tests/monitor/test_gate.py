@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamwatch.monitor import one_look
-from streamwatch.monitor.ledger import Ledger
+from streamwatch.monitor.confidence_sequence import ConfidenceSequence
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary, merge, of_pairs, of_uplift
@@ -130,7 +130,7 @@ def test_a_requirement_that_the_last_window_misses_does_not_pass():
 
 def test_the_bounds_are_where_the_mixture_of_likelihood_ratios_reaches_its_limit():
     d = np.random.default_rng(0).normal(0.3, 2, 100_000)
-    ledger = Ledger.after(None, Moments.of(d), None)
+    ledger = ConfidenceSequence.after(None, Moments.of(d), None)
     low = ledger.bounds(0.95, span=0).low
     error = d.std(ddof=1) / np.sqrt(len(d))
     z = (d.mean() - low) / error

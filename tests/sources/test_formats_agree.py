@@ -16,7 +16,7 @@ from streamwatch.errors import InputError
 from streamwatch.events import collect, wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files
-from streamwatch.sources.table import RECORD_TIME, Table
+from streamwatch.sources.table import RECORD_TIME, RecordTable
 from streamwatch.times import parse_instant
 from tests.records import TEN, table
 
@@ -46,7 +46,7 @@ def collected(tmp_path):
         if route == "kafka":
             read = table(records, settings)
             frame = read.frame.with_columns(pl.lit(TEN).alias(RECORD_TIME))
-            return collect([Table(read.origin, frame, read.raw)], settings)
+            return collect([RecordTable(read.origin, frame, read.raw)], settings)
         write(path := tmp_path / f"events.{route}", records)
         return collect(Files([str(path)], settings, partial(wanted, settings)), settings)
 

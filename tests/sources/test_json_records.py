@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamwatch.engine.intake import Intake
+from streamwatch.engine.ingest.intake import Intake
 from streamwatch.settings.root import EVENT_FIELDS, Settings
 from streamwatch.sources.json_records import JsonRecords
 from streamwatch.sources.table import ERROR

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from streamwatch.engine.service import Service
+from streamwatch.engine.live.service import Service
 from streamwatch.settings.root import Settings
 from streamwatch.sources.simulated import SimulatedStream, Traffic
 from streamwatch.times import MINUTE, parse_instant

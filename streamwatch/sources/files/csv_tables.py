@@ -14,7 +14,7 @@ from streamwatch.settings.mapping import Mapping
 from streamwatch.sources.files import csv_rows, names
 from streamwatch.sources.files.csv_header import Header, find_header, single_spaced, without_padding
 from streamwatch.sources.files.inputs import HEAD_BYTES, Input
-from streamwatch.sources.table import ERROR, OFFSET, Table, Wanted
+from streamwatch.sources.table import ERROR, OFFSET, RecordTable, Wanted
 
 BLOCK_BYTES = 16 << 20
 _TOTAL = re.compile(rb'(?i)[",;|\s]*((?:grand |sub)?totals?|sum|average|mean):?[" ]*[,;|\t]')
@@ -34,7 +34,7 @@ def read_header(source: Input, wanted: Wanted, mapping: Mapping, max_bytes: int)
     return replace(header, lines=blank_lines + header.lines)
 
 
-def tables(source: Input, header: Header, max_bytes: int) -> Iterator[Table]:
+def tables(source: Input, header: Header, max_bytes: int) -> Iterator[RecordTable]:
     blocks = _utf8(source, BLOCK_BYTES, max_bytes)
     line, rest = header.lines + 1, b""
     block, skip = next(blocks).removeprefix(BOM_UTF8), header.lines
@@ -75,7 +75,7 @@ def _padding(header: Header) -> range:
 
 def _table(
     origin: str, block: bytes, rows: csv_rows.Rows, header: Header, line: int, max_bytes: int, final: bool
-) -> Table:
+) -> RecordTable:
     def record(row: int) -> bytes:
         return block[rows.bounds[row] : rows.bounds[row + 1]].rstrip(b"\r\n")
 
@@ -119,7 +119,7 @@ def _table(
         frame = frame.select(pl.when(errors.is_null()).then(pl.all()).name.keep())
     frame = frame.with_columns(pl.Series(OFFSET, rows.lines[:-1] + line), errors.alias(ERROR))
     original = np.flatnonzero(kept)
-    return Table(origin, frame if kept.all() else frame.filter(kept), lambda row: record(original[row]))
+    return RecordTable(origin, frame if kept.all() else frame.filter(kept), lambda row: record(original[row]))
 
 
 def _may_be_layout(fields: pl.DataFrame, header: Header) -> np.ndarray:

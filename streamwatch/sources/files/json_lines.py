@@ -15,7 +15,7 @@ from streamwatch.errors import InputError
 from streamwatch.sources.files import names
 from streamwatch.sources.files.inputs import Input
 from streamwatch.sources.json_records import JsonRecords
-from streamwatch.sources.table import ERROR, OFFSET, Table, Wanted
+from streamwatch.sources.table import ERROR, OFFSET, RecordTable, Wanted
 
 BLOCK_BYTES = 24 << 20
 _SAMPLE = 200
@@ -32,7 +32,7 @@ def is_json(head: bytes) -> bool:
     return bool(start or _WHOLE_LINE.search(head[:4096]))
 
 
-def tables(source: Input, wanted: Wanted, max_bytes: int) -> Iterator[Table]:
+def tables(source: Input, wanted: Wanted, max_bytes: int) -> Iterator[RecordTable]:
     keys = _Keys(source.name, wanted)
     head = source.head().removeprefix(BOM_UTF8)
     read = _document if _is_document(head) else _lines
@@ -50,7 +50,7 @@ def tables(source: Input, wanted: Wanted, max_bytes: int) -> Iterator[Table]:
         }
         keys.any_wanted |= bool(columns)
         frame = frame.select(ERROR, **columns).with_columns(lines.alias(OFFSET))
-        yield Table(source.name, frame, values.__getitem__)
+        yield RecordTable(source.name, frame, values.__getitem__)
     if keys.seen and not keys.any_wanted:
         raise names.none_wanted(source.name, keys.seen)
 

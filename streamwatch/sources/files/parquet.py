@@ -12,7 +12,7 @@ import polars as pl
 from streamwatch.errors import InputError
 from streamwatch.sources.files import names
 from streamwatch.sources.files.inputs import Input
-from streamwatch.sources.table import OFFSET, Table, Wanted
+from streamwatch.sources.table import OFFSET, RecordTable, Wanted
 from streamwatch.sources.values import plain
 
 MAGIC = b"PAR1"
@@ -20,7 +20,7 @@ ROWS = 400_000
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def tables(source: Input, wanted: Wanted) -> Iterator[Table]:
+def tables(source: Input, wanted: Wanted) -> Iterator[RecordTable]:
     try:
         scan = pl.scan_parquet(source.decompressed().resolve(), glob=False, hive_partitioning=False)
         selected = scan.select(**_columns(source.name, scan.collect_schema(), wanted))
@@ -30,7 +30,7 @@ def tables(source: Input, wanted: Wanted) -> Iterator[Table]:
             rows = pl.int_range(done + 1, done + frame.height + 1, dtype=pl.Int64)
             done += frame.height
             source.share_read = done / max(total, 1)
-            yield Table(source.name, frame.with_columns(rows.alias(OFFSET)), partial(_raw, frame))
+            yield RecordTable(source.name, frame.with_columns(rows.alias(OFFSET)), partial(_raw, frame))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{source.name} cannot be read as Parquet: {cause}") from None

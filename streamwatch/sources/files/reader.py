@@ -18,7 +18,7 @@ from streamwatch.sources.files import csv_tables, inputs, json_lines, parquet
 from streamwatch.sources.files.dates import Dates, time_columns
 from streamwatch.sources.files.numbers import Numbers
 from streamwatch.sources.nested import unpacked, with_holders
-from streamwatch.sources.table import Table, Wanted
+from streamwatch.sources.table import RecordTable, Wanted
 
 _OTHER_FORMATS = {
     (
@@ -76,7 +76,7 @@ class Files:
         """Of one file, its SHA-256. Of several, the SHA-256 of theirs, in hex, each on a line."""
         return self.start_hashing().result()
 
-    def __iter__(self) -> Iterator[Table]:
+    def __iter__(self) -> Iterator[RecordTable]:
         for source in self._inputs:
             source.share_read = 0.0
         empty = 0
@@ -92,14 +92,14 @@ class Files:
             source.share_read = 1.0
         self.columns.require(self._named, [source.name for source in self._inputs])
 
-    def _tables(self, source: inputs.Input, head: bytes, wanted: Wanted) -> Iterator[Table]:
+    def _tables(self, source: inputs.Input, head: bytes, wanted: Wanted) -> Iterator[RecordTable]:
         for marks, what in _OTHER_FORMATS.items():
             if head.startswith(marks):
                 raise InputError(f"{source.name} is {what}")
         mappings = applying(self._settings.mappings, source.name)
         mapping = mappings[0]  # It says how the file is laid out.
         max_bytes = self._settings.limits.record_bytes
-        read: Callable[[inputs.Input], Iterator[Table]]
+        read: Callable[[inputs.Input], Iterator[RecordTable]]
 
         def reread() -> Iterator[pl.DataFrame]:
             return (unpacked(table.frame, wanted) for table in read(copy.copy(source)))

@@ -14,7 +14,7 @@ from streamwatch.sources.kafka.cluster import Cluster
 from streamwatch.sources.kafka.fetcher import Fetcher
 from streamwatch.sources.kafka.reader import TopicReader
 from streamwatch.sources.stream import Extent, Partition
-from streamwatch.sources.table import Table, Wanted, stacked
+from streamwatch.sources.table import RecordTable, Wanted, stacked
 
 
 def _client(settings: KafkaSettings) -> str:
@@ -57,10 +57,10 @@ class KafkaStream:
         self._child.call(Fetcher.seek, positions)
         self.positions = dict(positions)
 
-    def poll(self, timeout: float) -> list[Table]:
+    def poll(self, timeout: float) -> list[RecordTable]:
         taken, self.positions = self._child.call(Fetcher.take, timeout)
         return [
-            Table(
+            RecordTable(
                 topic, stacked([self._frame(topic, *piece) for piece in pieces]).rechunk(), self._raw(topic)
             )
             for topic, pieces in taken.items()

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation
 from streamwatch.series import SeriesKey
-from streamwatch.store import parts
+from streamwatch.store import summaries
 from streamwatch.store.database import batches, insert_all, insert_new, keep_last
 from streamwatch.store.schema import evaluations, series
 from streamwatch.times import Millis, to_millis
@@ -113,6 +113,6 @@ def trim_history(db: Connection, id: int, keep: int) -> None:
 
 
 def remove(db: Connection, id: int) -> None:
-    parts.drop_all(db, id)
+    summaries.drop_all(db, id)
     db.execute(evaluations.delete().where(evaluations.c.series == id))
     db.execute(series.delete().where(series.c.id == id))

@@ -19,14 +19,14 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import applying
 from streamwatch.settings.root import EVENT_FIELDS, Settings
 from streamwatch.sources.stream import Extent, Partition, Stream
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.times import Millis, rfc3339
 
 _PATIENCE_SECONDS = 15.0
 _YEAR_2000 = 946_684_800_000
 
 
-def last_records(stream: Stream, extents: dict[Partition, Extent], count: int) -> Iterator[Table]:
+def last_records(stream: Stream, extents: dict[Partition, Extent], count: int) -> Iterator[RecordTable]:
     """About `count` records from the ends of the partitions."""
     each = -(-count // len(extents))
     stream.seek({name: max(extent.first, extent.end - each) for name, extent in extents.items()})
@@ -48,7 +48,7 @@ class Found:
 
 
 class Sample:
-    def __init__(self, tables: Iterable[Table], settings: Settings, now: Millis) -> None:
+    def __init__(self, tables: Iterable[RecordTable], settings: Settings, now: Millis) -> None:
         self._settings = settings
         self._tables = list(tables)
         self._parsed = self._parse(settings, now)

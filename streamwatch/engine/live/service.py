@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
-from streamwatch.engine import operations
-from streamwatch.engine.journal import log_decisions
-from streamwatch.engine.leader import Turn
-from streamwatch.engine.worker import Worker
+from streamwatch.engine.evaluate import operations
+from streamwatch.engine.evaluate.journal import log_decisions
+from streamwatch.engine.evaluate.leader import Turn
+from streamwatch.engine.live.worker import Worker
 from streamwatch.metrics import Exporter
 from streamwatch.monitor.status import Snapshot
 from streamwatch.notify import Dispatcher

@@ -4,7 +4,7 @@ import logging
 
 from sqlalchemy import Connection
 
-from streamwatch.engine.watch import Decisions
+from streamwatch.engine.evaluate.watch import Decisions
 from streamwatch.results import Alert
 from streamwatch.settings.root import Settings
 from streamwatch.store import audit, outbox, partitions

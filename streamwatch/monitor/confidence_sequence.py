@@ -25,14 +25,16 @@ class Bounds(NamedTuple):
     high: float
 
 
-class Ledger(Struct, frozen=True):
+class ConfidenceSequence(Struct, frozen=True):
     moments: Moments
     first: int  # events at the first look that had enough
     spread: Spread
     buckets: Buckets | None
 
     @classmethod
-    def after(cls, before: "Ledger | None", moments: Moments, buckets: Buckets | None) -> "Ledger":
+    def after(
+        cls, before: "ConfidenceSequence | None", moments: Moments, buckets: Buckets | None
+    ) -> "ConfidenceSequence":
         spread = (before.spread if before else Spread()).plus(moments.n, moments.mean, 0.0)
         if before is None:
             return cls(moments, moments.n, spread, buckets)
@@ -55,10 +57,10 @@ class Ledger(Struct, frozen=True):
         reach = -float(stdtrit(min(freedom, n - 1), ndtr(-z))) * math.sqrt(squares) / n
         return Bounds(mean, mean - reach, mean + reach)
 
-    def mirrored(self) -> "Ledger":
+    def mirrored(self) -> "ConfidenceSequence":
         spread = Spread().plus(self.moments.n, -self.moments.mean, 0.0)
         buckets = self.buckets and (-self.buckets[0], self.buckets[1])
-        return Ledger(self.moments.mirrored(), self.first, spread, buckets)
+        return ConfidenceSequence(self.moments.mirrored(), self.first, spread, buckets)
 
 
 def added(first: Buckets | None, second: Buckets | None) -> Buckets | None:

@@ -11,7 +11,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from streamwatch.engine.flows import JoinTime
-from streamwatch.engine.intake import chunked, fold_parts
+from streamwatch.engine.ingest.intake import chunked, fold_parts
 from streamwatch.engine.progress import StreamTime
 from streamwatch.events.attribution import any_meet, attribute, exposure_gap, first_exposures, people
 from streamwatch.events.batch import Events, counted, stack, tally
@@ -20,10 +20,10 @@ from streamwatch.events.join import DUE, pair_halves
 from streamwatch.events.reasons import LATE_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.store import parts, pending, series
+from streamwatch.store import monitors, pending, summaries
 from streamwatch.store.database import get, put
-from streamwatch.store.parts import Delay
-from streamwatch.store.pending import Kind, Listed
+from streamwatch.store.pending import Listed, PendingKind
+from streamwatch.store.summaries import Delay
 from streamwatch.times import DAY, Millis
 
 _ROWS = 500_000
@@ -63,7 +63,7 @@ class Joiner:
 
     @cached_property
     def _names(self) -> dict[int, SeriesKey]:
-        return {id: entry.key for id, entry in series.entries(self.db).items()}
+        return {id: entry.key for id, entry in monitors.entries(self.db).items()}
 
     def join_halves(self) -> bool:
         """Return whether there was anything to do."""
@@ -170,7 +170,7 @@ class Joiner:
         if not (kept["exposures"] or kept["people"]):
             put(db, _OUTCOMES_MET, "")
 
-    def _due(self, kind: Kind, reached: Callable[[SeriesKey], float]) -> tuple[list[Listed], pl.Expr]:
+    def _due(self, kind: PendingKind, reached: Callable[[SeriesKey], float]) -> tuple[list[Listed], pl.Expr]:
         """List the chunks in which some series is ready, and select its rows.
 
         `reached` gives the event time by which an interval of a series has to end, to be ready.
@@ -209,7 +209,7 @@ class Joiner:
         linked = set(np.unique(owners[keys.is_in(halves["key"].implode()).to_numpy()]))
         return stack([halves, self._taken([one for one in others if one.id in linked], frames)])
 
-    def _keep(self, kind: Kind, rows: pl.DataFrame, shard: int | None = None) -> None:
+    def _keep(self, kind: PendingKind, rows: pl.DataFrame, shard: int | None = None) -> None:
         chunks = chunked(kind, rows.drop(DUE), rows[DUE], self.settings.evaluate_every)
         pending.append(self.db, (chunk._replace(shard=shard) for chunk in chunks))
 
@@ -223,7 +223,7 @@ class Joiner:
     def _known(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(pl.col("series").is_in(list(self._names))) if rows.height else rows
 
-    def _checked(self, kind: Kind, rows: pl.DataFrame) -> pl.DataFrame:
+    def _checked(self, kind: PendingKind, rows: pl.DataFrame) -> pl.DataFrame:
         """Set repeats aside, since copies that different replicas read meet here for the first time."""
         read = Events(self._names, **{kind: self._known(rows).rechunk()})
         events, repeats = distinct(read, self.settings)
@@ -236,7 +236,7 @@ class Joiner:
         folded = fold_parts(events, self.settings, self.reservoir)
         delays = {id: self.time.delay(self._names[id]) for id in {part.series for part in folded}}
         # The join has waited for the series' clock already, so the delay is only to be shown.
-        parts.append(
+        summaries.append(
             self.db, (part.delayed(Delay(delays[part.series], delays[part.series], 0)) for part in folded)
         )
 

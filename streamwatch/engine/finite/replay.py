@@ -8,10 +8,10 @@ from typing import Self
 
 from sqlalchemy import Connection
 
-from streamwatch.engine.evaluator import Pass
+from streamwatch.engine.evaluate.evaluator import EvaluationRound
+from streamwatch.engine.evaluate.joiner import Joiner
 from streamwatch.engine.flows import JoinTime
-from streamwatch.engine.intake import Intake
-from streamwatch.engine.joiner import Joiner
+from streamwatch.engine.ingest.intake import Intake
 from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
 from streamwatch.events.attribution import outcomes_complete_until
@@ -22,7 +22,7 @@ from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNU
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.sources.table import Table
+from streamwatch.sources.table import RecordTable
 from streamwatch.store import Slice, Store, pending
 from streamwatch.times import Millis, wall_clock
 
@@ -49,7 +49,7 @@ class Replay:
         self._store.close()
         self._folder.cleanup()
 
-    def read(self, tables: Iterable[Table], as_of: Millis | None = None) -> None:
+    def read(self, tables: Iterable[RecordTable], as_of: Millis | None = None) -> None:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
         intake = Intake(self._settings, reservoir=0, archive=Archive(Path(self._folder.name)))
         for table in tables:
@@ -112,7 +112,7 @@ class Replay:
         is_done = False
         while not is_done:
             with self._store.transaction(write=True) as db:
-                evaluation = Pass(db, self._settings, 0, [], keeps_history=False)
+                evaluation = EvaluationRound(db, self._settings, 0, [], keeps_history=False)
                 is_done = evaluation.run(
                     StreamTime((max(self._latest, self._last_start) // every + 1) * every)
                 )

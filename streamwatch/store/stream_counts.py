@@ -5,25 +5,25 @@ from collections.abc import Iterable, Mapping
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
-from streamwatch.monitor.stream import Sign, SignKind
+from streamwatch.monitor.stream import CountKind, StreamCount
 from streamwatch.store.database import insert_all
 from streamwatch.store.schema import signs
 from streamwatch.times import Millis
 
 
-def append(db: Connection, new: Iterable[Sign], now: Millis) -> None:
+def append(db: Connection, new: Iterable[StreamCount], now: Millis) -> None:
     insert_all(db, signs, [{**sign._asdict(), "time": now} for sign in new if sign.amount])
 
 
-def _recent(since: Mapping[SignKind, Millis]) -> sql.ColumnElement[bool]:
+def _recent(since: Mapping[CountKind, Millis]) -> sql.ColumnElement[bool]:
     return sql.or_(*((signs.c.kind == kind) & (signs.c.time >= time) for kind, time in since.items()))
 
 
-def totals(db: Connection, since: Mapping[SignKind, Millis]) -> list[Sign]:
+def totals(db: Connection, since: Mapping[CountKind, Millis]) -> list[StreamCount]:
     key = signs.c.kind, signs.c.detail
     query = sql.select(*key, sql.func.sum(signs.c.amount)).where(_recent(since)).group_by(*key).order_by(*key)
-    return [Sign(kind, int(amount), detail) for kind, detail, amount in db.execute(query)]
+    return [StreamCount(kind, int(amount), detail) for kind, detail, amount in db.execute(query)]
 
 
-def trim(db: Connection, since: Mapping[SignKind, Millis]) -> None:
+def trim(db: Connection, since: Mapping[CountKind, Millis]) -> None:
     db.execute(signs.delete().where(~_recent(since)))

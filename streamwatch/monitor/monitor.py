@@ -11,7 +11,7 @@ from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
-from streamwatch.monitor.state import State, Terms
+from streamwatch.monitor.state import MonitorState, Terms
 from streamwatch.monitor.wording import Notice
 from streamwatch.results import (
     Alert,
@@ -42,7 +42,7 @@ class Monitor:
         self._rules = settings.rules(key)
         self._every, self._window = settings.evaluate_every, settings.window
         self._terms = Terms.of(self._rules)
-        self._state = State(self._terms) if state is None else State.decode(state)
+        self._state = MonitorState(self._terms) if state is None else MonitorState.decode(state)
 
     def encode(self) -> bytes:
         return self._state.encode()

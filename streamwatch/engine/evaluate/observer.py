@@ -6,8 +6,8 @@ from dataclasses import replace
 from streamwatch.events.parse import Room
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, flows, outbox, outlook, parts, pending, series
-from streamwatch.store.series import Entry
+from streamwatch.store import Store, flows, monitors, outbox, pending, stream_state, summaries
+from streamwatch.store.monitors import Entry
 from streamwatch.times import SECOND
 
 _SETTLED = 5 * SECOND
@@ -22,16 +22,16 @@ class Observer:
 
     def snapshot(self, settings: Settings) -> Snapshot:
         with self._store.transaction() as db:
-            whole = outlook.load(db)
-            entries = series.entries(db)
+            whole = stream_state.load(db)
+            entries = monitors.entries(db)
             changed = [id for id, entry in entries.items() if self._revisions.get(id) != entry.revision]
-            standings = series.standings(db, changed)
+            standings = monitors.standings(db, changed)
             census = pending.census(db)
             waiting = dict(census.drop("start").group_by("series").sum().iter_rows()) if census.height else {}
             arriving = flows.load(db) if waiting else {}
             collected: Counter[int] = Counter()
             if new := {id for id, entry in entries.items() if entry.closed_until is None}:
-                for interval in parts.open_intervals(db):
+                for interval in summaries.open_intervals(db):
                     collected[interval.series] += interval.n if interval.series in new else 0
             self._pending = pending.totals(db)
             undelivered = outbox.undelivered(db)

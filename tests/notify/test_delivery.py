@@ -2,8 +2,8 @@ import pytest
 
 from services.receiver import Answer
 from streamwatch.errors import UnavailableError
-from streamwatch.notify import courier as module
-from streamwatch.notify.courier import MAX_BACKOFF, MAX_RETRY_AFTER, Courier, backoff
+from streamwatch.notify import delivery as module
+from streamwatch.notify.delivery import MAX_BACKOFF, MAX_RETRY_AFTER, DeliveryWorker, backoff
 from streamwatch.notify.webhook import WebhookSender
 from streamwatch.store.outbox import Outbox
 from streamwatch.times import DAY, MINUTE, SECOND
@@ -19,7 +19,7 @@ def hook(store, receiver):
 
 @pytest.fixture
 def courier(store, hook):
-    return Courier(store.outbox, hook, WebhookSender(hook, BASE))
+    return DeliveryWorker(store.outbox, hook, WebhookSender(hook, BASE))
 
 
 def work(courier, now):
@@ -92,7 +92,7 @@ def test_an_outage_of_the_store_is_waited_out_and_repeats_nothing(store, hook, r
                 raise UnavailableError("the store is away")
 
     monkeypatch.setattr(module, "POLL_SECONDS", 0.001)
-    courier = Courier(Unsteady(store), hook, WebhookSender(hook, BASE))
+    courier = DeliveryWorker(Unsteady(store), hook, WebhookSender(hook, BASE))
     courier.start()
     receiver.wait_for(3, timeout=20)
     courier.stop()

@@ -11,16 +11,16 @@ from streamwatch.engine.flows import batches_of, shortest_silence
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.attribution import attribution
 from streamwatch.events.batch import Events, event_count, stack
-from streamwatch.events.duplicates import Archive, Memory, Sightings
+from streamwatch.events.duplicates import Archive, Memory, SeenIds
 from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
-from streamwatch.monitor.stream import Sign
+from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.sources.table import Table
-from streamwatch.store import flows, letters, parts, pending, series, sightings, signs
+from streamwatch.sources.table import RecordTable
+from streamwatch.store import dead_letters, flows, monitors, pending, seen_ids, stream_counts, summaries
 from streamwatch.store.flows import Batch
-from streamwatch.store.parts import Part
-from streamwatch.store.pending import Chunk, Kind
+from streamwatch.store.pending import Chunk, PendingKind
+from streamwatch.store.summaries import StoredSummary
 from streamwatch.summary import fold
 from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import Millis
@@ -35,34 +35,34 @@ class Work:
     """A batch, ready to be saved in one transaction."""
 
     names: dict[int, SeriesKey]
-    parts: list[Part]
+    parts: list[StoredSummary]
     chunks: list[Chunk]
     batches: list[Batch]
-    sightings: Sightings
+    sightings: SeenIds
     letters: list[DeadLetter]
-    signs: list[Sign]
+    signs: list[StreamCount]
     accepted: int
     rejected: Counter[str]
     skipped: int
 
     def save_events(self, db: Connection, now: Millis) -> None:
-        series.register(db, self.names, now)
-        parts.append(db, self.parts)
+        monitors.register(db, self.names, now)
+        summaries.append(db, self.parts)
         pending.append(db, self.chunks)
 
     def save(self, db: Connection, now: Millis) -> None:
         self.save_events(db, now)
         flows.append(db, self.batches)
-        sightings.append(db, self.sightings)
-        letters.append(db, self.letters, now)
-        signs.append(db, self.signs, now)
+        seen_ids.append(db, self.sightings)
+        dead_letters.append(db, self.letters, now)
+        stream_counts.append(db, self.signs, now)
 
 
 class Intake:
     def __init__(
         self,
         settings: Settings,
-        seen: Iterable[Sightings] = (),
+        seen: Iterable[SeenIds] = (),
         *,
         reservoir: int | None = None,
         archive: Archive | None = None,
@@ -81,7 +81,7 @@ class Intake:
             for kind, most in _FULL_WAITING.items()
         )
 
-    def add(self, table: Table, now: Millis | None = None) -> list[Reach]:
+    def add(self, table: RecordTable, now: Millis | None = None) -> list[Reach]:
         """Returns how far event time has got in each lane of the table."""
         self.parser.parse(table, self._parsed, now)
         self.rows += table.frame.height
@@ -104,10 +104,12 @@ class Intake:
         )
         accepted, rejected = event_count(events), parsed.rejected + repeats
         limits = [
-            Sign("limit", count, reason) for reason, count in rejected.items() if reason.startswith("limit_")
+            StreamCount("limit", count, reason)
+            for reason, count in rejected.items()
+            if reason.startswith("limit_")
         ]
         if lost := rejected["limit_outcomes"]:  # Their exposures will be scored as if they had none.
-            limits.append(Sign("gap", lost, "Outcomes were dropped at `limits.pending`."))
+            limits.append(StreamCount("gap", lost, "Outcomes were dropped at `limits.pending`."))
         return Work(
             names={id: events.names[id] for id in used},
             parts=folded,
@@ -119,21 +121,26 @@ class Intake:
             batches=batches,
             sightings=seen,
             letters=parsed.letters,
-            signs=[Sign("records", accepted + rejected.total()), Sign("nameless", parsed.nameless), *limits],
+            signs=[
+                StreamCount("records", accepted + rejected.total()),
+                StreamCount("nameless", parsed.nameless),
+                *limits,
+            ],
             accepted=accepted,
             rejected=rejected,
             skipped=parsed.skipped,
         )
 
 
-def fold_parts(events: Events, settings: Settings, reservoir: int) -> list[Part]:
+def fold_parts(events: Events, settings: Settings, reservoir: int) -> list[StoredSummary]:
     every = settings.evaluate_every
     return [
-        Part.of(series, start, every, summary) for series, start, summary in fold(events, every, reservoir)
+        StoredSummary.of(series, start, every, summary)
+        for series, start, summary in fold(events, every, reservoir)
     ]
 
 
-def _with_delays(folded: list[Part], events: Events, arrival: Arrival) -> list[Part]:
+def _with_delays(folded: list[StoredSummary], events: Events, arrival: Arrival) -> list[StoredSummary]:
     """Give each part the delay of its last event."""
     every = folded[0].span
     times = stack(rows.select("series", "time") for kind in SAMPLED if (rows := getattr(events, kind)).height)
@@ -145,7 +152,7 @@ def _with_delays(folded: list[Part], events: Events, arrival: Arrival) -> list[P
 
 
 def chunks_of(
-    kind: Kind,
+    kind: PendingKind,
     rows: pl.DataFrame,
     names: dict[int, SeriesKey],
     settings: Settings,
@@ -171,7 +178,7 @@ def chunks_of(
     yield from chunked(kind, rows, rows.select(due).to_series(), every)
 
 
-def chunked(kind: Kind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:
+def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:
     """Make a chunk of the rows of each interval that are due together."""
     if not rows.height:
         return

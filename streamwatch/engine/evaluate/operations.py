@@ -5,16 +5,16 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
-from streamwatch.engine import upkeep
+from streamwatch.engine.evaluate import upkeep
+from streamwatch.engine.evaluate.journal import commit_decisions
+from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.intervals import fix_intervals
-from streamwatch.engine.journal import commit_decisions
-from streamwatch.engine.watch import Decisions, Watch
 from streamwatch.errors import InputError
 from streamwatch.monitor.decay import Decay
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, series
-from streamwatch.store.series import Entry
+from streamwatch.store import Store, monitors
+from streamwatch.store.monitors import Entry
 from streamwatch.times import Millis
 
 
@@ -28,7 +28,7 @@ def _deciding(store: Store, settings: Settings, now: Millis) -> Iterator[tuple[C
 
 
 def _entry(db: Connection, key: SeriesKey) -> Entry:
-    if entry := series.entries(db, [key.id]).get(key.id):
+    if entry := monitors.entries(db, [key.id]).get(key.id):
         return entry
     raise InputError(f"no series {key} is known")
 
@@ -46,7 +46,7 @@ def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey,
     """Pin baselines that were learnt from history, all or none. The series need not have been seen yet."""
     with _deciding(store, settings, now) as (db, decisions):
         fix_intervals(db, settings)
-        series.register(db, {key.id: key for key in learnt}, now)
+        monitors.register(db, {key.id: key for key in learnt}, now)
         for key, baseline in learnt.items():
             watch = Watch.salvaged(db, _entry(db, key), settings, decisions, now)
             watch.send(watch.monitor.adopt_baseline(baseline, watch.entry.closed_until or now))

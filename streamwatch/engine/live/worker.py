@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from streamwatch.engine.claim import Claim, register
-from streamwatch.engine.intake import Intake, Work
+from streamwatch.engine.evaluate.journal import log_decisions
+from streamwatch.engine.evaluate.leader import Leader, Turn
+from streamwatch.engine.evaluate.observer import Observer
+from streamwatch.engine.ingest.intake import Intake, Work
+from streamwatch.engine.ingest.lease import Lease, register
 from streamwatch.engine.intervals import fix_intervals
-from streamwatch.engine.journal import log_decisions
-from streamwatch.engine.leader import Leader, Turn
-from streamwatch.engine.observer import Observer
 from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
-from streamwatch.store import Store, partitions, sightings, signs
+from streamwatch.store import Store, partitions, seen_ids, stream_counts
 from streamwatch.store.partitions import FencedError
 from streamwatch.times import Millis
 
@@ -42,7 +42,7 @@ class Worker:
         self._settings, self._store, self._stream, self._clock = settings, store, stream, clock
         self._leader = Leader(store, clock())
         self._observer = Observer(store)
-        self._held: tuple[Claim, Intake] | None = None
+        self._held: tuple[Lease, Intake] | None = None
         self._extents: Mapping[Partition, Extent] = {}
         self._progress = Progress()
         self._seconds: dict[str, float] = defaultdict(float)
@@ -82,11 +82,11 @@ class Worker:
                 now = self._clock()
                 claim.hear(intake.add(table, now), now)
 
-    def _claim(self) -> tuple[Claim, Intake]:
-        claim = Claim(self._store, self._stream, self._settings.grace, self._clock())
+    def _claim(self) -> tuple[Lease, Intake]:
+        claim = Lease(self._store, self._stream, self._settings.grace, self._clock())
         with self._store.transaction() as db:
             lanes = [cursor.lane for cursor in claim.cursors.values()]
-            intake = Intake(self._settings, sightings.load(db, lanes) if lanes else ())
+            intake = Intake(self._settings, seen_ids.load(db, lanes) if lanes else ())
         intake.parser.learn(self._observer.room(self._settings))
         if claim.cursors:
             log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in claim.positions.items()))
@@ -149,7 +149,7 @@ class Worker:
         try:
             with self._timed("save"), self._store.transaction(write=True) as db:
                 partitions.advance(db, claim.owner, [cursor.mark for cursor in claim.cursors.values()])
-                signs.append(db, claim.gaps, surveyed_at)
+                stream_counts.append(db, claim.gaps, surveyed_at)
                 if work:
                     work.save(db, surveyed_at)
         except FencedError:
@@ -165,7 +165,7 @@ class Worker:
         if self._held:
             self.save()
 
-    def _count(self, work: Work | None, claim: Claim, now: Millis) -> None:
+    def _count(self, work: Work | None, claim: Lease, now: Millis) -> None:
         old = self._progress
         lag = {name: max(0, self._extents[name].end - position) for name, position in claim.positions.items()}
         self._progress = replace(old, lag=lag, saved_at=now)

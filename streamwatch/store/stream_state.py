@@ -7,16 +7,16 @@ from streamwatch.store.database import get, put
 from streamwatch.times import Millis
 
 
-class Outlook(Record):
+class StreamState(Record):
     watermark: Millis | None = None
     complete_at: Millis | None = None
     live_at: Millis | None = None
     alerts: list[Alert] = []  # noqa: RUF012
 
 
-def load(db: Connection) -> Outlook:
-    return Outlook.model_validate_json(get(db, "outlook") or "{}")
+def load(db: Connection) -> StreamState:
+    return StreamState.model_validate_json(get(db, "outlook") or "{}")
 
 
-def save(db: Connection, outlook: Outlook) -> None:
+def save(db: Connection, outlook: StreamState) -> None:
     put(db, "outlook", outlook.model_dump_json())

@@ -15,7 +15,7 @@ from streamwatch.summary import Summary
 from streamwatch.times import Millis
 
 
-class Part(NamedTuple):
+class StoredSummary(NamedTuple):
     series: int
     start: Millis
     span: Millis
@@ -30,10 +30,10 @@ class Part(NamedTuple):
     id: int | None = None
 
     @classmethod
-    def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "Part":
+    def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "StoredSummary":
         return cls(series, start, span, summary.n, *summaries.encode(summary))
 
-    def delayed(self, delay: "Delay") -> "Part":
+    def delayed(self, delay: "Delay") -> "StoredSummary":
         return self._replace(least_delay=delay.least, most_delay=delay.most, stream_delay=delay.in_stream)
 
 
@@ -58,12 +58,12 @@ class OpenInterval(NamedTuple):
 
 
 _DELAY_FIELDS = "least_delay", "most_delay", "stream_delay"
-_ALL = [parts.c[name] for name in Part._fields]
+_ALL = [parts.c[name] for name in StoredSummary._fields]
 _WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column for column in _ALL]
 _IS_OPEN, _IS_CLOSED = parts.c.closed == sql.false(), parts.c.closed == sql.true()
 
 
-def combined(stored: Iterable[Part]) -> Summary:
+def combined(stored: Iterable[StoredSummary]) -> Summary:
     try:
         decoded = [summaries.decode(part.body, part.sample) for part in stored]
     except (StreamwatchError, ValueError) as error:
@@ -71,8 +71,8 @@ def combined(stored: Iterable[Part]) -> Summary:
     return decoded[0] if len(decoded) == 1 else summaries.merge(decoded)
 
 
-def append(db: Connection, new: Iterable[Part]) -> None:
-    insert_all(db, parts, [dict(zip(Part._fields[:-1], part, strict=False)) for part in new])
+def append(db: Connection, new: Iterable[StoredSummary]) -> None:
+    insert_all(db, parts, [dict(zip(StoredSummary._fields[:-1], part, strict=False)) for part in new])
 
 
 def _mean(delay: sql.Column[int]) -> sql.ColumnElement[Any]:
@@ -109,10 +109,13 @@ def _range(columns: Sequence[Any]) -> sql.Select[*tuple[Any, ...]]:
 _RANGES = {True: _range(_ALL), False: _range(_WITHOUT_SAMPLE)}
 
 
-def load(db: Connection, series: int, since: Millis, until: Millis, *, samples: bool = False) -> list[Part]:
+def load(
+    db: Connection, series: int, since: Millis, until: Millis, *, samples: bool = False
+) -> list[StoredSummary]:
     """The parts that start in a range, in order."""
     return [
-        Part(*row) for row in db.execute(_RANGES[samples], {"series": series, "since": since, "until": until})
+        StoredSummary(*row)
+        for row in db.execute(_RANGES[samples], {"series": series, "since": since, "until": until})
     ]
 
 
@@ -123,9 +126,9 @@ _IN_WINDOW = (
 )
 
 
-def judged_since(db: Connection, series: int, since: Millis) -> list[Part]:
+def judged_since(db: Connection, series: int, since: Millis) -> list[StoredSummary]:
     """The parts from before a time that came late and entered a window after it."""
-    return [Part(*row) for row in db.execute(_IN_WINDOW, {"series": series, "since": since})]
+    return [StoredSummary(*row) for row in db.execute(_IN_WINDOW, {"series": series, "since": since})]
 
 
 def age(db: Connection, series: int, by: Millis) -> None:
@@ -137,20 +140,20 @@ def age(db: Connection, series: int, by: Millis) -> None:
 _CLOSE = parts.update().where(parts.c.id == sql.bindparam("part")).values(closed=True)
 
 
-def close(db: Connection, stored: Iterable[Part]) -> None:
+def close(db: Connection, stored: Iterable[StoredSummary]) -> None:
     if rows := [{"part": part.id, "judged": part.judged} for part in stored]:
         db.execute(_CLOSE, rows)
 
 
-def merged(db: Connection, stored: Sequence[Part], start: Millis, span: Millis) -> Part:
+def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span: Millis) -> StoredSummary:
     """Merge parts, with their samples, into one that is closed and judged as the first is. Nothing is written."""
     whole = (
-        Part(*row)
+        StoredSummary(*row)
         for batch in batches(_ids(stored))
         for row in db.execute(sql.select(*_ALL).where(parts.c.id.in_(batch)))
     )
     first, timed = stored[0], [part for part in stored if part.least_delay is not None]
-    one = Part.of(first.series, start, span, combined(whole))._replace(
+    one = StoredSummary.of(first.series, start, span, combined(whole))._replace(
         closed=first.closed, judged=first.judged
     )
     if n := sum(part.n for part in timed):
@@ -159,12 +162,12 @@ def merged(db: Connection, stored: Sequence[Part], start: Millis, span: Millis) 
     return one
 
 
-def replace(db: Connection, old: Sequence[Part], new: Iterable[Part]) -> None:
+def replace(db: Connection, old: Sequence[StoredSummary], new: Iterable[StoredSummary]) -> None:
     delete_ids(db, parts, _ids(old))
     append(db, new)
 
 
-def _ids(stored: Sequence[Part]) -> list[int]:
+def _ids(stored: Sequence[StoredSummary]) -> list[int]:
     return [part.id for part in stored if part.id is not None]
 
 
@@ -174,14 +177,16 @@ def drop_damaged(db: Connection, series: int) -> int:
     query = sql.select(*_ALL).where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series)
     for row in db.execute(query.execution_options(yield_per=64)):
         try:
-            combined([part := Part(*row)])
+            combined([part := StoredSummary(*row)])
         except DamagedStoreError:
             damaged.append(part)
     replace(db, damaged, [])
     return sum(part.n for part in damaged)
 
 
-def overlapping(db: Connection, series: int, since: Millis, until: Millis, *, samples: bool) -> list[Part]:
+def overlapping(
+    db: Connection, series: int, since: Millis, until: Millis, *, samples: bool
+) -> list[StoredSummary]:
     """The parts that reach into a range, and any late ones that lie within those, in order."""
     end = parts.c.start + parts.c.span
     query = sql.select(sql.func.min(parts.c.start), sql.func.max(end)).where(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from streamwatch.engine.service import Service
+from streamwatch.engine.live.service import Service
 from streamwatch.settings.root import Settings
 from streamwatch.sources.simulated import SEGMENT, SimulatedStream, Traffic
 from streamwatch.times import HOUR, MINUTE, wall_clock

@@ -14,9 +14,9 @@ from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
 from streamwatch.settings.root import Settings
-from streamwatch.store import outbox, parts, series
-from streamwatch.store.parts import OpenInterval, Part
-from streamwatch.store.series import Entry
+from streamwatch.store import monitors, outbox, summaries
+from streamwatch.store.monitors import Entry
+from streamwatch.store.summaries import OpenInterval, StoredSummary
 from streamwatch.summary import Summary, merge
 from streamwatch.times import Millis, rfc3339, to_datetime
 from streamwatch.verdict import because
@@ -62,14 +62,14 @@ class Watch:
     ) -> None:
         self.entry = entry
         self._db, self._settings, self._decisions = db, settings, decisions
-        self._standing, encoded = state or series.state(db, entry.id)
+        self._standing, encoded = state or monitors.state(db, entry.id)
         self.monitor = Monitor(entry.key, settings, encoded)
         self._window: list[_Piece] = []
-        self._ahead: dict[Millis, list[Part]] = {}
-        self._late: list[list[Part]] = []
-        self._closed: list[Part] = []
-        self._replaced: list[Part] = []
-        self._merged: list[Part] = []
+        self._ahead: dict[Millis, list[StoredSummary]] = {}
+        self._late: list[list[StoredSummary]] = []
+        self._closed: list[StoredSummary] = []
+        self._replaced: list[StoredSummary] = []
+        self._merged: list[StoredSummary] = []
         self._spread: Millis | None = None
         self._is_repeat = False
         self.evaluations: list[Evaluation] = []
@@ -85,7 +85,7 @@ class Watch:
             except Exception:  # The leader has not come to it yet.
                 pass
         watch = cls(db, entry._replace(broken=None), settings, decisions, (Standing(), None))
-        watch.note("salvage", now, {"lost_events": parts.drop_damaged(db, entry.id)})
+        watch.note("salvage", now, {"lost_events": summaries.drop_damaged(db, entry.id)})
         why = "The series was broken, and starts afresh. Nothing shows that it recovered."
         for incident in outbox.latest_incidents(db, entry.id, None):
             if incident.resolved is None:
@@ -103,13 +103,13 @@ class Watch:
         self._is_repeat = not starts
         first_end, last_end = (starts[0] + every, starts[-1] + every) if starts else (closed_until,) * 2
         since = first_end - self._settings.window
-        stored = parts.load(self._db, id, since, last_end)
+        stored = summaries.load(self._db, id, since, last_end)
         if self._standing.evaluation and self._standing.evaluation.late:
-            stored = parts.judged_since(self._db, id, since) + stored
+            stored = summaries.judged_since(self._db, id, since) + stored
         for (start, closed, judged), same in groupby(sorted(stored, key=_place), _place):
             if closed:
                 entered = max(start + every, judged - every * self._is_repeat)
-                self._window.append(_Piece(entered, parts.combined(same), is_late=bool(judged)))
+                self._window.append(_Piece(entered, summaries.combined(same), is_late=bool(judged)))
             elif start >= closed_until:
                 self._ahead[start] = list(same)
         # Events from before a reset are no evidence after it, and those beyond retention say nothing of the present.
@@ -117,7 +117,9 @@ class Watch:
             self._standing.reset_at, closed_until - self._settings.retention.windows * self._settings.window
         )
         for one in late:
-            waiting = [part for part in parts.load(self._db, id, one.start, one.start + 1) if not part.closed]
+            waiting = [
+                part for part in summaries.load(self._db, id, one.start, one.start + 1) if not part.closed
+            ]
             if one.start >= oldest:
                 self._late.append(waiting)
             else:
@@ -167,15 +169,15 @@ class Watch:
         self._decisions.evaluations.append(evaluation)
         self.send(messages)
 
-    def _take(self, stored: list[Part], end: Millis, *, is_late: bool) -> _Piece:
+    def _take(self, stored: list[StoredSummary], end: Millis, *, is_late: bool) -> _Piece:
         """Mark an interval's open parts as judged in the window that ends at `end`."""
         stored = [part._replace(closed=True, judged=end if is_late else None) for part in stored]
         if len(stored) <= _LOOSE_PARTS:
             self._closed += stored
         else:
             self._replaced += stored
-            self._merged.append(parts.merged(self._db, stored, stored[0].start, stored[0].span))
-        return _Piece(end, parts.combined(stored), is_late)
+            self._merged.append(summaries.merged(self._db, stored, stored[0].start, stored[0].span))
+        return _Piece(end, summaries.combined(stored), is_late)
 
     def supersede(self) -> None:
         self.monitor.supersede()
@@ -199,10 +201,10 @@ class Watch:
 
     def save(self) -> None:
         if self._is_repeat:
-            parts.age(self._db, self.entry.id, self._settings.evaluate_every)
-            series.retract(self._db, self.entry.id, self.entry.closed_until or 0)
-        parts.close(self._db, self._closed)
-        parts.replace(self._db, self._replaced, self._merged)
+            summaries.age(self._db, self.entry.id, self._settings.evaluate_every)
+            monitors.retract(self._db, self.entry.id, self.entry.closed_until or 0)
+        summaries.close(self._db, self._closed)
+        summaries.replace(self._db, self._replaced, self._merged)
         monitor = self.monitor
         now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
         spreads = self._standing.spreads
@@ -211,8 +213,8 @@ class Watch:
         standing = self._standing.model_copy(update={**now, "spreads": spreads})
         idle_at = monitor.idle_at and monitor.idle_at + batching(spreads)
         self.entry = self.entry._replace(idle_at=idle_at, revision=self.entry.revision + 1)
-        series.save(self._db, self.entry, standing, monitor.encode())
+        monitors.save(self._db, self.entry, standing, monitor.encode())
 
 
-def _place(part: Part) -> tuple[Millis, bool, Millis]:
+def _place(part: StoredSummary) -> tuple[Millis, bool, Millis]:
     return part.start, part.closed, part.judged or 0

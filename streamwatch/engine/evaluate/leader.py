@@ -11,19 +11,19 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from streamwatch.engine import upkeep
-from streamwatch.engine.evaluator import Pass
-from streamwatch.engine.joiner import run_joins, unused_outcomes
-from streamwatch.engine.journal import commit_decisions
+from streamwatch.engine.evaluate import upkeep
+from streamwatch.engine.evaluate.evaluator import EvaluationRound
+from streamwatch.engine.evaluate.joiner import run_joins, unused_outcomes
+from streamwatch.engine.evaluate.journal import commit_decisions
+from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import StreamTime
-from streamwatch.engine.watch import Decisions, Watch
 from streamwatch.monitor import stream as health
 from streamwatch.results import Alert
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Partition
-from streamwatch.store import Store, outbox, outlook, partitions, pending, series, signs
-from streamwatch.store.outlook import Outlook
-from streamwatch.store.partitions import Mark
+from streamwatch.store import Store, monitors, outbox, partitions, pending, stream_counts, stream_state
+from streamwatch.store.partitions import PartitionProgress
+from streamwatch.store.stream_state import StreamState
 from streamwatch.times import SECOND, Millis
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Leader:
                 return Turn(Decisions(), is_done=True)
             # Read before the summaries: all that came before these marks is then in them.
             known = {mark.partition: mark for mark in partitions.marks(db)}
-            marks = [known.get(name) or Mark(*name, "", 0) for name in expected]
+            marks = [known.get(name) or PartitionProgress(*name, "", 0) for name in expected]
             reached = {name: _least(marks, name) for name in ("watermark", "complete_at", "live_at")}
             watermark, complete_at, live_at = reached.values()
             is_silent = all(mark.is_silent(settings.grace) for mark in marks)
@@ -61,16 +61,18 @@ class Leader:
             rejected: Counter[str] = Counter()
             is_joining = run_joins(db, settings, stream, _least(marks, "event_time") or 0, rejected)
             damage = "Rows that waited for a join were damaged in the store. Check its disk."
-            signs.append(db, [health.Sign("gap", pending.take_lost(db), damage)], now)
+            stream_counts.append(db, [health.StreamCount("gap", pending.take_lost(db), damage)], now)
 
-            before = outlook.load(db)
+            before = stream_state.load(db)
             changes = health.judge(
                 before.alerts,
                 health.Observed(
-                    signs.totals(db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)),
-                    signs.totals(db, health.latest_horizons(settings, now)),
+                    stream_counts.totals(
+                        db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)
+                    ),
+                    stream_counts.totals(db, health.latest_horizons(settings, now)),
                     self._lagging(marks, before),
-                    series.broken(db),
+                    monitors.broken(db),
                     unused_outcomes(db, (watermark or 0) - health.recent(settings)),
                 ),
                 settings,
@@ -79,7 +81,9 @@ class Leader:
             alerts = _still_firing(before.alerts, changes)
             problems = [alert.summary for alert in alerts if alert.alert in health.DATA_FAULTS]
             deadline = time.monotonic() + _TURN_SECONDS
-            evaluation = Pass(db, settings, now, problems, deadline=deadline, is_joining=is_joining)
+            evaluation = EvaluationRound(
+                db, settings, now, problems, deadline=deadline, is_joining=is_joining
+            )
             is_done = evaluation.run(stream) and not is_joining
             evaluation.decisions.rejected += rejected
             if is_done:
@@ -88,11 +92,13 @@ class Leader:
             commit_decisions(db, evaluation.decisions, settings, now)
             evaluation.decisions.messages += changes
 
-            outlook.save(db, before.model_copy(update={"alerts": alerts, **(reached if is_done else {})}))
+            stream_state.save(
+                db, before.model_copy(update={"alerts": alerts, **(reached if is_done else {})})
+            )
             released = _release(db, settings, live_at + _RELEASE_SLACK if is_done and live_at else 0, now)
         return Turn(evaluation.decisions, is_done, released)
 
-    def _lagging(self, marks: list[Mark], before: Outlook) -> dict[Partition, Millis]:
+    def _lagging(self, marks: list[PartitionProgress], before: StreamState) -> dict[Partition, Millis]:
         """A daemon that has just started gets time to catch up, unless it was behind before."""
         was_behind = any(alert.alert == "ConsumerLag" for alert in before.alerts)
         return {
@@ -117,7 +123,7 @@ class Leader:
 def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis) -> int:
     released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify}, now)
     for trigger in dropped:
-        for entry in series.entries(db, [trigger.key.id]).values():
+        for entry in monitors.entries(db, [trigger.key.id]).values():
             if not entry.broken:
                 watch = Watch(db, entry, settings, Decisions())
                 watch.monitor.withdraw(trigger)
@@ -125,7 +131,7 @@ def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis
     return released
 
 
-def _least(marks: list[Mark], name: str) -> Millis | None:
+def _least(marks: list[PartitionProgress], name: str) -> Millis | None:
     values: list[Millis] = [getattr(mark, name) for mark in marks]
     return None if None in values else min(values, default=None)
 

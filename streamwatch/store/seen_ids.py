@@ -7,23 +7,23 @@ import numpy.typing as npt
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
-from streamwatch.events.duplicates import SIGHTING, Sightings
+from streamwatch.events.duplicates import SEEN_ID, SeenIds
 from streamwatch.store.database import delete_ids
 from streamwatch.store.schema import sightings
 
 _SMALL = 20_000
 
 
-def append(db: Connection, block: Sightings) -> None:
+def append(db: Connection, block: SeenIds) -> None:
     if len(block):
         db.execute(sightings.insert().values(height=len(block), block=block.view(np.uint8).data))
 
 
-def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[Sightings]:
+def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[SeenIds]:
     """Those from some partitions, oldest first."""
     query = sql.select(sightings.c.block).order_by(sightings.c.id).execution_options(yield_per=8)
     for stored in db.scalars(query):
-        block = np.frombuffer(stored, SIGHTING)
+        block = np.frombuffer(stored, SEEN_ID)
         yield block[np.isin(block["lane"], lanes)]
 
 
@@ -45,6 +45,6 @@ def trim(db: Connection, keep: int) -> None:
             sql.select(sightings.c.block).where(sightings.c.id.in_(small)).order_by(sightings.c.id)
         )
         merged = b"".join(blocks)
-        changes = {"height": len(merged) // SIGHTING.itemsize, "block": merged}
+        changes = {"height": len(merged) // SEEN_ID.itemsize, "block": merged}
         db.execute(sightings.update().where(sightings.c.id == small[0]).values(changes))
         delete_ids(db, sightings, small[1:])

@@ -13,7 +13,7 @@ from streamwatch.store.schema import dead_letters
 from streamwatch.times import Millis, to_datetime
 
 
-class StoredLetter(Record):
+class StoredDeadLetter(Record):
     time: datetime
     reason: str
     topic: str
@@ -31,10 +31,10 @@ def trim(db: Connection, keep: int) -> None:
         keep_last(db, dead_letters.c.id, keep, dead_letters.c.reason == reason)
 
 
-def latest(db: Connection, reason: str | None, limit: int) -> list[StoredLetter]:
+def latest(db: Connection, reason: str | None, limit: int) -> list[StoredDeadLetter]:
     query = sql.select(dead_letters).order_by(dead_letters.c.id.desc()).limit(limit)
     return [
-        StoredLetter(
+        StoredDeadLetter(
             time=to_datetime(row.time),
             reason=row.reason,
             topic=row.origin,

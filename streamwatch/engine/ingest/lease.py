@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.hashing import lanes
 from streamwatch.events.parse import SETTLED_ROWS, Reach
-from streamwatch.monitor.stream import Sign
+from streamwatch.monitor.stream import StreamCount
 from streamwatch.sources.stream import Extent, Partition, Stream
 from streamwatch.store import Store, partitions
-from streamwatch.store.partitions import Mark
+from streamwatch.store.partitions import PartitionProgress
 from streamwatch.times import SECOND, Millis
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _SURVEY_GAP = 15 * SECOND  # Surveys of a working daemon are closer together tha
 class Cursor:
     """Where a worker stands in one partition."""
 
-    def __init__(self, mark: Mark, grace: Millis, now: Millis) -> None:
+    def __init__(self, mark: PartitionProgress, grace: Millis, now: Millis) -> None:
         self.mark = mark
         self.lane = int(lanes(mark.topic, [mark.number])[0])
         self._grace = grace
@@ -80,12 +80,12 @@ class Cursor:
         return complete_at - self._moved_at > self._grace
 
 
-class Claim:
+class Lease:
     """Takes over the partitions assigned to a stream, and seeks to where the store says that they stand."""
 
     def __init__(self, store: Store, stream: Stream, grace: Millis, now: Millis) -> None:
         self.owner = uuid.uuid4().hex
-        self.gaps: list[Sign] = []
+        self.gaps: list[StreamCount] = []
         register(store, stream, stream.survey())
         with store.transaction(write=True) as db:
             marks = partitions.claim(db, self.owner, list(stream.assignment))
@@ -95,7 +95,7 @@ class Claim:
         for mark in (mark for mark in marks if mark.partition in extents):
             if gap := _reconcile(mark, extents[mark.partition]):
                 log.error("%s", gap)
-                self.gaps.append(Sign("gap", 1, gap))
+                self.gaps.append(StreamCount("gap", 1, gap))
             self.cursors[mark.partition] = Cursor(mark, grace, now)
         stream.seek(self.positions)
 
@@ -134,11 +134,11 @@ def register(store: Store, stream: Stream, extents: Mapping[Partition, Extent]) 
         }
         with store.transaction(write=True) as db:
             partitions.register(
-                db, [Mark(*name, extent.topic_id, starts[name]) for name, extent in new.items()]
+                db, [PartitionProgress(*name, extent.topic_id, starts[name]) for name, extent in new.items()]
             )
 
 
-def _reconcile(mark: Mark, extent: Extent) -> str | None:
+def _reconcile(mark: PartitionProgress, extent: Extent) -> str | None:
     """Move a mark into what the partition now holds, and say what that skips."""
     name, was = f"{mark.topic}[{mark.number}]", mark.position
     is_new = mark.topic_id != extent.topic_id and mark.topic_id and extent.topic_id

@@ -14,13 +14,13 @@ import polars as pl
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
+from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
-from streamwatch.engine.watch import Decisions, Watch
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.root import Settings
-from streamwatch.store import parts, pending, series
-from streamwatch.store.parts import OpenInterval
-from streamwatch.store.series import Entry
+from streamwatch.store import monitors, pending, summaries
+from streamwatch.store.monitors import Entry
+from streamwatch.store.summaries import OpenInterval
 from streamwatch.times import Millis
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class _SetAsideError(Exception):
 
 
 @dataclass
-class Pass:
+class EvaluationRound:
     """One bounded round of evaluation, in the transaction of whoever leads."""
 
     db: Connection
@@ -57,7 +57,7 @@ class Pass:
 
     def __post_init__(self) -> None:
         self.decisions = Decisions()
-        self._entries = series.entries(self.db)
+        self._entries = monitors.entries(self.db)
         self._late: dict[int, list[OpenInterval]] = {}
         self._versions = defaultdict(list)
         for id, entry in self._entries.items():
@@ -65,7 +65,7 @@ class Pass:
 
     def run(self, stream: StreamTime) -> bool:
         """Returns whether all that is due has been done."""
-        intervals = [one for one in parts.open_intervals(self.db) if one.series in self._entries]
+        intervals = [one for one in summaries.open_intervals(self.db) if one.series in self._entries]
         strays = 0.0 if self.is_joining else STRAY_SHARE
         blocked = _blocked_from(pending.census(self.db), intervals, self._entries, strays)
         due = [
@@ -174,24 +174,24 @@ class Pass:
         """Record the evaluations and, once per window, merge and drop what has grown old."""
         id, window, end = before.id, self.settings.window, watch.entry.closed_until or 0
         if not self.keeps_history:
-            parts.drop_before(self.db, id, end - window)
+            summaries.drop_before(self.db, id, end - window)
             return
-        series.record(self.db, id, watch.evaluations)
+        monitors.record(self.db, id, watch.evaluations)
         if end // window > (before.closed_until or 0) // window or end == before.closed_until:
-            series.trim_history(self.db, id, self.settings.retention.evaluations)
-            parts.drop_before(self.db, id, (end // window - self.settings.retention.windows) * window)
-            for start in parts.scattered(self.db, id, end - window, window):
+            monitors.trim_history(self.db, id, self.settings.retention.evaluations)
+            summaries.drop_before(self.db, id, (end // window - self.settings.retention.windows) * window)
+            for start in summaries.scattered(self.db, id, end - window, window):
                 self._compact(id, start, window, closed=True, judged_by=end - window)
 
     def _compact(self, id: int, start: Millis, span: Millis, *, closed: bool, judged_by: Millis = 0) -> None:
         """Merge the parts of a stretch into one, apart from late ones that are still in a window."""
         stored = [
             part._replace(judged=None)
-            for part in parts.load(self.db, id, start, start + span)
+            for part in summaries.load(self.db, id, start, start + span)
             if part.closed == closed and (part.judged or 0) <= judged_by
         ]
         if len(stored) > 1:
-            parts.replace(self.db, stored, [parts.merged(self.db, stored, start, span)])
+            summaries.replace(self.db, stored, [summaries.merged(self.db, stored, start, span)])
 
     def _notice_silence(self, stream: StreamTime, busy: set[int]) -> None:
         if (reached := stream.bounded(self.settings)) is None:
@@ -222,9 +222,11 @@ class Pass:
             )
             if why != entry.broken:
                 log.error("%r is set aside as broken: %s", str(entry.key), why, exc_info=not is_expected)
-            series.set_aside(self.db, id, why, self.now)
+            monitors.set_aside(self.db, id, why, self.now)
             kept = self.settings.retention.windows * self.settings.window
-            parts.drop_all(self.db, id, before=self.now - (entry.delay or 0) - kept if entry.broken else 0)
+            summaries.drop_all(
+                self.db, id, before=self.now - (entry.delay or 0) - kept if entry.broken else 0
+            )
             self._entries[id] = entry._replace(broken=why)
             raise _SetAsideError from error
 

@@ -38,7 +38,7 @@ def backoff(failures: int, retry_after: Millis = 0) -> Millis:
     return max(random.randint(longest // 2, longest), min(retry_after, MAX_RETRY_AFTER))
 
 
-class Courier(threading.Thread):
+class DeliveryWorker(threading.Thread):
     """Sends messages one at a time and in order, so a resolution never overtakes its alert."""
 
     def __init__(self, outbox: Outbox, receiver: ReceiverSettings, sender: Sender) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 
-from streamwatch.engine.service import Service
+from streamwatch.engine.live.service import Service
 from streamwatch.errors import InputError, UnavailableError
 from streamwatch.events import wanted
 from streamwatch.settings.root import Settings

@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from streamwatch.engine.shards import Census, Job, combine
+from streamwatch.engine.finite.shards import Census, Job, combine
 from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import CONNECTIONS, Settings

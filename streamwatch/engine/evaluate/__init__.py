@@ -1,0 +1,1 @@
+"""The leader's work on the store: joins, evaluations, alerts and upkeep."""

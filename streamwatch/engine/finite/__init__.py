@@ -1,0 +1,1 @@
+"""Runs over a finite input, such as files or a data frame."""

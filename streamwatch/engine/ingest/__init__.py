@@ -1,0 +1,1 @@
+"""Turns a worker's records into what it saves, under a lease on its partitions."""

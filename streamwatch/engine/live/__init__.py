@@ -1,0 +1,1 @@
+"""The daemon: a worker's loop, with its server and its deliveries."""
