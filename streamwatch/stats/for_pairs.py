@@ -33,7 +33,12 @@ from streamwatch.times import parse_duration
 
 
 def pair_figures(score_a: Column, score_b: Column = None, *, unit: Column = None, **rules: Any) -> Figures:
-    """UE, floor and mean lift, with intervals."""
+    """Estimate the UE and floor (sample quantiles of B - A) and the mean lift, with confidence intervals.
+
+    >>> found = pair_figures([0] * 100, range(1, 101))
+    >>> found.floor.value, found.mean.value, found.ue.value
+    (5.0, 50.5, 95.0)
+    """
     return figures(*_summary(score_a, score_b, unit, rules))
 
 
@@ -46,7 +51,12 @@ def bootstrap(
     seed: int = 0,
     **rules: Any,
 ) -> Bootstrap:
-    """The exact bootstrap distributions of the UE and floor, with `values` draws from each."""
+    """Compute the exact percentile bootstrap of the UE and floor, and list `values` draws from each.
+
+    >>> ue = bootstrap([0] * 100, range(1, 101)).ue
+    >>> ue.low, ue.median, ue.high
+    (89.0, 95.0, 98.0)
+    """
     if min(values, seed) < 0:
         raise InputError("values and seed cannot be negative")
     summary, chosen = _summary(score_a, score_b, unit, rules)
@@ -56,7 +66,11 @@ def bootstrap(
 
 
 def sensitivity(score_a: Column, score_b: Column = None, *, unit: Column = None, **rules: Any) -> list[Tails]:
-    """UE and floor at alpha 0.01, 0.05, 0.10 and 0.20."""
+    """Estimate the UE and floor at alpha 0.01, 0.05, 0.10 and 0.20: a sensitivity analysis.
+
+    >>> [tails.ue.value for tails in sensitivity([0] * 100, range(1, 101))]
+    [99.0, 95.0, 90.0, 80.0]
+    """
     return at_other_alphas(*_summary(score_a, score_b, unit, rules))
 
 
@@ -69,7 +83,14 @@ def envelope_curve(
     seed: int = 0,
     **options: Any,
 ) -> Envelope:
-    """`segments` are labels by field, or names of the frame's columns. Also takes `EnvelopeSettings`."""
+    """Estimate a high and a low quantile of B's score given A's, by local quantile regression.
+
+    `segments` are labels by field, or names of the frame's columns. Keywords also take `EnvelopeSettings`.
+
+    >>> curve = envelope_curve(range(1000), [score + 500 for score in range(1000)])
+    >>> all(point.lower.value > point.x for point in curve.points)
+    True
+    """
     drawing = {name: options.pop(name) for name in EnvelopeSettings.model_fields if name in options}
     rules = validated(Rules, options)
     segments = [segments] if isinstance(segments, str) else segments
@@ -88,7 +109,13 @@ def temporal_envelope(
     threshold: float | None = None,
     **rules: Any,
 ) -> Temporal:
-    """UE and floor by time since the first pair; a half-life and the time to `threshold` where it decays."""
+    """Track the UE and floor over slices of time, and fit an exponential decay where the UE declines.
+
+    >>> days = ["2026-01-01"] * 100 + ["2026-01-02"] * 100
+    >>> trend = temporal_envelope([0] * 200, [8] * 100 + [4] * 100, days, slice_every="1d")
+    >>> [point.ue.value for point in trend.points]
+    [8.0, 4.0]
+    """
     chosen = validated(Rules, rules)
     rows = _pairs(score_a, score_b, chosen, {"unit": unit})
     if timestamp is None:
@@ -108,7 +135,12 @@ def temporal_envelope(
 
 
 def joint_envelope(differences: Mapping[str, Column] | Any, alpha: float = 0.05) -> Joint:
-    """From one column of differences per metric, each turned so that positive favours B."""
+    """Find simultaneous quantile bounds from a column of differences per metric, where positive favours B.
+
+    >>> joint = joint_envelope({"quality": range(1, 101), "speed": range(100, 0, -1)}, alpha=0.1)
+    >>> joint.bounds[0].marginal_ue, joint.bounds[0].ue
+    (90.0, 95.0)
+    """
     if not is_frame(differences) or not (names := names_of(differences)):
         raise InputError("expected a data frame or a dict, with a column of differences per metric")
     rows = checked({f"differences in {name}": differences[name] for name in names})
@@ -124,7 +156,13 @@ def beta_binomial(
     alpha: float = 0.05,
     prior: tuple[float, float] | None = None,
 ) -> counts.BetaBinomial:
-    """UE and floor of B's click rate minus A's, one row per unit. The prior is fitted unless given."""
+    """Estimate the UE and floor of B's click rate minus A's by a beta-binomial model, from one row per unit.
+
+    The prior is fitted by empirical Bayes unless it is given.
+
+    >>> round(beta_binomial([0], [10], [1], [10], prior=(1, 1)).ue, 3)
+    0.305
+    """
     rules = validated(Rules, {"alpha": alpha, "prior": prior})
     rows = checked(dict(zip(COLUMNS, (clicks_a, impressions_a, clicks_b, impressions_b), strict=True)))
     for arm in "ab":

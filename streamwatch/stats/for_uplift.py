@@ -31,7 +31,12 @@ from streamwatch.summary import summarize
 
 
 class Ranking:
-    """People in the order of an uplift score, sorted once for all that can be read from it."""
+    """A ranking sorts people by uplift score once, for the uplift curve and all that is read from it.
+
+    >>> ranking = Ranking([2, 2, 1, 1] * 50, treatment=[1, 0, 1, 0] * 50, outcome=[1, 0, 0, 0] * 50)
+    >>> ranking.figures().auuc.value, ranking.cutoff(revenue=10, cost=1).choices[0].share
+    (0.375, 0.5)
+    """
 
     def __init__(
         self,
@@ -53,7 +58,7 @@ class Ranking:
         self._uplift = self._summary.uplift
 
     def figures(self) -> Figures:
-        """AUUC, Qini and the average effect, with intervals."""
+        """Estimate the AUUC, the Qini coefficient and the average treatment effect, with intervals."""
         return figures(self._summary, self._rules)
 
     def curves(self) -> Gain:
@@ -76,7 +81,7 @@ class Ranking:
     def cutoff(
         self, revenue: float, cost: float | Sequence[float] | None = None, budget: float | None = None
     ) -> Cutoff:
-        """The most profitable number of people to treat, at each cost per person."""
+        """Find the most profitable number of people to treat, at each cost per person."""
         if not 0 < revenue < float("inf"):
             raise InputError("revenue: expected a number above 0")
         costs = getattr(cost, "tolist", lambda: cost)()
@@ -85,7 +90,11 @@ class Ranking:
 
 
 def auuc_value(uplift_score: Column, treatment: Column = None, outcome: Column = None) -> float:
-    """The AUUC alone, for loops such as a search of hyperparameters. `Ranking` has intervals and weights."""
+    """Compute only the area under the uplift curve (AUUC), for loops. `Ranking` has intervals and weights.
+
+    >>> auuc_value([2, 2, 1, 1], treatment=[1, 0, 1, 0], outcome=[1, 0, 0, 0])
+    0.375
+    """
     rows = checked({"uplift_score": uplift_score, "treatment": treatment, "outcome": outcome})
     if rows["treatment"].all() or not rows["treatment"].any():
         raise UndefinedError("the AUUC needs both treated and control rows")
@@ -102,7 +111,12 @@ def compare_models(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> ModelComparison:
-    """From one column of uplift scores per model."""
+    """Compare the AUUCs of uplift models on the same people, from one column of scores per model.
+
+    >>> scores = {"old": [1, 1, 2, 2] * 50, "new": [2, 2, 1, 1] * 50}
+    >>> [one.name for one in compare_models(scores, [1, 0, 1, 0] * 50, [1, 0, 0, 0] * 50).models]
+    ['new', 'old']
+    """
     if not is_frame(scores):
         raise InputError("expected a data frame or a dict, with a column of scores per model")
     columns = {name: f"scores of {name}" for name in names_of(scores)}
@@ -125,7 +139,13 @@ def causal_effect(
     alpha: float = 0.05,
     confidence: float = 0.95,
 ) -> Causal:
-    """The doubly robust average effect and its bounds. Refuses where the arms overlap too little."""
+    """Estimate the average treatment effect by augmented inverse propensity weighting (doubly robust).
+
+    It raises `UndefinedError` where the arms overlap too little.
+
+    >>> causal_effect([1, 0] * 100, outcome=[4, 1, 2, 1] * 50, propensity=[0.5] * 200).effect.value
+    2.0
+    """
     rules = validated(Rules, {"alpha": alpha, "confidence": confidence})
     rows = checked(
         {"treatment": treatment, "outcome": outcome, "propensity": propensity},

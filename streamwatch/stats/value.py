@@ -1,4 +1,4 @@
-"""What a lift is worth. It rests on averages: the UE is a best case, and would overstate it."""
+"""A lift is valued by its average, since the UE is a best case and would overstate it."""
 
 from streamwatch.results import Estimate, Figures
 from streamwatch.stats.records.uplift import BusinessValue, Worth
@@ -6,7 +6,12 @@ from streamwatch.stats.undefined import UndefinedError
 
 
 def business_value(figures: Figures, volume: float | None, per_point: float | None) -> BusinessValue:
-    """The mean lift, AUUC and Qini, each times `volume` events or people times the worth of one point."""
+    """Multiply the mean lift, AUUC and Qini by `volume` events or people, and by the worth of one point.
+
+    >>> from streamwatch.stats import pair_figures
+    >>> business_value(pair_figures([0, 0], [1, 3]), volume=1000, per_point=0.5).mean.expected
+    1000.0
+    """
     if volume is None or per_point is None or not min(volume, per_point) > 0:
         raise UndefinedError("it needs a volume and a value per point, both above 0")
     if not (figures.mean or figures.auuc):

@@ -27,3 +27,12 @@ def test_every_part_and_every_function_is_documented():
     statistics, python = ((DOCS / name).read_text() for name in ("statistics.md", "python.md"))
     assert [part for part in ALL_PARTS if f"`{part}`" not in statistics] == []
     assert [name for name in stats.__all__ if f"`{name}" not in python] == []
+
+
+@pytest.mark.parametrize("name", sorted(set(stats.__all__) - {"UndefinedError", "figures"}))
+def test_each_public_statistic_has_an_example_that_runs(name):
+    runner = doctest.DocTestRunner()
+    for examples in doctest.DocTestFinder().find(getattr(stats, name)):
+        runner.run(examples)
+    assert runner.tries
+    assert not runner.failures
