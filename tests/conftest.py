@@ -12,26 +12,32 @@ from services import postgres as postgres_service
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
-PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+SHARED = Path(__file__).parents[2] / "shared"  # Public data, which is not ours to redistribute
+
+
+def require(present, what):
+    """Skip a test for lack of a program or of data. In CI, fail it."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public data sets, which are not ours to redistribute."""
-    if not PUBLIC_DATA.is_dir():
-        pytest.skip(f"the public data sets are not in {PUBLIC_DATA}")
-    return PUBLIC_DATA
+    """Give the folder of public data sets."""
+    require((folder := SHARED / "data").is_dir(), f"the public data sets in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_traffic():
+    """Give the folder of streams that were made from real traffic."""
+    require((folder := SHARED / "traffic").is_dir(), f"the real traffic in {folder}")
+    return folder
 
 
 @pytest.fixture(scope="session")
 def expected(public_data):
     return json.loads((public_data / "expected.json").read_text())
-
-
-def require(present, what):
-    """Skip a test for lack of a program, except in CI."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 @pytest.fixture(scope="session")

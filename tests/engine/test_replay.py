@@ -1,5 +1,4 @@
 import random
-from pathlib import Path
 
 import pytest
 
@@ -67,6 +66,16 @@ def test_copies_count_once_however_far_apart_in_the_input(forgetful, is_shuffled
     assert (evaluations[5].n, evaluations[-1].n, rejected) == (600, 50, {"duplicate": 600})
 
 
-def test_an_input_in_order_never_reads_what_it_has_put_away(forgetful, monkeypatch):
-    monkeypatch.delattr(Path, "read_bytes")
-    assert forgetful(traffic([0.02] * 6, 100))[0][-1].n == 600
+def test_archived_ids_are_read_only_when_the_input_goes_back_in_time(forgetful, monkeypatch):
+    overlapping, read = duplicates.Archive.overlapping, []
+
+    def counted(*arguments):
+        for block in overlapping(*arguments):
+            read.append(len(block))
+            yield block
+
+    monkeypatch.setattr(duplicates.Archive, "overlapping", counted)
+    in_order = traffic([0.02] * 6, 100)
+    assert (forgetful(in_order)[0][-1].n, read) == (600, [])
+    forgetful(in_order + in_order[:100])
+    assert read  # So reads do pass through `counted`.
