@@ -13,7 +13,8 @@ from scipy.stats import rankdata
 
 from streamwatch.stats.auuc import areas
 from streamwatch.stats.quantiles import quantile
-from streamwatch.summary import decode, encode, merge, of_pairs, of_uplift
+from streamwatch.summary import decode, encode, merge
+from tests.summaries import of_pairs, of_uplift
 
 N, PARTS = 1_000_000, 20
 

@@ -25,8 +25,9 @@ from streamwatch.results import Alert
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
-from streamwatch.summary import merge, of_pairs, of_uplift
+from streamwatch.summary import merge
 from streamwatch.times import to_millis
+from tests.summaries import of_pairs, of_uplift
 
 FIRST_SEED = 1_000_000  # of the published runs; tuning used others
 PATIENCE = 60  # intervals after a change; a later alert counts as never

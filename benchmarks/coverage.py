@@ -16,7 +16,8 @@ from scipy import stats
 
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
-from streamwatch.summary import Summary, merge, of_pairs, of_uplift
+from streamwatch.summary import Summary, merge
+from tests.summaries import of_pairs, of_uplift
 
 PART = 100_000  # events per summary in the large scenarios
 LARGE = 10_000_000

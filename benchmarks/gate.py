@@ -18,8 +18,9 @@ from streamwatch.monitor.gate import Gatekeeper
 from streamwatch.monitor.readings import Reader
 from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
-from streamwatch.summary import Summary, of_pairs, of_uplift
+from streamwatch.summary import Summary
 from streamwatch.verdict import decide
+from tests.summaries import of_pairs, of_uplift
 
 LOOKS = 2000
 OPEN = Estimate(value=0, low=None, high=None)

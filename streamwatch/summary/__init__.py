@@ -2,7 +2,7 @@
 
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.encoding import DamagedSummaryError, decode, encode
-from streamwatch.summary.folding import fold, of_pairs, of_uplift, summarize, without_context
+from streamwatch.summary.folding import fold, summarize, without_context
 from streamwatch.summary.reservoir import RESERVOIR
 from streamwatch.summary.uplift import Uplift
 from streamwatch.summary.whole import Summary, merge
@@ -17,8 +17,6 @@ __all__ = [
     "encode",
     "fold",
     "merge",
-    "of_pairs",
-    "of_uplift",
     "summarize",
     "without_context",
 ]

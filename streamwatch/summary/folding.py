@@ -6,15 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from streamwatch.errors import InputError
 from streamwatch.events.batch import Events
 from streamwatch.summary.counts import COLUMNS, Counts
 from streamwatch.summary.differences import Differences
-from streamwatch.summary.histogram import Floats, Integers
+from streamwatch.summary.histogram import Integers
 from streamwatch.summary.reservoir import RESERVOIR, smallest, trimmed
-from streamwatch.summary.units import buckets_of, buckets_of_labels
+from streamwatch.summary.units import buckets_of
 from streamwatch.summary.uplift import Uplift
 from streamwatch.summary.whole import SAMPLED, Summary
 from streamwatch.times import Millis
@@ -59,38 +59,6 @@ def without_context(events: Events) -> Events:
         for rows in [getattr(events, kind)]
     }
     return Events(events.names, tallies=events.tallies, **frames)
-
-
-def of_pairs(a: ArrayLike, b: ArrayLike, unit: ArrayLike | None = None, exact: bool = False) -> Summary:
-    """Straight from arrays of finite scores, unchecked, keeping no rows. `unit` holds labels of any type."""
-    scores = _floats(a)
-    if not len(scores):
-        return Summary()
-    return Summary(len(scores), Differences.of(scores, _floats(b), _buckets(unit), exact), exact=exact)
-
-
-def of_uplift(
-    score: ArrayLike,
-    treatment: ArrayLike,
-    outcome: ArrayLike,
-    propensity: ArrayLike | None = None,
-    unit: ArrayLike | None = None,
-    exact: bool = False,
-) -> Summary:
-    """As `of_pairs`, for uplift events. NaN stands for a missing score or propensity."""
-    scores, chance = _floats(score), None if propensity is None else _floats(propensity)
-    if not len(scores):
-        return Summary()
-    uplift = Uplift.of(scores, np.asarray(treatment, bool), _floats(outcome), chance, _buckets(unit), exact)
-    return Summary(len(scores), uplift=uplift, exact=exact)
-
-
-def _floats(values: ArrayLike) -> Floats:
-    return np.asarray(values, np.float64)
-
-
-def _buckets(unit: ArrayLike | None) -> Integers | None:
-    return None if unit is None else buckets_of_labels(np.asarray(unit))
 
 
 def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:

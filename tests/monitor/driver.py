@@ -9,9 +9,10 @@ from msgspec import structs
 from streamwatch.monitor import Monitor
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.summary import Summary, merge, of_pairs, of_uplift
+from streamwatch.summary import Summary, merge
 from streamwatch.summary.counts import Counts
 from streamwatch.times import DAY, HOUR, MINUTE, to_millis
+from tests.summaries import of_pairs, of_uplift
 
 KEY = SeriesKey("ranker", "ndcg", "v7")
 EVERY = 5 * MINUTE

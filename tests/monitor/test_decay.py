@@ -3,8 +3,9 @@ import pytest
 
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.summary import Summary, of_pairs
+from streamwatch.summary import Summary
 from tests.monitor.driver import Driver, constant, counts, number_of, pairs, seasoned, uplift
+from tests.summaries import of_pairs
 
 OF_PAIRS = {"UEDecay", "FloorDecay", "MeanDecay"}
 

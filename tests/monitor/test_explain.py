@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from streamwatch.monitor.wording import number
-from streamwatch.summary import of_pairs
 from tests.monitor.driver import Driver, number_of, seasoned, uplift
+from tests.summaries import of_pairs
 
 
 def test_an_alert_has_all_that_someone_woken_needs():

@@ -5,9 +5,10 @@ from streamwatch.monitor import one_look
 from streamwatch.monitor.confidence_sequence import ConfidenceSequence
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
-from streamwatch.summary import Summary, merge, of_pairs, of_uplift
+from streamwatch.summary import Summary, merge
 from streamwatch.summary.moments import Moments
 from tests.monitor.driver import Driver, counts, pairs, seasoned, tallied, uplift
+from tests.summaries import of_pairs, of_uplift
 
 MOSTLY_WORSE = of_pairs(np.full(100, 0.6), [0.1] * 90 + [0.7] * 10)
 

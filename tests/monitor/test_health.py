@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from streamwatch.summary import Summary, of_uplift
+from streamwatch.summary import Summary
 from streamwatch.times import HOUR, MINUTE, to_millis
 from tests.monitor.driver import Driver, changes, tallied, uplift
+from tests.summaries import of_uplift
 
 MISMATCH = ["SampleRatioMismatch firing"]
 

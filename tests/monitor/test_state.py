@@ -4,8 +4,9 @@ import pytest
 from streamwatch.errors import StreamwatchError
 from streamwatch.monitor import Monitor
 from streamwatch.settings.root import Settings
-from streamwatch.summary import Summary, of_pairs
+from streamwatch.summary import Summary
 from tests.monitor.driver import KEY, Driver, counts, tallied, uplift
+from tests.summaries import of_pairs
 
 
 def of_units(rng, lift):

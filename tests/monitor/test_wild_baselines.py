@@ -2,8 +2,8 @@
 
 import pytest
 
-from streamwatch.summary import of_pairs, of_uplift
 from tests.monitor.driver import Driver, seasoned
+from tests.summaries import of_pairs, of_uplift
 
 
 def scores(rng, n, lift=0.02, wild=None, share=0.0):

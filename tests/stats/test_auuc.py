@@ -5,7 +5,7 @@ import pytest
 
 from streamwatch import stats
 from streamwatch.stats.auuc import areas, average_effect, gain_curve, why_no_curve
-from streamwatch.summary import of_uplift
+from tests.summaries import of_uplift
 
 T, C = True, False
 

@@ -8,8 +8,9 @@ from streamwatch.events.batch import Events
 from streamwatch.results import Estimate
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
-from streamwatch.summary import Summary, decode, encode, merge, of_pairs, of_uplift, summarize
+from streamwatch.summary import Summary, decode, encode, merge, summarize
 from streamwatch.summary.counts import COLUMNS
+from tests.summaries import of_pairs, of_uplift
 from tests.summary.simulated import rows
 
 RULES = Rules()

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from streamwatch.stats.mean import mean_interval, mean_lift, t_test
-from streamwatch.summary import merge, of_pairs
+from streamwatch.summary import merge
+from tests.summaries import of_pairs
 
 
 @pytest.mark.parametrize("n", [4, 30, 5000])

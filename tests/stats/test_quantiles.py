@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from streamwatch.stats.quantiles import quantile, quantile_interval, share_above, values_at
-from streamwatch.summary import of_pairs
+from tests.summaries import of_pairs
 
 
 def differences(d, higher_is_better=True, **options):

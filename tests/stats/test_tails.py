@@ -4,7 +4,7 @@ import pytest
 
 from streamwatch import stats
 from streamwatch.stats.tails import distribution, worst_pairs
-from streamwatch.summary import of_pairs
+from tests.summaries import of_pairs
 
 NORMAL = np.random.default_rng(0).normal(size=5000)
 

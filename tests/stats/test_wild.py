@@ -5,7 +5,7 @@ from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
 from streamwatch.stats.auuc import areas
 from streamwatch.stats.figures import figures
-from streamwatch.summary import of_pairs, of_uplift
+from tests.summaries import of_pairs, of_uplift
 
 
 @pytest.mark.parametrize("n", [12, 500, 50_000])

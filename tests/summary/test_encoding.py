@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from streamwatch.summary import DamagedSummaryError, Summary, decode, encode, encoding, of_uplift, summarize
+from streamwatch.summary import DamagedSummaryError, Summary, decode, encode, encoding, summarize
+from tests.summaries import of_uplift
 from tests.summary.simulated import mixed
 
 

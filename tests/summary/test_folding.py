@@ -4,7 +4,8 @@ import pytest
 
 from streamwatch.errors import InputError
 from streamwatch.events.batch import Events
-from streamwatch.summary import encode, fold, of_pairs, of_uplift, summarize
+from streamwatch.summary import encode, fold, summarize
+from tests.summaries import of_pairs, of_uplift
 from tests.summary.comparison import mismatches
 from tests.summary.simulated import KINDS, mixed, rows
 
