@@ -22,8 +22,8 @@ Form: TypeAlias = Literal["mean", "share", "rare"]
 _TESTS = 12  # independent tests that the signals and scales of a series are worth together
 # Where between its line and its value a rare share's variance is taken: there it matches the likelihood ratio.
 _RARE_STEP = 1 / 8
-# Rare events come in clumps, such as the retries of one request, so an hour is worth at most 30 events.
-_CLUMPS = HOUR / (30 * np.maximum(2 * SCALES, HOUR / 6))
+# Rare events come in clumps, such as the requests of one storm, so an hour is worth at most 16 events.
+_PER_CLUMP = HOUR / 16
 _MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
 
 # Depths beyond the margin, as multiples of the depth that fires.
@@ -70,7 +70,8 @@ class ControlLimits(Struct, frozen=True):
             # With the events' own noise, no single one can move an average by more than one deviation.
             squares = sampling * np.maximum(averages.noise[row], variance * per_event) + variation
         else:
-            least = _CLUMPS if self.forms[row] == "rare" else 0.0
+            length = np.maximum(2 * SCALES, min(max(averages.span, _PER_CLUMP), HOUR))
+            least = _PER_CLUMP / length if self.forms[row] == "rare" else 0.0
             of_one = self.variance_at(row, beyond)
             squares = of_one * (sampling * np.maximum(per_event, least) + variation / variance)
         return np.asarray(np.sqrt(squares))
@@ -158,7 +159,7 @@ class Detector(Struct):
 
         since = alarm.since.add(Deviations(seen.span, seen.weight, [seen.deviations[row]], [0.0]))
         recent = since.deviations[0]
-        fallen = min(alarm.depth, float(recent[-1]))
+        fallen = min(alarm.depth, float(recent[-1]), -margin)
         variance = max(alarm.variance, float(limits.variances[row]))
         reach = critical * np.sqrt(variance * since.per_event + limits.by_scale[row])
         is_back = recent > np.maximum(-margin - _BACK * reach, fallen + _RISEN * reach)

@@ -39,6 +39,7 @@ class Averages(NamedTuple):
     noise: Floats  # their sampling variance, going by the events in them
     per_event: Floats  # for each scale, 1 over the number of independent events that it is worth
     weights: Floats  # for each scale, of all observations in it
+    span: Millis  # of the latest observation
 
 
 class Windows(Struct):
@@ -58,7 +59,7 @@ class Windows(Struct):
         self.age, self.sums = self.age + seen.span, sums.ravel()
         weights = sums[0, 0]
         noise = sums[1] / (weights * weights)
-        return Averages(sums[0, 1:] / weights, noise[1:], noise[0], weights)
+        return Averages(sums[0, 1:] / weights, noise[1:], noise[0], weights, seen.span)
 
     def clear(self, rows: Sequence[int]) -> None:
         """Make it as if these signals had been at their baselines all along."""

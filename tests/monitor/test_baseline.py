@@ -192,3 +192,11 @@ def test_a_new_margin_applies_to_the_baseline_that_was_learnt():
     series.reload(decay={"margins": dict.fromkeys(("ue", "floor", "mean"), 0.05)})
     assert series.run(10, lift=-0.01) == []
     assert series.last.baseline.intervals == 30
+
+
+def test_a_margin_that_covers_an_open_fall_ends_its_alerts():
+    series = seasoned()
+    series.run(300, lift=0.0)
+    series.reload(decay={"margins": dict.fromkeys(("ue", "floor", "mean"), 0.05)})
+    series.run(24, lift=0.0)
+    assert not series.firing
