@@ -49,7 +49,7 @@ _ROUNDING = 1e-9  # of the scores' size
 _LOSSES = (3.0, 5.0)  # large and severe, in distances from the median down to the floor
 _MORE_LOSSES, _MORE_LOSSES_AT_FIRST = 0.002, 0.03  # the margin of their share
 _TIE = 1e-5  # standard deviations of one event, which allows for scores in single precision
-_FEWER_DIFFER = 2 / 3  # the margin of the share of pairs that are no ties, as a share of itself
+_FEWER_DIFFER = 0.5  # the margin of the share of pairs that are no ties, as a share of itself
 
 
 class ReferenceLevel(Struct, frozen=True):

@@ -60,7 +60,8 @@ class Tracker(Struct):
 
     def stretch(self, reading: Reading, end: Millis, rules: Rules) -> Stretch:
         """A reading stands for the time since the one before, but a long outage shows nothing of the cycles."""
-        span = end - reading.start if self.last is None else min(max(end - self.last, 0), DAY)
+        length = end - reading.start
+        span = length if self.last is None else min(max(end - self.last, 0), max(length, DAY))
         self.last = end
         return Stretch.of(reading, span, rules.higher_is_better)
 

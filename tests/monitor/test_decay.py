@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from streamwatch.series import SeriesKey
@@ -191,3 +192,11 @@ def test_late_events_alone_are_judged_though_no_time_passes():
         late = pairs(series.rng, -0.01)
         series.monitor.step(series.end, late, late)
     assert "MeanDecay" in series.firing
+
+
+def test_the_real_drift_of_elec2_is_caught(public_data):
+    table = pl.read_csv(public_data / "elec2.csv")
+    series = Driver(settings=Settings.model_validate({"evaluate_every": "1d", "window": "1d"}))
+    series.feed(*(of_pairs(day["score_a"], day["score_b"]) for day in table.head(80 * 336).iter_slices(48)))
+    is_open = [bool(evaluation.alerts) for evaluation in series.evaluations]
+    assert np.mean(is_open[: 32 * 7]) < 0.05 and np.mean(is_open[32 * 7 :]) > 0.5

@@ -5,6 +5,7 @@ import pytest
 from msgspec import msgpack
 
 from streamwatch.monitor import Monitor, format1
+from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.times import DAY
 from tests.monitor.driver import Driver
@@ -25,7 +26,9 @@ def carried_on(depth=None, higher_is_better=True):
     terms = [higher_is_better, "cusum", 0.05, [{}, {}, {}]]
     state = [terms, None, False, [], [{"pairs": detector}, {}, {}, "", False], [], [{}, {}], []]
     series = Driver(higher_is_better=higher_is_better)
-    series.monitor = Monitor(series.key, series.settings, format1.upgraded(b"\x01" + msgpack.encode(state)))
+    series.monitor = Monitor(
+        series.key, series.settings, format1.upgraded(b"\x01" + msgpack.encode(state), Rhythm())
+    )
     series.end = 2 * DAY
     return series
 

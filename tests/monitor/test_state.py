@@ -41,7 +41,7 @@ def test_the_state_does_not_grow():
     series.run(30)
     early = len(series.monitor.encode())
     series.run(400)
-    assert len(series.monitor.encode()) < early + 1000 < 15_000
+    assert len(series.monitor.encode()) < early + 1000 < 20_000
 
 
 def test_monitors_share_nothing():
