@@ -81,7 +81,7 @@ class Daemon(Served):
 
         def saved():
             with self.store() as store, store.transaction() as db:
-                return sum(mark.position for mark in partitions.marks(db))
+                return sum(mark.position for mark in partitions.load(db))
 
         self.wait_for(lambda: saved() >= records, timeout)
         now = time.time()

@@ -1,4 +1,4 @@
-"""Failures that a user can act on. The command line prints them without a traceback."""
+"""These are the failures that a user can act on. The command line prints them without a traceback."""
 
 
 class StreamwatchError(Exception):
@@ -8,7 +8,7 @@ class StreamwatchError(Exception):
 
 
 class InputError(StreamwatchError, ValueError):
-    """Bad usage, configuration or input."""
+    """The usage, the configuration or the input is wrong."""
 
     exit_code = 2
 

@@ -1,4 +1,4 @@
-"""Text from users, made safe to show."""
+"""Makes text from users safe to show."""
 
 import unicodedata
 
@@ -8,7 +8,7 @@ _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def visible(text: object) -> str:
-    """Users' text on one line, with escapes for whatever would steer a terminal or hide in a page."""
+    """Put users' text on one line, and escape whatever would steer a terminal or hide in a page."""
     line = str(text)
     if line.isprintable():
         return line

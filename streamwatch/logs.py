@@ -1,4 +1,4 @@
-"""The log on stderr, set up alike in each process."""
+"""Sets up the log on stderr, alike in each process."""
 
 import logging
 

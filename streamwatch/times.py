@@ -1,4 +1,4 @@
-"""Instants and durations. Inside the program both are whole milliseconds; instants count from the epoch."""
+"""Instants and durations are both whole milliseconds inside the program; instants count from the epoch."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -42,7 +42,7 @@ def to_datetime(instant: Millis) -> datetime:
 
 
 def to_millis(moment: datetime) -> Millis:
-    """A time without a zone is taken as UTC."""
+    """Convert a time to milliseconds since the epoch. One without a zone is taken as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(milliseconds=1)
 

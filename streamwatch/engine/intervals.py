@@ -1,4 +1,4 @@
-"""A store holds intervals of one length, which whoever writes to it first decides."""
+"""A store holds intervals of one length, which its first writer sets."""
 
 from sqlalchemy import Connection
 
@@ -20,6 +20,6 @@ def require_same_intervals(db: Connection, settings: Settings) -> None:
 
 
 def fix_intervals(db: Connection, settings: Settings) -> None:
-    """Hold the store to the length in `settings`. Raises if it has another."""
+    """Record the interval length of `settings` in the store, or raise if the store has another."""
     require_same_intervals(db, settings)
     put(db, _KEY, format_duration(settings.evaluate_every))

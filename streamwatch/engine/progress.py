@@ -1,4 +1,4 @@
-"""How far event time has got, for the stream and for each series, and so which intervals can close.
+"""Tracks how far event time has got, for the stream and for each series, to decide which intervals can close.
 
 A series' clock is the wall clock less the delay with which its events arrive. An interval closes when that clock has
 passed it and every partition has too, but it waits for other partitions no longer than `limits.lag`. In a backlog or a
@@ -20,7 +20,7 @@ STRAY_SHARE = 0.05
 
 
 class Arrival(NamedTuple):
-    """When a batch of records reached the topics."""
+    """An arrival bounds the time at which a batch of records reached the topics."""
 
     after: Millis  # By the wall clock, as is `by`
     by: Millis
@@ -32,20 +32,20 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True)
 class StreamTime:
-    """The progress of the slowest partition. A finite input has only a watermark."""
+    """Stream time is the progress of the slowest partition. A finite input has only a watermark."""
 
     watermark: Millis | None
     complete_at: Millis | None = None  # All that the topics held at this wall time has been read.
     is_silent: bool = False  # No partition has had a newer event for `grace`.
 
     def bounded(self, settings: Settings) -> Millis | None:
-        """The watermark, or where it would be if no producer were more than `limits.lag` behind."""
+        """Return the watermark, or where it would be if no producer were more than `limits.lag` behind."""
         if self.complete_at is None:
             return self.watermark
         return max(self.watermark or 0, self.complete_at - max(settings.limits.lag, settings.grace))
 
     def has_passed(self, end: Millis, delay: Delay, passed_at: Millis, settings: Settings) -> bool:
-        """Whether no more events from before `end` are expected of a series that has this delay.
+        """Tell whether a series with this delay can expect no more events from before `end`.
 
         The wait for other partitions counts from `passed_at`, the wall time by which its own events had got there.
         """
@@ -59,7 +59,7 @@ class StreamTime:
 def closing(
     intervals: Sequence[OpenInterval], entry: Entry, stream: StreamTime, settings: Settings
 ) -> Iterator[tuple[OpenInterval, Millis]]:
-    """Yield those of a series' open intervals, given in order, that can close, each with the series' delay then.
+    """Yield the open intervals of a series that can close, oldest first, each with the series' delay at that time.
 
     Its delay so far stands wherever the arrivals do not contradict it, as in a backlog, or only strays do.
     """

@@ -1,4 +1,4 @@
-"""One run of an Airflow 3 DAG per retraining trigger."""
+"""Starts one run of an Airflow 3 DAG per retraining trigger."""
 
 import asyncio
 import json

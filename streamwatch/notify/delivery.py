@@ -1,4 +1,4 @@
-"""The thread that works through one receiver's queue."""
+"""A delivery worker is the thread that works through one receiver's queue."""
 
 import logging
 import random
@@ -33,7 +33,7 @@ class ReceiverStats(NamedTuple):
 
 
 def backoff(failures: int, retry_after: Millis = 0) -> Millis:
-    """The wait after so many failures in a row. Jitter keeps daemons from returning in step."""
+    """Return the wait after so many failures in a row. Jitter keeps daemons from retrying in step."""
     longest: Millis = min(SECOND << min(failures - 1, 16), MAX_BACKOFF)
     return max(random.randint(longest // 2, longest), min(retry_after, MAX_RETRY_AFTER))
 
@@ -79,7 +79,7 @@ class DeliveryWorker(threading.Thread):
         self._sender.close()
 
     def step(self, clock: Callable[[], Millis]) -> bool:
-        """Try the oldest message, if it is due, and say whether there was one."""
+        """Try the oldest message, if it is due, and return whether there was one."""
         try:
             self._sender.keep_up(clock())
         except DeliveryError as error:

@@ -18,37 +18,37 @@ STOP_SECONDS = 1.0
 
 
 class Dispatcher:
-    """A thread per receiver, so that one that hangs delays no other. It can be started once.
+    """A dispatcher runs a thread per receiver, so that one that hangs delays no other. It can be started once.
 
     The constructor does no I/O.
     """
 
     def __init__(self, outbox: Outbox, settings: Settings, link_base: str) -> None:
-        self._couriers = [
+        self._workers = [
             DeliveryWorker(outbox, receiver, _sender(receiver, outbox, settings, link_base))
             for receiver in settings.notify
         ]
 
     def start(self) -> None:
-        for courier in self._couriers:
-            courier.start()
+        for worker in self._workers:
+            worker.start()
 
     def wake(self) -> None:
         """Say that there are new messages, which would otherwise be found within a second."""
-        for courier in self._couriers:
-            courier.wake()
+        for worker in self._workers:
+            worker.wake()
 
     def stop(self) -> None:
-        """Return within a second. An attempt that is still under way ends by its timeout."""
-        for courier in self._couriers:
-            courier.stop()
+        """Stop the workers within a second. An attempt that is still under way ends by its timeout."""
+        for worker in self._workers:
+            worker.stop()
         deadline = time.monotonic() + STOP_SECONDS
-        for courier in self._couriers:
-            if courier.is_alive():
-                courier.join(max(0.0, deadline - time.monotonic()))
+        for worker in self._workers:
+            if worker.is_alive():
+                worker.join(max(0.0, deadline - time.monotonic()))
 
     def stats(self) -> list[ReceiverStats]:
-        return [courier.stats() for courier in self._couriers]
+        return [worker.stats() for worker in self._workers]
 
 
 def _sender(receiver: ReceiverSettings, outbox: Outbox, settings: Settings, link_base: str) -> Sender:

@@ -1,4 +1,4 @@
-"""POST requests whose whole duration is limited, and whose address reaches no log.
+"""Sends POST requests whose whole duration is limited, and whose address reaches no log.
 
 They are coroutines because only those can be cut short: httpx's own timeouts apply to each read, so a
 server that answers a byte at a time would never meet them.
@@ -79,7 +79,7 @@ def revealed(headers: Mapping[str, SecretStr]) -> dict[str, str]:
 
 
 def _wait(retry_after: str, now: Millis) -> Millis:
-    """`Retry-After` is a number of seconds or a date."""
+    """Read the wait from a `Retry-After` header, which is a number of seconds or a date."""
     try:
         if retry_after.isdecimal():
             return int(retry_after) * SECOND

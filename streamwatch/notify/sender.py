@@ -1,4 +1,4 @@
-"""What the dispatcher needs of each kind of receiver."""
+"""Each kind of receiver implements `Sender`, and reports failures by the errors here."""
 
 from abc import ABC, abstractmethod
 
@@ -8,7 +8,7 @@ from streamwatch.times import Millis
 
 
 class DeliveryError(StreamwatchError):
-    """Worth another try. The text goes to the log, so it never quotes a URL, a header or an answer."""
+    """A delivery failed and will be retried. The text is logged, so it never quotes a URL, header or answer."""
 
     def __init__(self, reason: str, retry_after: Millis = 0) -> None:
         super().__init__(reason)
@@ -24,7 +24,7 @@ class GoneError(DeliveryError):
 
 
 class Sender(ABC):
-    """Used by one thread. Its constructor does no I/O."""
+    """A sender delivers to one receiver, from one thread. Its constructor does no I/O."""
 
     @abstractmethod
     def send(self, message: Message, now: Millis) -> None:

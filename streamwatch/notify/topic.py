@@ -1,4 +1,4 @@
-"""CloudEvents in a Kafka topic."""
+"""Sends messages to a Kafka topic, as CloudEvents."""
 
 from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError

@@ -1,4 +1,4 @@
-"""CloudEvents over HTTP, signed as Standard Webhooks."""
+"""Sends messages over HTTP, as CloudEvents that are signed as Standard Webhooks."""
 
 import asyncio
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Kafka, files and simulated traffic, as tables of raw fields with their positions."""
+"""Reads Kafka, files and simulated traffic as tables of raw fields with their positions."""

@@ -1,4 +1,4 @@
-"""An object in a process of its own, which gives it a core of its own. It ends when its parent does."""
+"""Hosts an object in a child process, which gives it a core of its own. The child ends when its parent does."""
 
 import gc
 import os
@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from streamwatch.errors import StreamwatchError
 from streamwatch.logs import configure_logging
 
-_HUNG_UP = EOFError, ConnectionError, pickle.UnpicklingError  # The last in the middle of a message
+_HUNG_UP = EOFError, ConnectionError, pickle.UnpicklingError  # The last if a message is cut off
 _PARENTS_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 # By default glibc returns large blocks to the kernel at once, and a tenth of the time goes on getting them back.
 _MALLOC = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
@@ -23,13 +23,13 @@ _MALLOC = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 <<
 
 class Hosted(Protocol):
     def work_ahead(self) -> bool:
-        """Called while no call waits, for as long as it returns true."""
+        """Do some background work. The host repeats this while no call waits, for as long as it returns true."""
 
     def close(self) -> None: ...
 
 
 class _Pipe:
-    """Pickles go straight through the socket. The pipes of `multiprocessing` copy each three times more."""
+    """This pipe sends pickles straight through a socket. Those of `multiprocessing` copy each three times more."""
 
     def __init__(self, end: socket.socket) -> None:
         with end:  # The file keeps it open.

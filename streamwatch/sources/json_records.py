@@ -1,4 +1,4 @@
-"""JSON records to columns.
+"""Decodes JSON records into columns.
 
 Each record is decoded on its own, so that a bad one costs only itself, and into a struct that holds only the
 wanted paths, so that the rest of a large record is skipped and never built.
@@ -24,7 +24,7 @@ _MISFITS = (TypeError, ValueError, OverflowError)
 
 
 class _Layout:
-    """A struct type for a set of paths.
+    """A layout is a msgspec struct type that decodes a set of paths.
 
     Reading a column costs time even when it is empty, and most streams use few of the possible fields. So the
     first value at a path that is not `present` fails to decode, which widens the layout. A `closed` layout, the
@@ -74,7 +74,7 @@ class JsonRecords:
         self._layout = _Layout(list(self._names), (), (), closed=True)
 
     def frame(self, values: Sequence[bytes | None], size: float = math.inf) -> pl.DataFrame:
-        """One row per record. The `ERROR` column names those that could not be read.
+        """Decode one row per record. The `ERROR` column names those that could not be read.
 
         `size` is a length that no value exceeds, if one is known.
         """
@@ -82,7 +82,7 @@ class JsonRecords:
         return stacked([self._decode(chunk, size) for chunk in chunks])
 
     def frame_of(self, objects: Sequence[Mapping[str, Any] | str]) -> pl.DataFrame:
-        """As `frame`, for records that are decoded already. A string is the reason why one was not."""
+        """Build the same frame from records that are decoded already. A string is the reason why one was not."""
         rows, errors = self._rows(objects, self._convert, lambda record: record)
         return self._columns(rows, errors)
 
@@ -154,7 +154,7 @@ class JsonRecords:
 
 
 def _parse_leniently(value: bytes | None) -> Any:
-    """The record as a dict, or why it is none. Python's parser also takes the NaN that Python writes."""
+    """Return the record as a dict, or why it is none. Python's parser also takes the NaN that Python writes."""
     if value is None:
         return "tombstone"
     if value[:1] in (b"\x00", b"\x01"):
@@ -179,7 +179,7 @@ def _nested(values: dict[Path, Any]) -> dict[str, Any]:
 
 
 def column_of(values: list[Any], kind: str, errors: dict[int, str]) -> pl.Series:
-    """The values in a type that is usual for their kind, else as text."""
+    """Build a column in a type that is usual for the values' kind, else as text."""
     with suppress(*_MISFITS):
         if kind == "text":
             return _texts(values)

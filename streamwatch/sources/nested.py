@@ -1,4 +1,4 @@
-"""Paths that lead into a column of a table: into its lists, structs, maps or JSON text."""
+"""Follows paths that lead into a column of a table: into its lists, structs, maps or JSON text."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Following a path such as `scores.0` through objects, lists and JSON that is held as text."""
+"""Follows a path such as `scores.0` through objects, lists and JSON that is held as text."""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Simulated traffic: a few kinds of experiment, of which the first can be made to decay."""
+"""Simulates the traffic of a few kinds of experiment, of which the first can be made to decay."""
 
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -36,7 +36,7 @@ _KINDS = (
 
 @dataclass(frozen=True)
 class Traffic:
-    """The same arguments give the same events."""
+    """Traffic is seeded, so the same arguments give the same events."""
 
     experiments: int = len(_KINDS)
     rate: float = 2.0  # Events per second and experiment
@@ -45,7 +45,7 @@ class Traffic:
     decay_until: Millis | None = None
 
     def frames(self, since: Millis, until: Millis, *, live: bool = False) -> Iterator[pl.DataFrame]:
-        """The events of a period, a bounded number at a time; with `live`, then each second's as it passes."""
+        """Yield the events of a period in bounded frames; with `live`, then each second's as it passes."""
         step = max(1, round(_FRAME_ROWS * SECOND / (self.rate * self.experiments)))
         for start in range(since, max(until, since + 1), step):
             yield self.events(start, min(start + step, until))
@@ -55,7 +55,7 @@ class Traffic:
             yield self.events(since, until)
 
     def events(self, since: Millis, until: Millis) -> pl.DataFrame:
-        """In order of time, with the default field names."""
+        """Return the events of a period in order of time, with the default field names."""
         first, end = (int(np.ceil(at * self.rate / SECOND)) for at in (since, until))
         numbers = np.arange(first, end)
         times = np.maximum((numbers * SECOND / self.rate).astype(np.int64), since)
@@ -98,7 +98,7 @@ class Traffic:
 
 
 class SimulatedStream:
-    """A `Stream` of one partition with a clock of its own, which each poll moves on by a step."""
+    """This `Stream` has one partition and a clock of its own, which each poll moves on by a step."""
 
     _PARTITION = ("simulated", 0)
 
@@ -137,7 +137,7 @@ class SimulatedStream:
         return [RecordTable(self._PARTITION[0], frame, lambda row: frame[row].write_ndjson().encode())]
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
-        """There is nobody to tell."""
+        """Do nothing, since a simulation has no consumer group."""
 
     def close(self) -> None:
-        """There is nothing to release."""
+        """Do nothing, since a simulation holds no connections."""

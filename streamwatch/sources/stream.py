@@ -1,4 +1,4 @@
-"""What the engine needs of an endless, partitioned source."""
+"""Defines what the engine needs of an endless, partitioned source."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
@@ -20,21 +20,21 @@ class ReassignedError(StreamwatchError):
 
 
 class Stream(Protocol):
-    """Any call may raise `UnavailableError`, after which it is safe to call again."""
+    """A stream is read by partition. Any call may raise `UnavailableError`, and is then safe to repeat."""
 
     @property
     def assignment(self) -> Collection[Partition]:
-        """The partitions that this worker should read. Having asked, it has to `seek`."""
+        """Return the partitions that this worker should read. The caller has to `seek` next."""
 
     @property
     def positions(self) -> Mapping[Partition, int]:
-        """Of each partition sought: the offset after all that `poll` has returned."""
+        """Return, for each partition sought, the offset after all that `poll` has returned."""
 
     def survey(self) -> dict[Partition, Extent]:
-        """Every partition, whoever reads it."""
+        """Return the range of offsets of every partition, whichever worker reads it."""
 
     def starts(self, extents: Mapping[Partition, Extent]) -> dict[Partition, int]:
-        """Where to begin in a topic that is new to the store."""
+        """Choose the offsets at which to begin in a topic that is new to the store."""
 
     def seek(self, positions: Mapping[Partition, int]) -> None: ...
 

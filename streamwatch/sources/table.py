@@ -1,4 +1,4 @@
-"""What every source hands on: raw fields in columns, each row with its position."""
+"""Every source hands on a table of raw fields in columns, each row with its position."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ ERROR = "$error"  # String, optional: why the record could not be read at all
 
 @dataclass(frozen=True)
 class RecordTable:
-    """Records of one topic or file.
+    """A table holds records of one topic or file.
 
     `frame` has a column for each wanted path that occurs, of whatever type the source found: text,
     numbers, booleans or datetimes. `raw` gives the record in a row as it came, for the dead-letter table.
@@ -32,7 +32,7 @@ class RecordTable:
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Frames on top of each other, with nulls where one lacks a column."""
+    """Concatenate frames, with nulls where one lacks a column."""
     # A relaxed stack plans a query, which costs as much as decoding a thousand records.
     is_uniform = len({(*frame.columns, *frame.dtypes) for frame in frames}) == 1
     return pl.concat(frames, how="vertical" if is_uniform else "diagonal_relaxed")

@@ -1,4 +1,4 @@
-"""What a single value means, in every format: whether it is missing, and how it reads as text."""
+"""Decides, for every format, whether a single value is missing and how it reads as text."""
 
 from typing import cast
 
@@ -10,7 +10,7 @@ MISSING = NEVER_A_LABEL | {"NA", "N/A", "n/a", "None"}
 
 
 def plain(column: pl.Series) -> pl.Series:
-    """Return the column without the marks of how it was stored. Categories and bytes become text.
+    """Return the column in a type that does not depend on its storage. Categories and bytes become text.
 
     Durations become seconds, or two columns would each count in a unit of their own.
     """

@@ -13,7 +13,7 @@ from streamwatch.settings.kafka import ClusterSettings
 
 
 def json_lines(frame: pl.DataFrame) -> bytes:
-    """Without the null fields of other kinds of event. The text is our own, so a pattern can find them."""
+    """Write JSON Lines without the null fields. The text is our own, so a pattern can find them."""
     lines = frame.select(pl.struct(pl.all()).struct.json_encode().str.replace_all(r',"\w+":null', "") + "\n")
     return "".join(lines.to_series().to_list()).encode()
 
@@ -41,7 +41,7 @@ def _write_text(frames: Iterable[pl.DataFrame], file: BinaryIO, *, as_csv: bool)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
-    """By way of pieces on disk, since Polars cannot append to a Parquet file."""
+    """Write frames to one file by way of pieces on disk, since Polars cannot append to a Parquet file."""
     with TemporaryDirectory(prefix="streamwatch-") as folder:
         for index, frame in enumerate(frames):
             frame.write_ipc(Path(folder, f"{index:09}.arrow"), compression="lz4")

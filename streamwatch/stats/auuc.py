@@ -1,4 +1,4 @@
-"""The gain curve, AUUC, Qini and the average treatment effect, from `Summary.uplift`.
+"""Computes the gain curve, AUUC, Qini and the average treatment effect from `Summary.uplift`.
 
 Variances are by the delta method: each statistic is a smooth function of sums per score, so an event moves
 it by w * (slope * y - level) + shift, with coefficients that depend on the event's score and arm.
@@ -19,7 +19,7 @@ _PerArm: TypeAlias = Floats | tuple[Floats, Floats | Integers]  # control first
 
 
 class GainCurve(NamedTuple):
-    """Points from (0, 0), one more per score or bin of scores, highest first."""
+    """A gain curve starts at (0, 0), and has one more point per score or bin of scores, highest first."""
 
     targeted: Floats  # k, the events so far
     gain: Floats  # G(k) = (mean treated outcome - mean control outcome) * k; 0 while an arm is missing
@@ -38,7 +38,7 @@ class _Influence(NamedTuple):
 
 
 def score_steps(uplift: Uplift) -> tuple[Floats, ArmSums]:
-    """The lowest score and the sums of each step, highest first, without the events that have no score."""
+    """Return the lowest score and the sums of each step, highest first, without the events that have no score."""
     histogram = uplift.histogram
     first = int(histogram.low[0] == UNSCORED)
     return histogram.low[first:][::-1], ArmSums.of(histogram.sums[:, first:][:, ::-1])
@@ -52,7 +52,7 @@ def gain_curve(uplift: Uplift) -> GainCurve:
 
 
 def why_no_curve(uplift: Uplift) -> str | None:
-    """The reason why `areas` is None, if it is."""
+    """Explain why `areas` gives None, if it does."""
     if not uplift.treated or not uplift.control:
         return f"there are no {'control' if uplift.treated else 'treated'} events"
     if uplift.histogram.low[0] != UNSCORED:
@@ -64,7 +64,7 @@ def why_no_curve(uplift: Uplift) -> str | None:
 
 
 def areas(uplift: Uplift) -> Areas | None:
-    """AUUC, the area under the gain curve over n^2, and Qini, the part of it above the random line."""
+    """Measure the AUUC (the area under the gain curve over n^2) and Qini (that area above the random line)."""
     if why_no_curve(uplift):
         return None
     with np.errstate(all="ignore"):
@@ -83,7 +83,7 @@ def areas(uplift: Uplift) -> Areas | None:
 
 
 def bare_auuc(score: Floats, treated: Flags, outcome: Floats) -> float:
-    """The AUUC of unweighted rows with both arms. It builds no summary, so it is quicker, and has no interval."""
+    """Compute the AUUC of unweighted rows with both arms, quickly: without a summary or an interval."""
     order, ends = _ranked(score)
     treated, outcome = treated.take(order), outcome.take(order)
     # Each addition of a running sum waits for the last, so as one complex number two cost no more than one.
@@ -100,7 +100,7 @@ def bare_auuc(score: Floats, treated: Flags, outcome: Floats) -> float:
 
 
 def average_effect(uplift: Uplift) -> Measured | None:
-    """Mean treated outcome less mean control outcome, of all events; None while an arm is missing."""
+    """Measure the mean treated outcome less the mean control outcome, or None while an arm is missing."""
     if not uplift.treated or not uplift.control:
         return None
     with np.errstate(all="ignore"):
@@ -113,7 +113,7 @@ def average_effect(uplift: Uplift) -> Measured | None:
 
 
 def _ranked(score: Floats) -> tuple[Integers, Flags]:
-    """The rows by descending score, and which of those places end a run of equal scores.
+    """Order the rows by descending score, and flag the places that end a run of equal scores.
 
     Sorting is thrice as quick as `argsort`, so each row's number takes the place of its score's last bits.
     """
@@ -144,7 +144,7 @@ def _gains(sums: ArmSums) -> tuple[Floats, Floats]:
 
 
 def _gain(targeted: Floats, weights: _PerArm, outcomes: _PerArm) -> Floats:
-    """G(k), from running sums."""
+    """Compute the cumulative gain G(k) from running sums."""
     gain: Floats = outcomes[1] / weights[1]
     gain -= outcomes[0] / weights[0]
     gain *= targeted
@@ -162,7 +162,7 @@ def _regrouped(sums: ArmSums, starts: Integers) -> ArmSums:
 
 
 def _onward(values: Floats) -> Floats:
-    """Each step's sum over itself and all later steps."""
+    """Sum each step's value with those of all later steps."""
     return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
 
 
@@ -176,7 +176,7 @@ def _effect_influence(sums: ArmSums) -> _Influence:
 
 
 def _area_influences(sums: ArmSums) -> tuple[_Influence, _Influence]:
-    """Of AUUC and of Qini."""
+    """Compute the influence functions of the AUUC and of Qini."""
     sizes = sums.n[0] + sums.n[1]
     targeted, gain = _gains(sums)
     n = targeted[-1]
@@ -195,7 +195,7 @@ def _area_influences(sums: ArmSums) -> tuple[_Influence, _Influence]:
 
 
 def _variance(sums: ArmSums, influence: _Influence) -> float:
-    """The sum of every event's squared influence."""
+    """Estimate a variance as the sum of every event's squared influence."""
     slope, level, shift = influence
     squares = slope * (slope * sums.wwyy - 2 * level * sums.wwy) + level * level * sums.ww
     return float((squares + shift * (2 * (slope * sums.wy - level * sums.w) + shift * sums.n)).sum())
@@ -218,7 +218,7 @@ def _measured(uplift: Uplift, value: float, sums: ArmSums, influence: _Influence
 
 
 def _area_designs(uplift: Uplift) -> list[Design]:
-    """Of AUUC and of Qini, as found on the curve with the steps of the units' coarse histogram."""
+    """Estimate the design effects of the AUUC and of Qini, on the steps of the units' coarse histogram."""
     coarse = uplift.units
     if coarse is None or coarse.low[-1] == UNSCORED:
         return [INDEPENDENT, INDEPENDENT]
@@ -234,7 +234,7 @@ def _area_designs(uplift: Uplift) -> list[Design]:
 
 
 def _leaving_out(buckets: UnitSums) -> tuple[Floats, Floats]:
-    """The AUUC and the average effect without each bucket in turn."""
+    """Compute the AUUC and the average effect without each bucket in turn."""
     n, w, wy = (each.sum(axis=-2, keepdims=True) - each for each in buckets)
     weights, targeted = w.cumsum(axis=-1), n.cumsum(axis=-1)
     means = wy.cumsum(axis=-1) / weights
@@ -245,7 +245,7 @@ def _leaving_out(buckets: UnitSums) -> tuple[Floats, Floats]:
 
 
 def _design(sums: ArmSums, influence: _Influence, buckets: UnitSums, left_out: Floats) -> Design:
-    """By the jackknife. The delta method is too hopeful where a few units make up the top of the curve."""
+    """Estimate a design effect by the jackknife. The delta method is too low where a few units top the curve."""
     n, sizes = float(sums.n.sum()), buckets.n.sum(axis=1)
     named = sizes.sum()
     moved = (np.average(left_out, weights=sizes) - left_out) * (named - sizes) / n

@@ -1,4 +1,4 @@
-"""The average effect of a treatment without pairs, by augmented inverse-propensity weighting."""
+"""Estimates the average effect of a treatment without pairs, by augmented inverse-propensity weighting."""
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ _LEAST_KEPT = 0.1  # of the events that an arm is expected to have
 
 
 def doubly_robust(rows: pl.DataFrame, alpha: float, confidence: float) -> Causal:
-    """From `treatment`, `outcome`, `propensity` and perhaps `predicted_control` and `predicted_treated`.
+    """Estimate the effect from the columns `treatment`, `outcome`, `propensity` and any `predicted_*`.
 
     It is right if the propensities are, or if the predictions are.
     """

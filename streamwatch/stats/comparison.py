@@ -1,4 +1,4 @@
-"""Several uplift models on the same rows. They share their noise, so differences are measured in pairs."""
+"""Compares uplift models on the same rows. They share their noise, so the differences are paired."""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -24,7 +24,7 @@ _ALL_PAIRS = 6  # more models are only held against the best
 def compare(
     rows: pl.DataFrame, scores: Mapping[str, str], confidence: float, seed: int = 0
 ) -> ModelComparison:
-    """`scores` names each model's column. The intervals of the differences hold all at once."""
+    """Compare the models whose columns `scores` names. The intervals of the differences are simultaneous."""
     if len(scores) < 2:
         raise UndefinedError("a comparison needs two models or more")
     given = [name for name in ("treatment", "outcome", "propensity", "unit") if name in rows]
@@ -59,7 +59,7 @@ def compare(
 
 
 def _groups(rows: pl.DataFrame, seed: int) -> list[Integers]:
-    """Random groups of rows that keep each unit together."""
+    """Split the rows into random groups that keep each unit together."""
     labels = pl.Series("group", np.random.default_rng(seed).permutation(rows.height), pl.UInt64)
     if "unit" in rows:
         labels = rows["unit"].fill_null(labels).alias("group")
@@ -70,7 +70,7 @@ def _groups(rows: pl.DataFrame, seed: int) -> list[Integers]:
 def _jackknife(
     score: Floats, treatment: Flags, outcome: Floats, propensity: Floats | None, groups: list[Integers]
 ) -> Floats:
-    """The AUUC without each group in turn."""
+    """Compute the AUUC without each group in turn."""
     coarse = np.floor(pl.Series(score).rank("min").to_numpy() * (_STEPS / len(score)))
 
     def of(rows: Integers | slice) -> Uplift:
@@ -79,8 +79,8 @@ def _jackknife(
 
     whole, values = of(slice(None)), []
     for group in groups:
-        part, sums = of(group).histogram, whole.histogram.sums.copy()
-        sums[:, whole.histogram.low.searchsorted(part.low)] -= part.sums
+        left_out, sums = of(group).histogram, whole.histogram.sums.copy()
+        sums[:, whole.histogram.low.searchsorted(left_out.low)] -= left_out.sums
         sums *= np.tile(sums[:2] > 0, (len(sums) // 2, 1))  # an arm without events keeps no rounding error
         rows, gain, _ = gain_curve(structs.replace(whole, histogram=whole.histogram.with_sums(sums)))
         values.append(np.trapezoid(gain, rows) / max(rows[-1], 1) ** 2)

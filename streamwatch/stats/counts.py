@@ -1,4 +1,4 @@
-"""UE and floor of sparse click counts, from Beta posteriors that share one prior."""
+"""Estimates the UE and floor of sparse click counts, from Beta posteriors that share one prior."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -34,7 +34,7 @@ def beta_binomial(
     alpha: float = 0.05,
     prior: tuple[float, float] | None = None,
 ) -> BetaBinomial:
-    """Quantiles of B's rate minus A's, pooled over the posteriors of one or more units.
+    """Find quantiles of B's rate minus A's, pooled over the posteriors of one or more units.
 
     The integral over units and rates is taken at fixed points, so there is no seed.
     """
@@ -47,7 +47,7 @@ def beta_binomial(
 
 
 def fit_prior(clicks: _Floats, impressions: _Floats) -> tuple[float, float]:
-    """The Beta prior with the highest marginal likelihood; uniform if there is not one impression."""
+    """Fit the Beta prior with the highest marginal likelihood. Without any impression it is uniform."""
     from scipy.optimize import minimize
 
     if not impressions.any():
@@ -79,7 +79,7 @@ def fit_prior(clicks: _Floats, impressions: _Floats) -> tuple[float, float]:
 
 
 def _on_grid(counts: _Floats, prior: tuple[float, float]) -> _Floats:
-    """Evenly spaced quantiles of B's posterior less each of A's: more exact, but dear per unit."""
+    """Subtract each of a grid of A's posterior quantiles from each of B's: more exact, but slow per unit."""
     nodes = 512 // counts.shape[1]
     clicks, misses = counts[::2, :, None], (counts[1::2] - counts[::2])[:, :, None]
     rate_a, rate_b = betaincinv(prior[0] + clicks, prior[1] + misses, (np.arange(nodes) + 0.5) / nodes)
@@ -88,7 +88,7 @@ def _on_grid(counts: _Floats, prior: tuple[float, float]) -> _Floats:
 
 
 def _at_points(counts: _Floats, prior: tuple[float, float]) -> _Floats:
-    """The difference of the rates at quasi-random points, equally many for each unit."""
+    """Evaluate the difference of the rates at quasi-random points, equally many for each unit."""
     units = counts.shape[1]
     per_unit = -(-min(max(_MIN_POINTS, 4 * units), _MAX_POINTS) // units)
     first, second = _normal_points(1 << (units * per_unit - 1).bit_length())[:, :, : units * per_unit]
@@ -99,7 +99,7 @@ def _at_points(counts: _Floats, prior: tuple[float, float]) -> _Floats:
 
 @lru_cache(maxsize=2)
 def _normal_points(count: int) -> _Floats:
-    """Standard normal scores, by arm, then clicks or misses, then point."""
+    """Make quasi-random standard normal scores, as [arm, clicks or misses, point]."""
     uniform = (np.outer(_STEPS, np.arange(count)) + 0.5) % 1
     scores: _Floats = ndtri(uniform).clip(-4.99, 4.99)[[0, 2, 1, 3]].reshape(2, 2, count)
     return scores
@@ -111,7 +111,7 @@ def _rates(clicks: _Floats, impressions: _Floats, prior: tuple[float, float], po
 
 
 def _gamma(shapes: _Floats, scores: _Floats) -> _Floats:
-    """Gamma quantiles at normal scores, whose middle axis runs over `shapes`."""
+    """Find the Gamma quantiles at normal scores, whose middle axis runs over `shapes`."""
     column = shapes[:, None]
     roots: _Floats = np.cbrt(column) * (1 - 1 / (9 * column)) + scores * (column ** (-1 / 6) / 3)
     if (small := shapes < _LARGE_SHAPE).any():

@@ -1,4 +1,4 @@
-"""Statistics of parts of an uplift ranking: its deciles and its top. Equal scores are never split."""
+"""Measures the deciles and the top of an uplift ranking. Equal scores are never split."""
 
 import math
 from collections.abc import Callable
@@ -22,27 +22,27 @@ _IMBALANCE = 0.05
 
 
 def deciles_and_balance(uplift: Uplift, confidence: float) -> tuple[Deciles, Balance]:
-    """Each check allows for the number of deciles, so noise alone trips it with chance 1 - `confidence`."""
+    """Measure each decile's uplift and treated share. Noise alone trips a check with chance 1 - `confidence`."""
     rows = checked_curve(uplift).targeted
     cuts = sorted({0, *(_nearest_step(rows, tenth / 10) for tenth in range(1, 11))})
-    portions = [_portion(uplift, start, stop) for start, stop in pairwise(cuts)]
-    overall = _treated_share(_portion(uplift, 0, cuts[-1])).value
-    effects = [_with_units(uplift, portion, average_effect) for portion in portions]
+    by_decile = [_subset(uplift, start, stop) for start, stop in pairwise(cuts)]
+    overall = _treated_share(_subset(uplift, 0, cuts[-1])).value
+    effects = [_with_units(uplift, decile, average_effect) for decile in by_decile]
     bins = []
-    for number, (portion, effect) in enumerate(zip(portions, effects, strict=True), 1):
-        share = _with_units(uplift, portion, lambda part: _treated_share(part, overall))
+    for number, (decile, effect) in enumerate(zip(by_decile, effects, strict=True), 1):
+        share = _with_units(uplift, decile, lambda some: _treated_share(some, overall))
         assert share
         gap = abs(share.value - overall)
         bins.append(
             Decile(
                 number=number,
-                n=portion.n,
-                score_low=portion.histogram.low[0],
-                score_high=portion.histogram.high[-1],
+                n=decile.n,
+                score_low=decile.histogram.low[0],
+                score_high=decile.histogram.high[-1],
                 uplift=effect.interval(confidence) if effect else None,
                 treated_share=share.value,
                 imbalanced=gap > _IMBALANCE
-                and _beyond_chance(gap, [share], (1 - confidence) / 2 / len(portions)),
+                and _beyond_chance(gap, [share], (1 - confidence) / 2 / len(by_decile)),
             )
         )
     known = [(number, effect) for number, effect in enumerate(effects, 1) if effect and effect.variance]
@@ -64,11 +64,11 @@ def deciles_and_balance(uplift: Uplift, confidence: float) -> tuple[Deciles, Bal
 def truncated(uplift: Uplift, share: float, confidence: float) -> Truncated:
     rows = checked_curve(uplift).targeted
     stop = _nearest_step(rows, share)
-    top, share = _portion(uplift, 0, stop), rows[stop] / rows[-1]
-    auuc = _with_units(uplift, top, lambda part: (found := areas(part)) and found.auuc)
-    qini = _with_units(uplift, top, lambda part: (found := areas(part)) and found.qini)
+    top, share = _subset(uplift, 0, stop), rows[stop] / rows[-1]
+    auuc = _with_units(uplift, top, lambda some: (found := areas(some)) and found.auuc)
+    qini = _with_units(uplift, top, lambda some: (found := areas(some)) and found.qini)
     own = _with_units(uplift, top, average_effect)
-    whole = _with_units(uplift, _portion(uplift, 0, len(rows) - 1), average_effect)
+    whole = _with_units(uplift, _subset(uplift, 0, len(rows) - 1), average_effect)
     if not (auuc and qini and own and whole):
         raise UndefinedError(f"the top {share:.0%} of the ranking lacks an arm")
     variance = None
@@ -78,15 +78,15 @@ def truncated(uplift: Uplift, share: float, confidence: float) -> Truncated:
         variance = max(auuc.variance + whole.variance / 4 - covariance, 0.0)
     over_random = Measured(auuc.value - whole.value / 2, variance, auuc.freedom)
 
-    def of_all(part: Measured) -> Estimate | None:
-        scaled = Measured(part.value * share**2, part.variance and part.variance * share**4, part.freedom)
+    def of_all(area: Measured) -> Estimate | None:
+        scaled = Measured(area.value * share**2, area.variance and area.variance * share**4, area.freedom)
         return scaled.interval(confidence)
 
     return Truncated.model_validate({"share": share, "auuc": of_all(auuc), "qini": of_all(over_random)})
 
 
 def _nearest_step(rows: Floats, share: float) -> int:
-    """How many steps, one at least, come closest to that share of the rows."""
+    """Find how many steps, one at least, come closest to that share of the rows."""
     wanted = share * rows[-1]
     after = min(int(rows.searchsorted(wanted)), len(rows) - 1)
     return after - 1 if after > 1 and wanted - rows[after - 1] < rows[after] - wanted else after
@@ -97,31 +97,31 @@ def _bins(histogram: Histogram, start: int, stop: int) -> Histogram:
     return Histogram(histogram.low[start:stop], top, histogram.sums[:, start:stop], histogram.shift)
 
 
-def _portion(uplift: Uplift, start: int, stop: int) -> Uplift:
-    """The steps from `start` to `stop`, counted from the highest score, as if no unit were repeated."""
+def _subset(uplift: Uplift, start: int, stop: int) -> Uplift:
+    """Keep the steps from `start` to `stop`, counted from the highest score, as if no unit were repeated."""
     steps, outcome = len(uplift.histogram.low), uplift.outcome
     histogram = _bins(uplift.histogram, steps - stop, steps - start)
     control, treated = map(int, ArmSums.of(histogram.sums).n.sum(axis=1))
     n = control + treated
-    # The outcome's moments only say how rare it is, which the whole knows best.
+    # The outcome's moments only say how rare it is, which all events together estimate best.
     moments = Moments(n, outcome.mean, outcome.squares * n / outcome.n, outcome.low, outcome.high)
     return Uplift(treated, moments, histogram, None)
 
 
 def _with_units(
-    whole: Uplift, portion: Uplift, statistic: Callable[[Uplift], Measured | None]
+    whole: Uplift, subset: Uplift, statistic: Callable[[Uplift], Measured | None]
 ) -> Measured | None:
-    """Units are kept in coarser bins, so their effect is measured on those that cover the portion."""
-    found, coarse, fine = statistic(portion), whole.units, whole.histogram
+    """Measure a statistic of a subset, with the design effect of the units' coarser bins that cover it."""
+    found, coarse, fine = statistic(subset), whole.units, whole.histogram
     if found is None or coarse is None:
         return found
-    first = int(coarse.high.searchsorted(portion.histogram.low[0]))
-    last = int(coarse.low.searchsorted(portion.histogram.high[-1], "right"))
+    first = int(coarse.high.searchsorted(subset.histogram.low[0]))
+    last = int(coarse.low.searchsorted(subset.histogram.high[-1], "right"))
     if first >= last:
         return found
-    start = int(fine.high.searchsorted(min(coarse.low[first], portion.histogram.low[0])))
-    stop = int(fine.low.searchsorted(max(coarse.high[last - 1], portion.histogram.high[-1]), "right"))
-    cover = _portion(whole, len(fine.low) - stop, len(fine.low) - start)
+    start = int(fine.high.searchsorted(min(coarse.low[first], subset.histogram.low[0])))
+    stop = int(fine.low.searchsorted(max(coarse.high[last - 1], subset.histogram.high[-1]), "right"))
+    cover = _subset(whole, len(fine.low) - stop, len(fine.low) - start)
     plain, clustered = statistic(cover), statistic(structs.replace(cover, units=_bins(coarse, first, last)))
     if not (plain and plain.variance and clustered and clustered.variance):
         return found._replace(variance=None)
@@ -129,7 +129,7 @@ def _with_units(
 
 
 def _treated_share(uplift: Uplift, expected: float = 0.5) -> Measured:
-    """The weighted share, with the variance that it has if the true share is `expected`."""
+    """Measure the weighted share of treated events, with its variance if the true share is `expected`."""
     sums = ArmSums.of(uplift.histogram.sums)
     weights, squares = sums.w.sum(axis=1), sums.ww.sum(axis=1)
     total, gaps = weights.sum(), np.array([-expected, 1 - expected])
@@ -142,12 +142,12 @@ def _treated_share(uplift: Uplift, expected: float = 0.5) -> Measured:
     return units.measured(float(weights[1] / total), float(spread / total**2), max(uplift.n - 1, 1))
 
 
-def _beyond_chance(gap: float, parts: list[Measured], chance: float) -> bool:
-    """Whether noise in these independent parts gives so large a gap, one way, with less than that chance."""
-    if not all(part.variance for part in parts):
+def _beyond_chance(gap: float, terms: list[Measured], chance: float) -> bool:
+    """Test, one-sided at the level `chance`, whether a gap exceeds the noise of these independent terms."""
+    if not all(term.variance for term in terms):
         return False
-    error = math.sqrt(sum(part.variance or 0.0 for part in parts))
-    return gap > error * critical(1 - 2 * chance, min(part.freedom for part in parts))
+    error = math.sqrt(sum(term.variance or 0.0 for term in terms))
+    return gap > error * critical(1 - 2 * chance, min(term.freedom for term in terms))
 
 
 def _on_order(inversions: list[tuple[int, int]], measured: int) -> str:

@@ -1,4 +1,4 @@
-"""The envelope curve: a high quantile of B's score, and the matching low one, along A's score."""
+"""The envelope curve is a high quantile of B's score, and the matching low one, along A's score."""
 
 import math
 
@@ -26,7 +26,7 @@ _SEGMENT_CURVES = 8
 
 
 class _Windows:
-    """The places along A's score at which the curve is taken."""
+    """Windows are the ranges of A's score in which the curve's points are estimated."""
 
     def __init__(self, a: Floats, bounds: tuple[float, float], options: EnvelopeSettings) -> None:
         low, high = bounds
@@ -42,7 +42,7 @@ class _Windows:
             self.half_width = options.bandwidth or (high - low) * math.sqrt(math.log(len(a)) / len(a))
 
     def own(self, a: Floats) -> list[slice]:
-        """The rows of each window, in ascending scores."""
+        """Find the rows of each window, given A's scores in ascending order."""
         if self._edges is None:
             reach = self.half_width * (1 + 1e-9)
             starts, stops = a.searchsorted(self.x - reach), a.searchsorted(self.x + reach, "right")
@@ -51,7 +51,7 @@ class _Windows:
         return [slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True)]
 
     def filled(self, a: Floats) -> list[slice]:
-        """As `own`, but a thin window takes its nearest pairs, and any that tie with those."""
+        """Find the rows of each window. A thin one takes its nearest pairs, and any that tie with those."""
         windows = self.own(a)
         for index, (x, rows) in enumerate(zip(self.x, windows, strict=True)):
             if rows.stop - rows.start < _NEAREST:
@@ -62,7 +62,7 @@ class _Windows:
 
 
 def envelope_of(pairs: pl.DataFrame, rules: Rules, options: EnvelopeSettings, seed: int = 0) -> Envelope:
-    """From rows with `score_a`, `score_b` and perhaps `unit` and segments."""
+    """Estimate the curve from rows with `score_a`, `score_b` and perhaps `unit` and segments."""
     if pairs.height < FEWEST_PAIRS:
         raise UndefinedError(f"a curve needs {FEWEST_PAIRS} pairs, and there are {pairs.height}")
     context = sorted(name for name in pairs.columns if name == "unit" or name.startswith(SEGMENT))
@@ -122,7 +122,7 @@ def _bands(
     wanted: list[tuple[float, float]],
     bounds: tuple[float, float],
 ) -> Floats:
-    """[wanted level and confidence, window, (value, low, high)]; an open side is at its bound."""
+    """Estimate quantiles as [entry of `wanted`, window, (value, low, high)]. An open side is at its bound."""
     bands = np.empty((len(wanted), len(windows), 3))
     for point, rows in enumerate(windows):
         scores = summarised(b[rows], None if buckets is None else buckets[rows])

@@ -1,4 +1,4 @@
-"""What is read off the gain curve: the curves to plot, the peers' normalisations, the best cut-off."""
+"""Reads off the gain curve the points to plot, other libraries' normalisations, and the best cut-off."""
 
 from collections.abc import Sequence
 
@@ -67,7 +67,7 @@ def normalisations(uplift: Uplift) -> Normalisations:
 
 
 def cutoffs(uplift: Uplift, revenue: float, costs: Sequence[float] | None, budget: float | None) -> Cutoff:
-    """The global maximum of profit; of equal ones, the cheapest.
+    """Find the cut-off with the highest profit at each cost; of equal ones, the cheapest.
 
     Without costs, takes some around that at which treating everyone breaks even.
     """
@@ -99,7 +99,7 @@ def _over_random(rows: Floats, gain: Floats) -> float:
 
 
 def _mean_gaps(outcomes: Floats, weights: Floats) -> Floats:
-    """Treated mean less control mean, up to each step of [arm, step], from the origin.
+    """Compute the treated mean less the control mean up to each step of [arm, step], from the origin.
 
     As in scikit-uplift, the mean of a missing arm is 0.
     """
@@ -115,7 +115,7 @@ def _radcliffe(uplift: Uplift) -> Floats:
 
 
 def _perfect(sizes: Floats, responders: Floats) -> tuple[float, float]:
-    """The areas over random of scikit-uplift's perfect uplift curve and perfect Qini curve."""
+    """Compute the areas over random of scikit-uplift's perfect uplift curve and perfect Qini curve."""
     (control_1, treated_1), (control_0, treated_0) = responders, sizes - responders
     # Steps of (control events, treated events, control responders, treated responders)
     helped, unharmed = (0, treated_1, 0, treated_1), (control_0, 0, 0, 0)

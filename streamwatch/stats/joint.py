@@ -1,4 +1,4 @@
-"""Bounds on several metrics at once, from the ranks of their differences (the empirical copula)."""
+"""Bounds several metrics at once, from the ranks of their differences (the empirical copula)."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from streamwatch.summary.histogram import Floats
 
 
 def joint_bounds(differences: Mapping[str, Floats], alpha: float) -> Joint:
-    """Each metric's differences are of the same ids, in the same order."""
+    """Find simultaneous bounds. Each metric's differences have to be of the same ids, in the same order."""
     if len(differences) < 2:
         raise UndefinedError("a joint envelope needs two metrics or more")
     columns = pl.DataFrame(list(differences.values()), orient="col")

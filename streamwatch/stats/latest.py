@@ -1,4 +1,4 @@
-"""The end of a series' events, in which a loss has to be sought whatever came before."""
+"""Selects a series' latest events, since a long good history can hide a recent loss."""
 
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Which segments a stretch of rows is made of."""
+"""Finds which segments a range of rows is made of."""
 
 from typing import NamedTuple
 
@@ -41,11 +41,11 @@ class Makeup:
         self._units = rows.get_column("unit", default=None)
 
     def main(self, rows: slice) -> list[SegmentShare]:
-        """The largest few segments of each field."""
+        """List the largest few segments of each field among these rows."""
         return [share for field in self._shares(rows) for share in field[:_SHOWN]]
 
     def over_represented(self, rows: slice, confidence: float) -> list[SegmentShare]:
-        """By a binomial test that allows for the number of segments, and takes a unit's rows as copies."""
+        """Find over-represented segments by a binomial test that allows for their number and for repeated units."""
         n = float(rows.stop - rows.start)
         if self._units is not None:
             sizes = self._units[rows].drop_nulls().unique_counts().to_numpy().astype(np.float64)
@@ -61,7 +61,7 @@ class Makeup:
         return sorted(found, key=lambda each: each.overall - each.share)[:_SHOWN]
 
     def _shares(self, rows: slice) -> list[list[SegmentShare]]:
-        """Of each field, largest first."""
+        """List the shares of each field's segments, largest first."""
         found = []
         for field, overall in zip(self.fields, self._overall, strict=True):
             shares = field.shares(rows)

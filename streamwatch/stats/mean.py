@@ -1,4 +1,4 @@
-"""The mean of d. Take the `Differences` from `Summary.differences(higher_is_better)`."""
+"""Estimates the mean of d, the paired difference. Take it from `Summary.differences(higher_is_better)`."""
 
 import math
 
@@ -11,7 +11,7 @@ from streamwatch.summary import Differences
 
 
 def mean_design(differences: Differences) -> Design:
-    """What repeated units do to the variance of the mean."""
+    """Estimate the design effect of repeated units on the variance of the mean."""
     if differences.units is None:
         return INDEPENDENT
     sizes = differences.units.histogram.sums.sum(axis=1)
@@ -19,14 +19,14 @@ def mean_design(differences: Differences) -> Design:
 
 
 def mean_lift(differences: Differences) -> Measured:
-    """The mean of d and its variance. The means of the arms are `differences.a.mean` and `.b.mean`."""
+    """Measure the mean of d and its variance. The means of the arms are `differences.a.mean` and `.b.mean`."""
     d = differences.d
     variance = d.variance
     return mean_design(differences).measured(d.mean, None if variance is None else variance / d.n, d.n - 1)
 
 
 def t_test(differences: Differences) -> float | None:
-    """The two-sided p-value of the paired t-test; None where d has no spread."""
+    """Return the two-sided p-value of the paired t-test, or None where d has no spread."""
     mean = mean_lift(differences)
     if not mean.variance or not math.isfinite(mean.value):
         return None
@@ -34,7 +34,7 @@ def t_test(differences: Differences) -> float | None:
 
 
 def mean_interval(differences: Differences, confidence: float, span: float) -> Estimate | None:
-    """Student's interval, widened for the two kinds of data on which that covers too seldom.
+    """Compute Student's interval, widened for the two kinds of data on which that covers too seldom.
 
     `span` is the width of the scores' range. Both sides are open if it is 0, or if the variance is unknown.
     """
@@ -50,7 +50,7 @@ def mean_interval(differences: Differences, confidence: float, span: float) -> E
 
 
 def _skewed_reaches(differences: Differences, t: float, worth: float) -> tuple[float, float]:
-    """Standard errors down and up. Skew beyond chance lengthens one side, by Hall's transformation."""
+    """Return the interval's lengths down and up, in standard errors. Hall's transformation allows for skew."""
     d, histogram = differences.d, differences.histogram
     middles = histogram.low if histogram.top is None else histogram.low / 2 + histogram.top / 2
     z = (middles - d.mean) / math.sqrt(d.squares) * math.sqrt(d.n)
@@ -63,7 +63,7 @@ def _skewed_reaches(differences: Differences, t: float, worth: float) -> tuple[f
 
 
 def _lumpy_reaches(differences: Differences, weight: float, span: float) -> tuple[float, float] | None:
-    """How far down and up the mean may be, if d is mostly one value or takes at most three.
+    """Find how far down and up the mean may be, if d is mostly one value or takes at most three.
 
     There the spread rests on a few events, and is smallest just when the mean is furthest off. So each side
     is where a score test would reject, had the mean got there by more of the largest steps seen (for 0/1
@@ -85,7 +85,7 @@ def _lumpy_reaches(differences: Differences, weight: float, span: float) -> tupl
 
 
 def _score_reach(room: float, variance: float, weight: float) -> float:
-    """The x with x^2 = weight * (the variance after moving a share x / room of the events by `room`)."""
+    """Solve for a score interval's length x: x^2 = weight * (variance after moving x / room of events by `room`)."""
     if room <= 0:
         return 0.0
     half = weight * (room - variance / room) / 2

@@ -1,4 +1,4 @@
-"""Quantiles and tail shares of d. Take the `Differences` from `Summary.differences(higher_is_better)`."""
+"""Estimates quantiles and tail shares of d. Take it from `Summary.differences(higher_is_better)`."""
 
 import math
 from functools import lru_cache
@@ -14,29 +14,29 @@ from streamwatch.summary.histogram import Floats, Histogram
 
 
 def rank_of(n: int, level: float) -> int:
-    """The rank, from 1, of the smallest value with at least `level` of `n` values at or below it."""
+    """Return the rank, from 1, of the smallest value with at least `level` of `n` values at or below it."""
     return min(max(math.ceil(n * level), 1), n)
 
 
 def values_at(differences: Differences, ranks: ArrayLike) -> Floats:
-    """The sorted d at whole ranks from 1 to n. Within a bin of several values they are spaced evenly."""
+    """Return the order statistics of d at ranks from 1 to n. The values within a bin are spaced evenly."""
     return _locate(differences, np.asarray(ranks, np.float64))[1]
 
 
 def quantile(differences: Differences, level: float) -> float:
-    """As NumPy's `inverted_cdf`: the UE at 1 - alpha, the floor at alpha."""
+    """Return a quantile of d as NumPy's `inverted_cdf` does: the UE at 1 - alpha, the floor at alpha."""
     return float(values_at(differences, [rank_of(differences.n, level)])[0])
 
 
 def quantile_interval(
     differences: Differences, level: float, confidence: float, span: float
 ) -> Estimate | None:
-    """Between two order statistics, rounded outward to the edges of their bins.
+    """Bound a quantile between two order statistics, rounded outward to the edges of their bins.
 
     A side that so few events cannot bound is at `span`, the width of the scores' range; open if that is 0.
     """
     n = worth = differences.n
-    # The few busy units that decide the effect may all have missed a thin tail, so a wider one has a say too.
+    # The few busy units that decide the effect may all have missed a thin tail, so a wider tail counts too.
     wider = min(max(0.5, 1 - 2 * level), 2 * (1 - level))
     effect, freedom = max(tail_design(differences, share) for share in (1 - level, wider))
     if freedom < math.inf:
@@ -53,7 +53,7 @@ def quantile_interval(
 
 
 def share_above(differences: Differences, threshold: float) -> Measured:
-    """The share of d at or above `threshold`."""
+    """Measure the share of d at or above `threshold`."""
     n = differences.n
     over, equal = _split(differences.histogram, threshold)
     share = (over + equal) / n
@@ -62,7 +62,7 @@ def share_above(differences: Differences, threshold: float) -> Measured:
 
 
 def tail_design(differences: Differences, share: float) -> Design:
-    """What repeated units do to the variance of the share of d in an upper tail of about that size.
+    """Estimate the design effect of repeated units on the share of d in an upper tail of about that size.
 
     It is measured at the two nearest edges of the units' coarse histogram, and interpolated.
     """
@@ -80,7 +80,7 @@ def tail_design(differences: Differences, share: float) -> Design:
 
 
 def _locate(differences: Differences, ranks: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each rank: the least that its value can be, the estimate, and the most."""
+    """Return for each rank the least that its value can be, the estimate, and the most."""
     histogram = differences.histogram
     counts = histogram.sums[0]
     if len(counts) == differences.n:
@@ -97,7 +97,7 @@ def _locate(differences: Differences, ranks: Floats) -> tuple[Floats, Floats, Fl
 
 
 def _split(histogram: Histogram, threshold: float) -> tuple[float, float]:
-    """How many values are above the threshold, and how many equal to it."""
+    """Count the values above the threshold, and those equal to it."""
     counts = histogram.sums[0]
     at = int(histogram.low.searchsorted(threshold, "right")) - 1
     over = float(np.add.reduce(counts[at + 1 :]))
@@ -114,7 +114,7 @@ def _split(histogram: Histogram, threshold: float) -> tuple[float, float]:
 
 @lru_cache(maxsize=4096)
 def _binomial_ranks(n: int, level: float, confidence: float) -> tuple[int, int]:
-    """The closest ranks that each miss the quantile with half the allowed chance; 0 or n + 1 if none."""
+    """Find the closest ranks that each miss the quantile with half the allowed chance; 0 or n + 1 if none do."""
     if not n:
         return 0, 1
     miss = (1 - confidence) / 2

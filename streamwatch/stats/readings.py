@@ -1,6 +1,6 @@
-"""What an envelope curve shows, in sentences.
+"""Says in sentences what an envelope curve shows.
 
-A claim has to hold for every curve inside a band that covers all points at once, and wherever in its window
+A finding has to hold for every curve inside a band that covers all points at once, and wherever in its window
 a pair lies. So neither noise nor the window's width can make one.
 """
 
@@ -15,14 +15,14 @@ from streamwatch.stats.records.pairs import Observation
 from streamwatch.summary.histogram import Flags, Floats
 
 _Kind: TypeAlias = Literal["above", "below", "steep", "flat", "dip"]
-_Claim: TypeAlias = tuple[_Kind, int, int, str]  # with its first and last point
+_Finding: TypeAlias = tuple[_Kind, int, int, str]  # with its first and last point
 
 _PER_KIND = 3
 _SHALLOW = 0.01  # of the range of A's scores; a smaller fall is no dip, however certain
 
 
 class CurveEvidence(NamedTuple):
-    """One entry per point of the curve."""
+    """Each array here has one entry per point of the curve."""
 
     x: Floats
     solid: Flags  # not thin
@@ -37,7 +37,7 @@ class CurveEvidence(NamedTuple):
         return float(self.x[-1] - self.x[0])
 
     def shown(self, score: float) -> str:
-        """To a hundredth of the span, or finer."""
+        """Format a score to a hundredth of the range of scores, or finer."""
         digits = max(2 - int(np.floor(np.log10(self.span or 1))), 0)
         return f"{round(float(score), digits) + 0.0:.12g}"
 
@@ -47,9 +47,9 @@ def readings(evidence: CurveEvidence, makeup: Makeup, level: float, rules: Rules
     outside_dips = evidence.solid.copy()
     for _, first, last, _ in dips:
         outside_dips[first : last + 1] = False
-    claims = [*dips, *_positions(evidence, level, rules.higher_is_better), *_slopes(evidence, outside_dips)]
+    findings = [*dips, *_positions(evidence, level, rules.higher_is_better), *_slopes(evidence, outside_dips)]
     found = []
-    for kind, first, last, claim in claims:
+    for kind, first, last, claim in findings:
         start, end = evidence.x[first], evidence.x[last]
         rows = slice(evidence.rows[first].start, evidence.rows[last].stop)
         segments = makeup.over_represented(rows, rules.confidence)
@@ -62,13 +62,13 @@ def readings(evidence: CurveEvidence, makeup: Makeup, level: float, rules: Rules
 
 
 def _runs(holds: Flags) -> list[tuple[int, int]]:
-    """The first and last point of the few longest runs, left to right."""
+    """Find the first and last point of the few longest runs where `holds` is true, left to right."""
     changes = np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)
     longest = sorted(changes.tolist(), key=lambda run: run[0] - run[1])[:_PER_KIND]
     return [(start, stop - 1) for start, stop in sorted(longest)]
 
 
-def _dips(evidence: CurveEvidence) -> Iterator[_Claim]:
+def _dips(evidence: CurveEvidence) -> Iterator[_Finding]:
     value, low, high = evidence.upper.T
     sure = np.where(evidence.solid, low, -np.inf)
     under = high < np.maximum.accumulate(sure) - _SHALLOW * evidence.span
@@ -78,7 +78,7 @@ def _dips(evidence: CurveEvidence) -> Iterator[_Claim]:
         yield "dip", first, last, claim
 
 
-def _positions(evidence: CurveEvidence, level: float, higher_is_better: bool) -> Iterator[_Claim]:
+def _positions(evidence: CurveEvidence, level: float, higher_is_better: bool) -> Iterator[_Finding]:
     higher, lower = ("better", "worse") if higher_is_better else ("worse", "better")
     most = f"in at least {100 * level:g}% of pairs."
     below = evidence.solid & (evidence.upper[:, 2] < evidence.least_a)
@@ -92,8 +92,8 @@ def _positions(evidence: CurveEvidence, level: float, higher_is_better: bool) ->
         yield "above", first, last, claim
 
 
-def _slopes(evidence: CurveEvidence, usable: Flags) -> Iterator[_Claim]:
-    """The stretch with the most evidence of each kind, as matrices of [from point, to point]."""
+def _slopes(evidence: CurveEvidence, usable: Flags) -> Iterator[_Finding]:
+    """Find the ranges that are most clearly steep and flat, from matrices of [from point, to point]."""
     value, low, high = evidence.upper.T
     least_run = evidence.least_a - evidence.most_a[:, None]
     most_run = evidence.most_a - evidence.least_a[:, None]

@@ -1,4 +1,4 @@
-"""The bootstrap distribution of a quantile, without resampling.
+"""Computes the bootstrap distribution of a quantile exactly, without resampling.
 
 The k-th smallest of n draws with replacement is the sorted value at rank ceil(n * Beta(k, n - k + 1)).
 """
@@ -28,7 +28,7 @@ def resampled_tails(
 def resampled(
     differences: Differences, level: float, confidence: float, values: int = 0, seed: int = 0
 ) -> Resampled:
-    """With repeated units, the ranks spread as they would for the effective number of events."""
+    """Bootstrap one quantile. With repeated units, the ranks spread as for the effective number of events."""
     n = differences.n
     k, effect = rank_of(n, level), tail_design(differences, 1 - level).effect
     shape = k / effect, (n - k + 1) / effect
@@ -37,8 +37,8 @@ def resampled(
         return np.ceil(n * shares).clip(1, n)
 
     chances = [0.5, (1 - confidence) / 2, (1 + confidence) / 2, 0.95, _NEGLIGIBLE, 1 - _NEGLIGIBLE]
-    *marks, first, last = ranks(betaincinv(*shape, chances))
-    median, low, high, p95 = values_at(differences, marks)
+    *wanted, first, last = ranks(betaincinv(*shape, chances))
+    median, low, high, p95 = values_at(differences, wanted)
     reachable = np.arange(first - 1, last + 1)
     weights = np.diff(betainc(*shape, reachable / n))
     offsets = values_at(differences, reachable[1:]) - median

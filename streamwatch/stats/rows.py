@@ -1,4 +1,4 @@
-"""Any column of values, measured the way that differences are, so that repeated units count alike."""
+"""Measures any column of values as differences are measured, so that repeated units count alike."""
 
 import numpy as np
 import polars as pl

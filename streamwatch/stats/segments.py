@@ -52,7 +52,7 @@ def screen(frames: Mapping[str, pl.DataFrame], field: str, whole: Summary, rules
 
 
 def loses(segment: Summary, rules: Rules, tested: int) -> bool:
-    """Whether a suspect's mean lift, or else its Qini, is negative beyond chance among `tested` segments."""
+    """Test whether a segment's mean lift, or else its Qini, is negative beyond chance among `tested` segments."""
     if differences := segment.differences(rules.higher_is_better):
         measured = mean_lift(differences)
     elif segment.uplift and (area := areas(segment.uplift)):
@@ -64,7 +64,7 @@ def loses(segment: Summary, rules: Rules, tested: int) -> bool:
 
 
 def _gain(kind: str, field: str, rules: Rules) -> pl.Expr:
-    """Each row's part in the judged statistic of its segment, up to a factor."""
+    """Express each row's contribution to the judged statistic of its segment, up to a factor."""
     if kind == "uplift":
         treated, outcome = pl.col("treatment").cast(pl.Float64), pl.col("outcome")
         rank = (pl.col("uplift_score").rank() - 0.5) / pl.col("uplift_score").count() - 0.5

@@ -1,4 +1,4 @@
-"""Events, or stored intervals, cut into equal lengths of time from the first of them."""
+"""Cuts events, or stored intervals, into equal lengths of time from the first of them."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class TimeSlice(NamedTuple):
 
 
 def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[TimeSlice]:
-    """Of one frame of `Events`. Rows without a time are left out."""
+    """Cut one frame of `Events` into time slices. Rows without a time are left out."""
     rows = rows.drop_nulls("time")
     if not rows.height:
         raise UndefinedError("the events have no timestamps")
@@ -49,7 +49,7 @@ def slice_rows(rows: pl.DataFrame, kind: str, every: Millis | None) -> list[Time
 
 
 def slice_intervals(intervals: Sequence[Interval], every: Millis | None) -> list[TimeSlice]:
-    """A slice holds a whole number of the longest of them, which like the others are aligned to the epoch."""
+    """Merge intervals, aligned to the epoch, into slices whose length is a multiple of the longest one's."""
     filled = sorted((each for each in intervals if each[2].n), key=lambda each: each[0])
     if not filled:
         raise UndefinedError("the events were not summarised by interval")

@@ -1,4 +1,4 @@
-"""The shape of the differences: their histogram, the tails at other levels, and the worst pairs."""
+"""Describes the shape of the differences: their histogram, the tails at other levels, and the worst pairs."""
 
 import math
 
@@ -21,7 +21,7 @@ _MOST_BINS = 80
 
 
 def distribution(differences: Differences, alpha: float) -> Distribution:
-    """Bins have a round width and are centred on its multiples, so that ratings and ties sit mid-bin."""
+    """Bin the differences. Bins are centred on multiples of a round width, so that ratings and ties sit mid-bin."""
     outlying = min(0.002, alpha)
     low, high = quantile(differences, outlying), quantile(differences, 1 - outlying)
     if low == high:
@@ -52,7 +52,7 @@ def at_other_alphas(summary: Summary, rules: Rules) -> list[Tails]:
 
 
 def worst_pairs(pairs: pl.DataFrame, floor: float, higher_is_better: bool) -> list[Pair]:
-    """The largest losses among the pairs at or under the floor."""
+    """List the largest losses among the pairs at or under the floor."""
     difference = (pl.col("score_b") - pl.col("score_a")) * (1 if higher_is_better else -1)
     segments = sorted(name for name in pairs.columns if name.startswith(SEGMENT))
     order = ["d", "score_a", *(name for name in ("id", "time") if name in pairs), *segments]

@@ -1,4 +1,4 @@
-"""The UE over time since launch, and how fast it falls where it does."""
+"""Tracks the UE over time since launch, and fits its decay where it falls."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _FOR_TREND = 5  # slices
 
 
 class _Trend:
-    """Least squares of the UE against time, which runs from 0 to 1."""
+    """A trend is a least-squares fit of the UE against time, which runs from 0 to 1."""
 
     def __init__(self, points: Sequence[TimePoint], confidence: float) -> None:
         self.seconds = points[-1].elapsed
@@ -39,7 +39,7 @@ class _Trend:
         return bool(self.ue[-1] < self.ue[0] and line[1] + self.reach * error < -1e-9 * np.abs(self.ue).max())
 
     def exponential(self) -> tuple[float, float, Floats] | None:
-        """(c, rate, their covariance) of UE = exp(c - rate * time); None if that is not its shape."""
+        """Fit UE = exp(c - rate * time). Return c, rate and their covariance, or None if it does not fit."""
         from scipy.optimize import least_squares
 
         if (self.ue[: _FOR_TREND - 1] <= 0).any():
@@ -59,7 +59,7 @@ class _Trend:
         return (c, rate, covariance) if fits else None
 
     def covariance(self, gradients: Floats, fitted: Floats) -> Floats:
-        """From the slices' own errors or from their scatter about the fit, whichever is larger.
+        """Estimate a fit's covariance from the slices' own errors or from their residuals, whichever is larger.
 
         Slices that stray together, as in a slow cycle, are worth fewer.
         """
@@ -140,7 +140,7 @@ def _points(slices: Sequence[TimeSlice], rules: Rules) -> list[TimePoint]:
 
 
 def _time_to_fall(drop: float, rate: float, covariance: Floats, trend: _Trend) -> Estimate:
-    """In seconds, drop / rate with Fieller's interval: the times at which the fit's band has that value."""
+    """Estimate drop / rate in seconds, with Fieller's interval: the times at which the fit's band has that value."""
     (of_drop, both), (_, of_rate) = covariance * trend.reach**2
     square, middle = rate * rate - of_rate, drop * rate - both
     spread = math.sqrt(max(middle * middle - square * (drop * drop - of_drop), 0.0))

@@ -1,4 +1,4 @@
-"""How a statistic declines to answer."""
+"""A statistic that the data do not support raises this error, and never gives 0."""
 
 from streamwatch.errors import InputError
 

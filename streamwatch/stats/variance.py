@@ -1,4 +1,4 @@
-"""Sampling variance, and what events of the same unit add to it."""
+"""Estimates sampling variance, and the design effect by which events of the same unit add to it."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from streamwatch.summary.units import BUCKETS
 
 
 class Measured(NamedTuple):
-    """A value and its sampling variance, which allows for repeated units.
+    """A measurement is a value with its sampling variance, which allows for repeated units.
 
     The variance is None where it is unknown: one event, one unit, or an overflow. It is 0 where nothing
     has varied. `freedom` is its degrees of freedom.
@@ -24,11 +24,11 @@ class Measured(NamedTuple):
 
     @property
     def error(self) -> float | None:
-        """The standard error."""
+        """Return the standard error."""
         return None if self.variance is None else math.sqrt(self.variance)
 
     def interval(self, confidence: float) -> Estimate | None:
-        """Student's interval: open where the variance is unknown or 0, and None if the value overflowed."""
+        """Compute Student's interval. It is open where the variance is unknown or 0, and None after an overflow."""
         if not self.variance:
             return estimate(self.value, None, None)
         reach = critical(confidence, self.freedom) * math.sqrt(self.variance)
@@ -36,13 +36,13 @@ class Measured(NamedTuple):
 
 
 class Design(NamedTuple):
-    """By what factor repeated units multiply a variance, and the degrees of freedom of that factor."""
+    """A design effect is the factor by which repeated units multiply a variance, with its degrees of freedom."""
 
     effect: float = 1.0
     freedom: float = math.inf  # 0 where all events are of one unit
 
     def measured(self, value: float, variance: float | None, freedom: float) -> Measured:
-        """From the variance and degrees of freedom that independent events would have."""
+        """Apply the design effect to the variance and degrees of freedom that independent events would have."""
         freedom = min(freedom, self.freedom)
         if variance is None or not freedom:
             return Measured(value, None, freedom)
@@ -53,14 +53,14 @@ INDEPENDENT = Design()
 
 
 def bucket_freedom(sizes: Floats) -> float:
-    """Degrees of freedom of a variance between buckets: fewer if they are uneven, 0 if only one is used."""
+    """Return the degrees of freedom of a variance between buckets: fewer if uneven, 0 if only one is used."""
     if np.count_nonzero(sizes) < 2:
         return 0.0
     return max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1.0)
 
 
 def design(totals: Floats, sizes: Floats, variance: float, n: float, freedom: float | None = None) -> Design:
-    """From each bucket's total of some quantity and number of events, and that quantity's variance per event.
+    """Estimate a design effect from each bucket's total and number of events, and the variance per event.
 
     Of all `n` events, those in no bucket are independent. The effect is never put below 1.
     """
@@ -84,7 +84,7 @@ def design(totals: Floats, sizes: Floats, variance: float, n: float, freedom: fl
 
 
 def critical(confidence: float, freedom: float) -> float:
-    """The multiple of a standard error that a two-sided interval reaches."""
+    """Return Student's critical value: how many standard errors a two-sided interval reaches."""
     return float(stdtrit(freedom, (1 + confidence) / 2))
 
 
@@ -93,5 +93,5 @@ def finite(value: float | None) -> float | None:
 
 
 def estimate(value: float, low: float | None, high: float | None) -> Estimate | None:
-    """A side that overflowed is open; None if the value itself did."""
+    """Build an `Estimate` in which a side that overflowed is open, or None if the value itself did."""
     return Estimate(value=value, low=finite(low), high=finite(high)) if math.isfinite(value) else None

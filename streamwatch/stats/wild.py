@@ -1,4 +1,4 @@
-"""Wild values: the few differences or outcomes that dwarf all others, such as a sentinel of -999."""
+"""Finds wild values: the few outliers that dwarf all other differences or outcomes, such as a sentinel of -999."""
 
 import math
 
@@ -10,17 +10,15 @@ from streamwatch.summary.histogram import Floats, Histogram
 from streamwatch.summary.moments import Moments
 
 FACTOR = 20  # A wild value is this many times the size of the largest that is not.
-_FEWEST_OTHERS = 5  # That are not 0; fewer say nothing of the usual size
-_MOST, _MOST_SHARE = 2, 0.01  # More than both are part of the distribution.
-_FLOOD_FACTOR, _FLOOD_SHARE = (
-    1000,
-    0.25,
-)  # Gains so far off are wild even if many, as when A's failures score -999.
+_FEWEST_OTHERS = 5  # Fewer non-zero values than this do not show the usual size.
+_MOST, _MOST_SHARE = 2, 0.01  # Extreme values are wild only up to this count or this share.
+# Gains so far off are wild even if many, as when A's failures score -999.
+_FLOOD_FACTOR, _FLOOD_SHARE = 1000, 0.25
 _LOOKED_AT = 32  # Bins at each end
 
 
 def difference_limit(differences: Differences) -> float | None:
-    """The size above which a difference is wild, or None if none is."""
+    """Find the size above which a difference is wild, or None if none is."""
     histogram = differences.histogram
     values, counts = histogram.low, histogram.sums[0]
     if flood := _flood_limit(differences):
@@ -73,7 +71,7 @@ def without_wild_outcomes(uplift: Uplift) -> Uplift | None:
 
 
 def wild_value(differences: Differences | None, uplift: Uplift | None) -> float | None:
-    """The score or outcome behind the wildest value, as the event had it."""
+    """Find the score or outcome behind the wildest value, as the event had it."""
     if differences and difference_limit(differences):
         return max(differences.observed_range, key=abs)
     if uplift and without_wild_outcomes(uplift):

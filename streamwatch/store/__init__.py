@@ -1,4 +1,4 @@
-"""Summaries, offsets, decisions and the outbox, in SQL.
+"""The store keeps summaries, offsets, decisions and the outbox in SQL.
 
 Each module holds the queries of one subject, as functions of an open transaction. `Store` opens transactions,
 and has the reads that pages and commands need.
@@ -24,41 +24,41 @@ class Slice(NamedTuple):
 
 
 class Store(Database):
-    """Any call raises `UnavailableError` while the database is away."""
+    """A store opens transactions and reads. Any call raises `UnavailableError` while the database is away."""
 
     @property
     def outbox(self) -> Outbox:
         return Outbox(self)
 
     def evaluated(self) -> dict[SeriesKey, Millis | None]:
-        """Every series, with the end of its last evaluated window."""
+        """Map every series to the end of its last evaluated window."""
         with self.transaction() as db:
             return {entry.key: entry.closed_until for entry in monitors.entries(db).values()}
 
     def history(
         self, key: SeriesKey, since: Millis | None = None, until: Millis | None = None, limit: int = 1000
     ) -> list[Evaluation]:
-        """The last `limit` evaluations in a range, oldest first."""
+        """Return the last `limit` evaluations in a range, oldest first."""
         with self.transaction() as db:
             return monitors.history(db, key.id, since, until, limit)
 
     def incidents(self, key: SeriesKey | None = None, limit: int = 100) -> list[Incident]:
-        """Open ones first, then the newest."""
+        """List incidents: the open ones first, then the newest."""
         with self.transaction() as db:
             return latest_incidents(db, key and key.id, limit)
 
     def slices(self, key: SeriesKey, since: Millis, until: Millis, *, samples: bool = True) -> list[Slice]:
-        """The summaries that reach into a range, in order. Recent ones span an interval, old ones a window."""
+        """List the summaries that overlap a range, in order. Recent ones span an interval, old ones a window."""
         with self.transaction() as db:
             stored = summaries.overlapping(db, key.id, since, until, samples=samples)
         groups: list[list[summaries.StoredSummary]] = []
         ends: list[Millis] = []
-        for part in stored:
-            if not ends or part.start >= ends[-1]:
+        for one in stored:
+            if not ends or one.start >= ends[-1]:
                 groups.append([])
-                ends.append(part.start)
-            groups[-1].append(part)
-            ends[-1] = max(ends[-1], part.start + part.span)
+                ends.append(one.start)
+            groups[-1].append(one)
+            ends[-1] = max(ends[-1], one.start + one.span)
         return [
             Slice(same[0].start, end, summaries.combined(same))
             for same, end in zip(groups, ends, strict=True)
@@ -67,6 +67,6 @@ class Store(Database):
     def dead_letters(
         self, reason: str | None = None, limit: int = 100
     ) -> list[dead_letters.StoredDeadLetter]:
-        """Newest first."""
+        """List the rejected records that were kept, newest first."""
         with self.transaction() as db:
             return dead_letters.latest(db, reason, limit)

@@ -1,4 +1,4 @@
-"""The log of decisions. Each entry's hash covers the entry and the hash before it."""
+"""The audit log is a hash chain of decisions: each entry's hash covers the entry and the hash before it."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ def append(db: Connection, decisions: Sequence[dict[str, Any]]) -> None:
 
 
 def entries(db: Connection, last: int | None = None) -> Iterator[tuple[int, str, str]]:
-    """Number, entry and hash, oldest first."""
+    """Yield the number, text and hash of each entry, oldest first."""
     query = sql.select(audit).order_by(audit.c.number).execution_options(yield_per=1000)
     if last is not None:
         query = query.where(audit.c.number > _link(db, "audit_head").number - last)
@@ -50,7 +50,7 @@ def entries(db: Connection, last: int | None = None) -> Iterator[tuple[int, str,
 
 
 def verify(db: Connection, known_hash: str | None = None) -> Link:
-    """The head of an intact log. `known_hash` is an earlier head, which a rewritten log would not contain."""
+    """Check the chain and return its head. `known_hash` is an earlier head, which a rewritten log would lack."""
     link, head = _link(db, "audit_anchor"), _link(db, "audit_head")
     found = known_hash in (None, link.hash)
     for number, entry, stored in entries(db):
@@ -70,7 +70,7 @@ def verify(db: Connection, known_hash: str | None = None) -> Link:
 
 
 def trim(db: Connection, keep: int) -> None:
-    """The chain then starts from the hash of the last entry dropped."""
+    """Keep only the last entries. The chain then starts from the hash of the last entry dropped."""
     last = _link(db, "audit_head").number - keep
     if anchor := db.execute(sql.select(audit.c.number, audit.c.hash).where(audit.c.number == last)).first():
         put(db, "audit_anchor", json.dumps(Link(*anchor)))

@@ -14,7 +14,7 @@ class Checkpoints:
         self._thread = ThreadPoolExecutor(1, "checkpoint")
 
     def start(self) -> None:
-        """One that fails loses nothing, and the writes that follow report the cause."""
+        """Start a checkpoint. One that fails loses nothing, and the writes that follow report the cause."""
         self._thread.submit(self._run)
 
     def _run(self) -> None:

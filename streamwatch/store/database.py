@@ -1,4 +1,4 @@
-"""Connections, transactions, the store's format, and all that differs between SQLite and PostgreSQL."""
+"""Handles connections, transactions, the store's format, and all that differs between SQLite and PostgreSQL."""
 
 import logging
 import sqlite3
@@ -57,7 +57,7 @@ class Database:
         self._checkpoints = Checkpoints(self._engine)
 
     def checkpoint(self) -> None:
-        """Call it when a pause in writing begins. It does not wait."""
+        """Start an SQLite checkpoint in the background. Call this when a pause in writing begins."""
         if self._is_sqlite:
             self._checkpoints.start()
 
@@ -74,7 +74,7 @@ class Database:
 
     @contextmanager
     def lead(self, *, wait: bool = True) -> Iterator[Connection | None]:
-        """The one transaction at a time, over all replicas, that may take decisions.
+        """Open the leader's transaction: only one at a time, over all replicas, may take decisions.
 
         Without `wait`, yields None while another replica has the lead. SQLite has one writer in any case.
         """
@@ -200,7 +200,7 @@ def insert_all(db: Connection, table: sql.Table, rows: Sequence[dict[str, Any]])
 
 
 def batches(ids: Sequence[int]) -> Iterator[Sequence[int]]:
-    """Slices that stay under the databases' limits on parameters."""
+    """Split ids into slices that stay under the databases' limits on parameters."""
     return (ids[start : start + 5000] for start in range(0, len(ids), 5000))
 
 
@@ -210,7 +210,7 @@ def delete_ids(db: Connection, table: sql.Table, ids: Sequence[int]) -> None:
 
 
 def keep_last(db: Connection, order: sql.Column[int], count: int, *where: sql.ColumnElement[bool]) -> int:
-    """Delete all but the last `count` of some rows, and say how many went."""
+    """Delete all but the last `count` of some rows, and return how many were deleted."""
     edge = db.scalar(sql.select(order).where(*where).order_by(order.desc()).offset(count).limit(1))
     return 0 if edge is None else db.execute(order.table.delete().where(*where, order <= edge)).rowcount
 

@@ -1,4 +1,4 @@
-"""Incidents, and the messages about them that are still to be delivered.
+"""The outbox keeps incidents, and the messages about them that are still to be delivered.
 
 A message is first held, without a receiver. Once it is known not to be old news, it is released: copied for
 each receiver that wants it. Each receiver gets its messages in order, at least once.
@@ -100,7 +100,7 @@ def undelivered(db: Connection) -> dict[str, int]:
 
 
 def trim(db: Connection, receivers: Iterable[str], abandoned_before: Millis) -> int:
-    """Bound both tables, and say how many messages that cost the receivers."""
+    """Drop the oldest incidents and messages beyond the limits, and return how many deliveries were lost."""
     names = list(receivers)
     db.execute(
         outbox.delete().where(outbox.c.receiver.not_in([_HELD, *names]), outbox.c.created < abandoned_before)
@@ -124,13 +124,13 @@ def latest_incidents(db: Connection, series: int | None, limit: int | None) -> l
 
 
 class Outbox:
-    """The senders' side. Safe among threads and replicas."""
+    """Delivery workers lease and finish messages through this. It is safe among threads and replicas."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def lease(self, receiver: str, now: Millis, until: Millis) -> Delivery | None:
-        """The receiver's oldest message, if it is due. Nobody else gets it before `until`."""
+        """Lease the receiver's oldest message, if it is due. Nobody else gets it before `until`."""
         with self._database.transaction() as db:
             row = db.execute(
                 outbox.select().where(outbox.c.receiver == receiver).order_by(outbox.c.id).limit(1)
@@ -152,7 +152,7 @@ class Outbox:
             db.execute(outbox.update().where(outbox.c.id == delivery.id).values(due=until))
 
     def announced(self) -> list[Alert]:
-        """The open alerts that have been released."""
+        """List the open alerts whose messages have been released to the receivers."""
         query = sql.select(incidents.c.firing).where(incidents.c.announced, incidents.c.resolved.is_(None))
         with self._database.transaction() as db:
             return [

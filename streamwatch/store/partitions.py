@@ -1,4 +1,4 @@
-"""How far each partition has been read, and which worker may go on from there."""
+"""Records how far each partition has been read, and which worker holds its lease."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, fields
@@ -11,11 +11,11 @@ from streamwatch.store.schema import partitions
 from streamwatch.times import Millis
 
 _KEY = sql.tuple_(partitions.c.topic, partitions.c.number)
-_ORDER = partitions.c.topic, partitions.c.number  # Rows are locked in one order, so claims cannot deadlock.
+_ORDER = partitions.c.topic, partitions.c.number  # Rows are locked in one order, so workers cannot deadlock.
 
 
 class FencedError(Exception):
-    """Another worker has claimed a partition. What this one has not saved is void."""
+    """Another worker has acquired a partition, so this one must drop what it has not saved."""
 
 
 @dataclass
@@ -36,48 +36,48 @@ class PartitionProgress:
         return self.topic, self.number
 
     def is_silent(self, grace: Millis) -> bool:
-        """Whether its watermark follows the clock, for lack of newer events."""
+        """Tell whether the partition's watermark follows the wall clock, for lack of newer events."""
         return self.watermark is not None and self.watermark + grace > (self.event_time or 0)
 
 
 _SELECT = sql.select(*(partitions.c[field.name] for field in fields(PartitionProgress))).order_by(*_ORDER)
 
 
-def marks(db: Connection) -> list[PartitionProgress]:
+def load(db: Connection) -> list[PartitionProgress]:
     return [PartitionProgress(*row) for row in db.execute(_SELECT)]
 
 
 def register(db: Connection, new: Iterable[PartitionProgress]) -> None:
     insert_new(
-        db, partitions, [asdict(mark) | {"owner": ""} for mark in sorted(new, key=lambda m: m.partition)]
+        db, partitions, [asdict(one) | {"owner": ""} for one in sorted(new, key=lambda one: one.partition)]
     )
 
 
-def claim(db: Connection, owner: str, wanted: Collection[tuple[str, int]]) -> list[PartitionProgress]:
-    """From here on, no earlier owner can save to these partitions."""
+def acquire(db: Connection, owner: str, wanted: Collection[tuple[str, int]]) -> list[PartitionProgress]:
+    """Lease partitions to `owner` and return their progress. No earlier owner can save to them any more."""
     if not wanted:
         return []
-    claimed = [
+    acquired = [
         PartitionProgress(*row) for row in db.execute(_SELECT.where(_KEY.in_(wanted)).with_for_update())
     ]
     db.execute(partitions.update().where(_KEY.in_(wanted)).values(owner=owner))
-    return claimed
+    return acquired
 
 
 def owns(db: Connection, owner: str, wanted: set[tuple[str, int]]) -> bool:
-    """If so, nobody can claim them before this transaction ends."""
+    """Tell whether `owner` holds all these partitions, and lock its own until the transaction ends."""
     owned = sql.select(*_ORDER).where(partitions.c.owner == owner).order_by(*_ORDER).with_for_update()
     return wanted <= {tuple(row) for row in db.execute(owned)}
 
 
 def advance(db: Connection, owner: str, reached: Collection[PartitionProgress]) -> None:
-    """Raises `FencedError` unless `owner` still owns them all."""
+    """Save the progress of partitions, or raise `FencedError` unless `owner` still holds them all."""
     if not reached:
         return
-    if not owns(db, owner, {mark.partition for mark in reached}):
+    if not owns(db, owner, {one.partition for one in reached}):
         raise FencedError
     row = partitions.c.topic == sql.bindparam("at_topic"), partitions.c.number == sql.bindparam("at_number")
-    changes = [asdict(mark) for mark in reached]
+    changes = [asdict(one) for one in reached]
     for change in changes:
         change["at_topic"], change["at_number"] = change.pop("topic"), change.pop("number")
     db.execute(partitions.update().where(*row), changes)

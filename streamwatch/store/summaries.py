@@ -1,4 +1,4 @@
-"""Summaries. Workers only append parts, so they never contend; whoever leads merges them."""
+"""Stores summaries. Workers only append them, so they never contend; the leader merges them."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from streamwatch import summary as summaries
 from streamwatch.errors import StreamwatchError
 from streamwatch.store.database import DamagedStoreError, batches, delete_ids, insert_all
-from streamwatch.store.schema import parts
+from streamwatch.store.schema import parts as table
 from streamwatch.summary import Summary
 from streamwatch.times import Millis
 
@@ -22,11 +22,11 @@ class StoredSummary(NamedTuple):
     n: int
     body: bytes
     sample: bytes | None
-    closed: bool = False  # Evaluated
-    least_delay: Millis | None = None  # See `Delay`; None where a join made the part, or it has no events
+    closed: bool = False  # Whether it has been evaluated
+    least_delay: Millis | None = None  # See `Delay`; None where a join made the summary, or it has no events
     most_delay: Millis | None = None
     stream_delay: Millis | None = None
-    judged: Millis | None = None  # Of a part that came late: the end of the window that it entered
+    judged: Millis | None = None  # Set if it came late: the end of the window that it entered
     id: int | None = None
 
     @classmethod
@@ -38,7 +38,7 @@ class StoredSummary(NamedTuple):
 
 
 class Delay(NamedTuple):
-    """The time from an event to its arrival. Its two bounds are seconds apart, except in a backlog."""
+    """A delay is the time from an event to its arrival. Its bounds are seconds apart, except in a backlog."""
 
     least: Millis
     most: Millis
@@ -53,37 +53,37 @@ class OpenInterval(NamedTuple):
     series: int
     start: Millis
     n: int
-    parts: int
+    stored: int  # How many stored summaries it has
     delay: Delay | None  # The mean over its events
 
 
 _DELAY_FIELDS = "least_delay", "most_delay", "stream_delay"
-_ALL = [parts.c[name] for name in StoredSummary._fields]
+_ALL = [table.c[name] for name in StoredSummary._fields]
 _WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column for column in _ALL]
-_IS_OPEN, _IS_CLOSED = parts.c.closed == sql.false(), parts.c.closed == sql.true()
+_IS_OPEN, _IS_CLOSED = table.c.closed == sql.false(), table.c.closed == sql.true()
 
 
 def combined(stored: Iterable[StoredSummary]) -> Summary:
     try:
-        decoded = [summaries.decode(part.body, part.sample) for part in stored]
+        decoded = [summaries.decode(one.body, one.sample) for one in stored]
     except (StreamwatchError, ValueError) as error:
         raise DamagedStoreError(error) from error
     return decoded[0] if len(decoded) == 1 else summaries.merge(decoded)
 
 
 def append(db: Connection, new: Iterable[StoredSummary]) -> None:
-    insert_all(db, parts, [dict(zip(StoredSummary._fields[:-1], part, strict=False)) for part in new])
+    insert_all(db, table, [dict(zip(StoredSummary._fields[:-1], one, strict=False)) for one in new])
 
 
 def _mean(delay: sql.Column[int]) -> sql.ColumnElement[Any]:
-    weight = sql.cast(sql.case((delay.is_not(None), parts.c.n)), sql.Double)
+    weight = sql.cast(sql.case((delay.is_not(None), table.c.n)), sql.Double)
     return sql.func.sum(weight * delay) / sql.func.nullif(sql.func.sum(weight), 0)
 
 
-_INTERVAL = parts.c.series, parts.c.start
-_DELAYS = [_mean(parts.c[name]) for name in _DELAY_FIELDS]
+_INTERVAL = table.c.series, table.c.start
+_DELAYS = [_mean(table.c[name]) for name in _DELAY_FIELDS]
 _OPEN_INTERVALS = (
-    sql.select(*_INTERVAL, sql.func.sum(parts.c.n), sql.func.count(), *_DELAYS)
+    sql.select(*_INTERVAL, sql.func.sum(table.c.n), sql.func.count(), *_DELAYS)
     .where(_IS_OPEN)
     .group_by(*_INTERVAL)
     .order_by(*_INTERVAL)
@@ -100,9 +100,9 @@ def open_intervals(db: Connection) -> list[OpenInterval]:
 def _range(columns: Sequence[Any]) -> sql.Select[*tuple[Any, ...]]:
     return (
         sql.select(*columns)
-        .where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == sql.bindparam("series"))
-        .where(parts.c.start >= sql.bindparam("since"), parts.c.start < sql.bindparam("until"))
-        .order_by(parts.c.start, parts.c.id)
+        .where(table.c.closed.in_([sql.false(), sql.true()]), table.c.series == sql.bindparam("series"))
+        .where(table.c.start >= sql.bindparam("since"), table.c.start < sql.bindparam("until"))
+        .order_by(table.c.start, table.c.id)
     )
 
 
@@ -112,7 +112,7 @@ _RANGES = {True: _range(_ALL), False: _range(_WITHOUT_SAMPLE)}
 def load(
     db: Connection, series: int, since: Millis, until: Millis, *, samples: bool = False
 ) -> list[StoredSummary]:
-    """The parts that start in a range, in order."""
+    """Load the summaries of a series that start in a range, in order."""
     return [
         StoredSummary(*row)
         for row in db.execute(_RANGES[samples], {"series": series, "since": since, "until": until})
@@ -121,95 +121,95 @@ def load(
 
 _IN_WINDOW = (
     sql.select(*_WITHOUT_SAMPLE)
-    .where(_IS_CLOSED, parts.c.series == sql.bindparam("series"))
-    .where(parts.c.start < sql.bindparam("since"), parts.c.judged > sql.bindparam("since"))
+    .where(_IS_CLOSED, table.c.series == sql.bindparam("series"))
+    .where(table.c.start < sql.bindparam("since"), table.c.judged > sql.bindparam("since"))
 )
 
 
 def judged_since(db: Connection, series: int, since: Millis) -> list[StoredSummary]:
-    """The parts from before a time that came late and entered a window after it."""
+    """Load the summaries that start before `since`, but came late and entered a window after it."""
     return [StoredSummary(*row) for row in db.execute(_IN_WINDOW, {"series": series, "since": since})]
 
 
 def age(db: Connection, series: int, by: Millis) -> None:
-    """Move a series' late parts towards the end of their time in the window."""
-    late = parts.update().where(_IS_CLOSED, parts.c.series == series, parts.c.judged.is_not(None))
-    db.execute(late.values(judged=parts.c.judged - by))
+    """Bring a series' late summaries nearer to leaving the window, by that much time."""
+    late = table.update().where(_IS_CLOSED, table.c.series == series, table.c.judged.is_not(None))
+    db.execute(late.values(judged=table.c.judged - by))
 
 
-_CLOSE = parts.update().where(parts.c.id == sql.bindparam("part")).values(closed=True)
+_CLOSE = table.update().where(table.c.id == sql.bindparam("at_id")).values(closed=True)
 
 
 def close(db: Connection, stored: Iterable[StoredSummary]) -> None:
-    if rows := [{"part": part.id, "judged": part.judged} for part in stored]:
+    if rows := [{"at_id": one.id, "judged": one.judged} for one in stored]:
         db.execute(_CLOSE, rows)
 
 
 def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span: Millis) -> StoredSummary:
-    """Merge parts, with their samples, into one that is closed and judged as the first is. Nothing is written."""
+    """Merge summaries, with their samples, into one that is closed and judged as the first is. Write nothing."""
     whole = (
         StoredSummary(*row)
         for batch in batches(_ids(stored))
-        for row in db.execute(sql.select(*_ALL).where(parts.c.id.in_(batch)))
+        for row in db.execute(sql.select(*_ALL).where(table.c.id.in_(batch)))
     )
-    first, timed = stored[0], [part for part in stored if part.least_delay is not None]
-    one = StoredSummary.of(first.series, start, span, combined(whole))._replace(
+    first, timed = stored[0], [one for one in stored if one.least_delay is not None]
+    result = StoredSummary.of(first.series, start, span, combined(whole))._replace(
         closed=first.closed, judged=first.judged
     )
-    if n := sum(part.n for part in timed):
-        means = (sum(part.n * getattr(part, name) for part in timed) // n for name in _DELAY_FIELDS)
-        return one.delayed(Delay(*means))
-    return one
+    if n := sum(one.n for one in timed):
+        means = (sum(one.n * getattr(one, name) for one in timed) // n for name in _DELAY_FIELDS)
+        return result.delayed(Delay(*means))
+    return result
 
 
 def replace(db: Connection, old: Sequence[StoredSummary], new: Iterable[StoredSummary]) -> None:
-    delete_ids(db, parts, _ids(old))
+    delete_ids(db, table, _ids(old))
     append(db, new)
 
 
 def _ids(stored: Sequence[StoredSummary]) -> list[int]:
-    return [part.id for part in stored if part.id is not None]
+    return [one.id for one in stored if one.id is not None]
 
 
 def drop_damaged(db: Connection, series: int) -> int:
-    """Delete the parts of a series that cannot be read, and return how many events they held."""
+    """Delete the summaries of a series that cannot be read, and return how many events they held."""
     damaged = []
-    query = sql.select(*_ALL).where(parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series)
+    query = sql.select(*_ALL).where(table.c.closed.in_([sql.false(), sql.true()]), table.c.series == series)
     for row in db.execute(query.execution_options(yield_per=64)):
         try:
-            combined([part := StoredSummary(*row)])
+            combined([one := StoredSummary(*row)])
         except DamagedStoreError:
-            damaged.append(part)
+            damaged.append(one)
     replace(db, damaged, [])
-    return sum(part.n for part in damaged)
+    return sum(one.n for one in damaged)
 
 
 def overlapping(
     db: Connection, series: int, since: Millis, until: Millis, *, samples: bool
 ) -> list[StoredSummary]:
-    """The parts that reach into a range, and any late ones that lie within those, in order."""
-    end = parts.c.start + parts.c.span
-    query = sql.select(sql.func.min(parts.c.start), sql.func.max(end)).where(
-        parts.c.closed.in_([sql.false(), sql.true()]), parts.c.series == series
+    """Load the summaries that overlap a range, and any late ones that lie within those, in order."""
+    end = table.c.start + table.c.span
+    query = sql.select(sql.func.min(table.c.start), sql.func.max(end)).where(
+        table.c.closed.in_([sql.false(), sql.true()]), table.c.series == series
     )
-    first, last = db.execute(query.where(parts.c.start < until, end > since)).one()
+    first, last = db.execute(query.where(table.c.start < until, end > since)).one()
     return [] if first is None else load(db, series, first, last, samples=samples)
 
 
-_CLOSED_BEFORE = _IS_CLOSED, parts.c.series == sql.bindparam("series"), parts.c.start < sql.bindparam("time")
-_DROP_BEFORE = parts.delete().where(
-    *_CLOSED_BEFORE, sql.func.coalesce(parts.c.judged, 0) <= sql.bindparam("time")
+_CLOSED_BEFORE = _IS_CLOSED, table.c.series == sql.bindparam("series"), table.c.start < sql.bindparam("time")
+_DROP_BEFORE = table.delete().where(
+    *_CLOSED_BEFORE, sql.func.coalesce(table.c.judged, 0) <= sql.bindparam("time")
 )
 
 
 @cache
 def _scattered(block: Millis) -> sql.Select[Any]:
-    start = parts.c.start - parts.c.start % sql.literal_column(str(block))
+    start = table.c.start - table.c.start % sql.literal_column(str(block))
     return sql.select(start).where(*_CLOSED_BEFORE).group_by(start).having(sql.func.count() > 1)
 
 
 def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:
-    """The starts of the blocks before a time that are in more than one closed part."""
+    """List the starts of the spans of length `block`, before a time, that hold several closed summaries."""
     return list(db.scalars(_scattered(block), {"series": series, "time": before - before % block}))
 
 
@@ -218,6 +218,6 @@ def drop_before(db: Connection, series: int, time: Millis) -> None:
 
 
 def drop_all(db: Connection, series: int, before: Millis = 2**62) -> None:
-    """Delete the parts of a series from before a time, whether they were evaluated or not."""
-    either = parts.c.closed.in_([sql.false(), sql.true()])
-    db.execute(parts.delete().where(either, parts.c.series == series, parts.c.start < before))
+    """Delete the summaries of a series from before a time, whether they were evaluated or not."""
+    either = table.c.closed.in_([sql.false(), sql.true()])
+    db.execute(table.delete().where(either, table.c.series == series, table.c.start < before))

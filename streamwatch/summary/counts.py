@@ -1,4 +1,4 @@
-"""What is kept of count events."""
+"""Summarises count events."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ COLUMNS = VALUES["counts"]
 
 
 class Counts(Struct, frozen=True, array_like=True):
-    """Clicks and impressions per arm."""
+    """Counts hold the clicks and impressions of each arm."""
 
     n: int
     # Each event's own click rates, where both arms had impressions. Events weigh alike, so the expected
@@ -33,11 +33,11 @@ class Counts(Struct, frozen=True, array_like=True):
         return cls(len(keys), rates, *_kept(keys, rows, exact))
 
     @classmethod
-    def merge(cls, parts: Sequence["Counts"], exact: bool) -> "Counts":
-        rates = [part.rates for part in parts if part.rates]
-        keys = np.concatenate([part.keys for part in parts])
-        rows = np.concatenate([part.rows for part in parts], axis=1)
-        n = sum(part.n for part in parts)
+    def merge(cls, batches: Sequence["Counts"], exact: bool) -> "Counts":
+        rates = [one.rates for one in batches if one.rates]
+        keys = np.concatenate([one.keys for one in batches])
+        rows = np.concatenate([one.rows for one in batches], axis=1)
+        n = sum(one.n for one in batches)
         return cls(n, Differences.merge(rates, exact) if rates else None, *_kept(keys, rows, exact))
 
 

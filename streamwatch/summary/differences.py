@@ -1,4 +1,4 @@
-"""What is kept of paired scores."""
+"""Summarises paired scores."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ class UnitDifferences(Struct, frozen=True, array_like=True):
 
 
 class Differences(Struct, frozen=True, array_like=True):
-    """Scores a and b of one or more pairs, and d = b - a."""
+    """Differences summarise the scores a and b of one or more pairs, and d = b - a."""
 
     a: Moments
     b: Moments
@@ -62,25 +62,25 @@ class Differences(Struct, frozen=True, array_like=True):
             return cls(Moments.of(a), Moments.of(b), Moments.of(d), wins, losses, histogram, units)
 
     @classmethod
-    def merge(cls, parts: Sequence["Differences"], exact: bool) -> "Differences":
+    def merge(cls, batches: Sequence["Differences"], exact: bool) -> "Differences":
         units = None
-        if named := [part.units for part in parts if part.units]:
+        if named := [one.units for one in batches if one.units]:
             units = UnitDifferences(
-                np.sum([part.totals for part in named], axis=0),
-                Histogram.merge([part.histogram for part in named], UNIT_GRID),
+                np.sum([one.totals for one in named], axis=0),
+                Histogram.merge([one.histogram for one in named], UNIT_GRID),
             )
         return cls(
-            Moments.merge([part.a for part in parts]),
-            Moments.merge([part.b for part in parts]),
-            Moments.merge([part.d for part in parts]),
-            sum(part.wins for part in parts),
-            sum(part.losses for part in parts),
-            Histogram.merge([part.histogram for part in parts], GRID.unlimited(exact)),
+            Moments.merge([one.a for one in batches]),
+            Moments.merge([one.b for one in batches]),
+            Moments.merge([one.d for one in batches]),
+            sum(one.wins for one in batches),
+            sum(one.losses for one in batches),
+            Histogram.merge([one.histogram for one in batches], GRID.unlimited(exact)),
             units,
         )
 
     def mirrored(self) -> "Differences":
-        """With d = a - b, for reading only. The moments of a and b stay as they are."""
+        """Return a view with d = a - b, for reading only. The moments of a and b stay as they are."""
         units = self.units and UnitDifferences(-self.units.totals, self.units.histogram.mirrored())
         return structs.replace(
             self,

@@ -1,4 +1,4 @@
-"""Summaries as bytes: a version byte, MessagePack, and a CRC-32C of both.
+"""Encodes summaries as bytes: a version byte, MessagePack, and a CRC-32C of both.
 
 The body holds all that evaluation needs. The sample holds the reservoirs' rows, as Arrow IPC.
 """
@@ -25,7 +25,7 @@ class DamagedSummaryError(StreamwatchError):
 
 
 def encode(summary: Summary) -> tuple[bytes, bytes]:
-    """The body and the sample. The sample is empty where no rows are kept."""
+    """Encode a summary as its body and its sample. The sample is empty where no rows are kept."""
     body = _sealed(structs.replace(summary, reservoir=0, rows={}))
     if not summary.rows:
         return body, b""
@@ -33,7 +33,7 @@ def encode(summary: Summary) -> tuple[bytes, bytes]:
 
 
 def decode(body: bytes, sample: bytes | None = None) -> Summary:
-    """Without its sample, a summary has no rows and gives the same figures."""
+    """Decode a summary. Without its sample it has no rows, but gives the same figures."""
     summary = _opened(body, _BODY)
     if not sample:
         return summary
@@ -73,7 +73,7 @@ def _ipc(rows: pl.DataFrame) -> memoryview:
 
 
 def _pack(array: Any) -> tuple[str, tuple[int, ...], bytes | memoryview]:
-    """Tables of sums are mostly small whole numbers, and shrink well. Lists of values and keys do not."""
+    """Pack an array. Tables of sums are mostly small whole numbers and shrink well; values and keys do not."""
     if array.ndim == 1:
         return array.dtype.str, array.shape, np.ascontiguousarray(array).data
     if array.min() >= 0 and (largest := array.max()) < 2**32:

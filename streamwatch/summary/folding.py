@@ -1,4 +1,4 @@
-"""From columns of events to summaries."""
+"""Folds columns of events into summaries."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ _OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat")}
 def fold(
     events: Events, every: Millis | None, reservoir: int = RESERVOIR
 ) -> Iterator[tuple[int, Millis, Summary]]:
-    """(series id, interval start, summary) for each interval with events or tallies, in that order.
+    """Yield (series id, interval start, summary) for each interval with events or tallies, in that order.
 
     With `every` None, all of a series' events are one interval that starts at 0.
     """
@@ -43,14 +43,14 @@ def fold(
 
 
 def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -> Summary:
-    """All rows as one summary, whatever their series and time. `exact` lifts the limit on bins."""
+    """Fold all rows into one summary, whatever their series and time. `exact` lifts the limit on bins."""
     for _, summary in _summaries(events, lambda _: {(0, 0): slice(None)}, exact, reservoir):
         return summary
     return Summary()
 
 
 def without_context(events: Events) -> Events:
-    """With only the columns that `summarize` reads when it keeps no rows: a third of the bytes."""
+    """Keep only the columns that `summarize` reads when it keeps no rows: a third of the bytes."""
     frames = {
         kind: rows.select(
             name for name in rows.columns if name in ("series", "unit", *_NUMBERS[kind], *_OTHERS[kind])
@@ -134,7 +134,7 @@ def _columns(kind: str, rows: pl.DataFrame) -> _Columns:
 
 
 def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.DataFrame]:
-    """One gather serves all groups, since each call into Polars costs as much as a thousand rows."""
+    """Sample each group's rows in one gather, since each call into Polars costs as much as a thousand rows."""
     keys = rows["key"].to_numpy()
     chosen = []
     for members in groups.values():

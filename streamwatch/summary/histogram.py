@@ -1,4 +1,4 @@
-"""A histogram that needs no range and is the same however its values were split and merged.
+"""This histogram needs no range, and is the same however its values were split and merged.
 
 Each distinct value has a bin of its own until there are too many. Then values are numbered in order by
 64-bit ordinals, and those that agree but for their last `shift` bits share a bin, with the smallest
@@ -23,13 +23,13 @@ _INT64 = np.iinfo(np.int64)
 
 
 def relative(values: Floats) -> Integers:
-    """Ordinals under which a bin's width is in proportion to its distance from zero."""
+    """Map values to ordered integers, so that a bin's width is in proportion to its distance from zero."""
     bits = values.view(np.int64)
     return bits ^ ((bits >> 63) & _INT64.max)
 
 
 def saturating(values: Floats) -> Integers:
-    """Ordinals that are as fine just short of 1 and 100 as near zero, since probabilities pile up there.
+    """Map values to ordered integers as fine just short of 1 and 100 as near 0, since probabilities pile up there.
 
     Minus infinity is put so far off that it never shares a bin.
     """
@@ -44,7 +44,7 @@ def saturating(values: Floats) -> Integers:
 
 
 class Grid(NamedTuple):
-    """How values are binned."""
+    """A grid says how values are binned."""
 
     limit: int | None
     ordinals: Callable[[Floats], Integers]
@@ -53,7 +53,7 @@ class Grid(NamedTuple):
         return Grid(None, self.ordinals) if exact else self
 
     def cut(self, ordered: Floats, shift: int = 0) -> tuple[Flags, int]:
-        """Which values start a bin, and the smallest shift from `shift` up that keeps to the limit."""
+        """Find the values that start a bin, and the smallest shift from `shift` up that keeps to the limit."""
         first = np.empty(len(ordered), np.bool_)
         first[0] = True
         np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
@@ -67,7 +67,7 @@ class Grid(NamedTuple):
 
 
 class Histogram(Struct, frozen=True, array_like=True):
-    """Bins in ascending order, none empty. `sums[column, bin]` is whatever the owner adds up."""
+    """A histogram has ascending bins, none empty. `sums[column, bin]` is whatever its owner adds up."""
 
     low: Floats
     top: Floats | None  # read `high`; None while each bin holds one value
@@ -80,7 +80,7 @@ class Histogram(Struct, frozen=True, array_like=True):
 
     @classmethod
     def counting(cls, ordered: Floats, grid: Grid) -> "Histogram":
-        """Of ascending values, with their count as the only column."""
+        """Build a histogram of ascending values, with their count as the only column."""
         low, top, sizes, shift = _bins(ordered, grid)
         return cls(
             low, top, np.ones((1, len(low))) if sizes is None else sizes[None].astype(np.float64), shift
@@ -88,7 +88,7 @@ class Histogram(Struct, frozen=True, array_like=True):
 
     @classmethod
     def summing(cls, ordered: Floats, grid: Grid, columns: Sequence[Summand]) -> "Histogram":
-        """Of ascending values, with a column of sums for each class of each of `columns`."""
+        """Build a histogram of ascending values, with a column of sums for each class of each of `columns`."""
         low, top, sizes, shift = _bins(ordered, grid)
         size = len(low)
         sums = np.empty((sum(classes for _, classes, _ in columns), size))
@@ -109,10 +109,10 @@ class Histogram(Struct, frozen=True, array_like=True):
         return cls(low, top, sums, shift)
 
     @classmethod
-    def merge(cls, parts: Sequence["Histogram"], grid: Grid) -> "Histogram":
-        low = np.concatenate([part.low for part in parts])
-        sums = np.concatenate([part.sums for part in parts], axis=1)
-        shift = max(part.shift for part in parts)
+    def merge(cls, histograms: Sequence["Histogram"], grid: Grid) -> "Histogram":
+        low = np.concatenate([one.low for one in histograms])
+        sums = np.concatenate([one.sums for one in histograms], axis=1)
+        shift = max(one.shift for one in histograms)
         if not shift and len(sums) == 1 and (total := sums.sum()) <= 2 * len(low):
             # Sorting the values themselves is several times quicker than ordering bins.
             values = low if total == len(low) else low.repeat(sums[0].astype(np.int64))
@@ -123,20 +123,20 @@ class Histogram(Struct, frozen=True, array_like=True):
         first, shift = grid.cut(low, shift)
         starts, top = first.nonzero()[0], None
         if shift:
-            top = np.maximum.reduceat(np.concatenate([part.high for part in parts])[order], starts)
+            top = np.maximum.reduceat(np.concatenate([one.high for one in histograms])[order], starts)
         return cls(low[starts], top, np.add.reduceat(sums.take(order, axis=1), starts, axis=1), shift)
 
     def with_sums(self, sums: Floats) -> "Histogram":
         return Histogram(self.low, self.top, sums, self.shift)
 
     def mirrored(self) -> "Histogram":
-        """Of the negated values, for reading only."""
+        """Return the histogram of the negated values, for reading only."""
         top = None if self.top is None else 0.0 - self.low[::-1]
         return Histogram(0.0 - self.high[::-1], top, self.sums[:, ::-1], self.shift)
 
 
 def _bins(ordered: Floats, grid: Grid) -> tuple[Floats, Floats | None, Integers | None, int]:
-    """`low`, `top`, the number of values in each bin (None if always one), and `shift`."""
+    """Bin ascending values. Return `low`, `top`, each bin's count (None if always one), and `shift`."""
     first, shift = grid.cut(ordered)
     if not shift and first.all():
         return ordered, None, None, 0

@@ -1,4 +1,4 @@
-"""Count, mean, spread and range of a column."""
+"""Keeps the count, mean, spread and range of a column."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _BLOCK = 1 << 16  # values; a block's deviations stay in the processor's cache
 
 
 class Moments(Struct, frozen=True, array_like=True):
-    """Welford's running moments, a batch at a time. What overflows is infinite or NaN, never wrong."""
+    """Moments are updated by Welford's method, a batch at a time. What overflows is infinite or NaN, never wrong."""
 
     n: int
     mean: float
@@ -36,20 +36,20 @@ class Moments(Struct, frozen=True, array_like=True):
         return cls(n, mean, float(np.add.reduce(deviations)), low, high)
 
     @classmethod
-    def merge(cls, parts: Iterable["Moments"]) -> "Moments":
-        """By the pairwise update of Chan, Golub and LeVeque."""
-        first, *others = parts
+    def merge(cls, batches: Iterable["Moments"]) -> "Moments":
+        """Merge moments by the pairwise update of Chan, Golub and LeVeque."""
+        first, *others = batches
         n, mean, squares, low, high = first.n, first.mean, first.squares, first.low, first.high
-        for part in others:
-            step, share = part.mean - mean, part.n / (n + part.n)
-            mean = mean + step * share if math.isfinite(step) else mean * (1 - share) + part.mean * share
-            squares += part.squares + step * step * n * share
-            n, low, high = n + part.n, min(low, part.low), max(high, part.high)
+        for one in others:
+            step, share = one.mean - mean, one.n / (n + one.n)
+            mean = mean + step * share if math.isfinite(step) else mean * (1 - share) + one.mean * share
+            squares += one.squares + step * step * n * share
+            n, low, high = n + one.n, min(low, one.low), max(high, one.high)
         return cls(n, mean, squares, low, high)
 
     @property
     def variance(self) -> float | None:
-        """The sample variance; None for one value, and where it overflows."""
+        """Return the sample variance, or None for one value and where it overflows."""
         return self.squares / (self.n - 1) if self.n > 1 and math.isfinite(self.squares) else None
 
     def mirrored(self) -> "Moments":

@@ -1,4 +1,4 @@
-"""The rows with the smallest keys. Keys are hashes, so those of a union are a uniform sample of it."""
+"""A reservoir is a bottom-k sample: the rows with the smallest hashes, which stay uniform when merged."""
 
 import numpy as np
 import polars as pl
@@ -9,14 +9,14 @@ RESERVOIR = 2048
 
 
 def smallest(keys: Hashes, size: int) -> Integers:
-    """Positions of the `size` smallest keys, and of any that tie with the last of them."""
+    """Find the positions of the `size` smallest keys, and of any that tie with the last of them."""
     if len(keys) <= size:
         return np.arange(len(keys))
     return np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
 
 
 def in_order(rows: pl.DataFrame) -> pl.DataFrame:
-    """By key, and tied keys by their other columns, so that the order of arrival leaves no trace."""
+    """Sort rows by key, and ties by their other columns, so that the order of arrival leaves no trace."""
     return rows.sort("key", *sorted(set(rows.columns) - {"key"}))
 
 

@@ -20,12 +20,12 @@ class Known(NamedTuple):
 
 
 def buckets_of(units: pl.Series) -> Integers:
-    """Each row's bucket, from the stable hash of its unit; `NO_UNIT` for a null."""
+    """Find each row's bucket from the stable hash of its unit. A null gives `NO_UNIT`."""
     return (units % BUCKETS).cast(pl.Int64).fill_null(NO_UNIT).to_numpy()
 
 
 def known(buckets: Integers) -> Known | None:
-    """The rows that name a unit. The others count as independent."""
+    """Select the rows that name a unit. The others count as independent."""
     if buckets.min() != NO_UNIT:
         return Known(slice(None), buckets)
     rows = np.flatnonzero(buckets != NO_UNIT)

@@ -1,4 +1,4 @@
-"""What is kept of uplift events."""
+"""Summarises uplift events."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ UNSCORED = -np.inf  # the score under which events without one are filed
 
 
 class ArmSums(NamedTuple):
-    """Sums of outcome y and weight w, each as [arm, bin] with control first."""
+    """These are the sums of outcome y and weight w, each as [arm, bin] with control first."""
 
     n: Floats
     wy: Floats
@@ -27,7 +27,7 @@ class ArmSums(NamedTuple):
 
     @classmethod
     def of(cls, sums: Floats) -> "ArmSums":
-        """From a histogram's columns, which leave out the last three while every weight is 1."""
+        """Read the sums from a histogram's columns, which leave out the last three while every weight is 1."""
         n, wy, wwyy, *weighted = (sums[row : row + 2] for row in range(0, len(sums), 2))
         return cls(n, wy, wwyy, *(weighted or (n, n, wy)))
 
@@ -44,7 +44,7 @@ class UnitSums(NamedTuple):
 
 
 class Uplift(Struct, frozen=True, array_like=True):
-    """One or more uplift events by ascending score.
+    """This summarises one or more uplift events by ascending score.
 
     An event weighs 0.5 / (the chance of the arm that it got), and 1 without a propensity.
     """
@@ -76,7 +76,7 @@ class Uplift(Struct, frozen=True, array_like=True):
         buckets: Integers | None = None,
         exact: bool = False,
     ) -> "Uplift":
-        """NaN stands for a missing score or propensity."""
+        """Summarise arrays of uplift events. NaN stands for a missing score or propensity."""
         score = np.fmax(score, UNSCORED)
         score += 0.0  # -0.0 has other bits than 0.0
         order = score.argsort()
@@ -101,14 +101,14 @@ class Uplift(Struct, frozen=True, array_like=True):
             return cls(int(np.count_nonzero(treatment)), Moments.of(y), histogram, units)
 
     @classmethod
-    def merge(cls, parts: Sequence["Uplift"], exact: bool) -> "Uplift":
-        histograms = [part.histogram for part in parts]
-        if any(part.weighted for part in parts):
+    def merge(cls, batches: Sequence["Uplift"], exact: bool) -> "Uplift":
+        histograms = [one.histogram for one in batches]
+        if any(one.weighted for one in batches):
             histograms = [each.with_sums(np.concatenate(ArmSums.of(each.sums))) for each in histograms]
-        units = [part.units for part in parts if part.units]
+        units = [one.units for one in batches if one.units]
         return cls(
-            sum(part.treated for part in parts),
-            Moments.merge([part.outcome for part in parts]),
+            sum(one.treated for one in batches),
+            Moments.merge([one.outcome for one in batches]),
             Histogram.merge(histograms, GRID.unlimited(exact)),
             Histogram.merge(units, UNIT_GRID) if units else None,
         )

@@ -1,4 +1,4 @@
-"""The summary of a set of events, and the merge of several."""
+"""Defines the summary of a set of events, and merges several."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _PAIRING = ("matched", "unmatched_a", "unmatched_b")
 
 
 class Summary(Struct, frozen=True, array_like=True):
-    """All that is kept of some events of one series. `Summary()` is empty; a kind without events is None."""
+    """A summary is all that is kept of some events of one series. A kind without events is None."""
 
     n: int = 0  # a record of two kinds is one event
     pairs: Differences | None = None
@@ -32,20 +32,20 @@ class Summary(Struct, frozen=True, array_like=True):
 
     @property
     def counted(self) -> bool:
-        """Whether count events give the UE, floor and mean.
+        """Tell whether count events give the UE, floor and mean.
 
         Scores and click rates are never pooled: of a series with both, the kind with more events is read.
         """
         return self.counts is not None and self.counts.n > (self.pairs.n if self.pairs else 0)
 
     def differences(self, higher_is_better: bool = True) -> Differences | None:
-        """The pairs, or the click rates if `counted`, turned so that a positive d favours B."""
+        """Return the pairs, or the click rates if `counted`, turned so that a positive d favours B."""
         raw = self.counts.rates if self.counts and self.counted else self.pairs
         return raw if raw is None or higher_is_better else raw.mirrored()
 
     @property
     def sample(self) -> Events:
-        """The reservoirs' rows, by key."""
+        """Return the reservoirs' rows as events, sorted by key."""
         return Events({}, **{kind: in_order(rows) for kind, rows in self.rows.items()})
 
     @property
@@ -54,13 +54,13 @@ class Summary(Struct, frozen=True, array_like=True):
 
     @property
     def match_rate(self) -> float | None:
-        """The share of ids that arrived as halves and were paired; None if none did."""
+        """Return the share of ids that arrived as halves and were paired, or None if none did."""
         ids = sum(self.tallies.get(tally, 0) for tally in _PAIRING)
         return self.tallies.get("matched", 0) / ids if ids else None
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
-    """The summary of all their events, whatever the order.
+    """Merge summaries into that of all their events, whatever the order.
 
     It is exact if all are. Its reservoir is the smallest of theirs, since a larger would not be uniform.
     """
@@ -72,28 +72,28 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     return _merged(held)
 
 
-def _merged(parts: list[Summary]) -> Summary:
-    if len(parts) == 1:
-        return parts[0]
+def _merged(summaries: list[Summary]) -> Summary:
+    if len(summaries) == 1:
+        return summaries[0]
     tallies: Counter[str] = Counter()
-    for part in parts:
-        if part.tallies:
-            tallies.update(part.tallies)
-    parts = [part for part in parts if part.n or part.uplift]
-    if not parts:
+    for one in summaries:
+        if one.tallies:
+            tallies.update(one.tallies)
+    summaries = [one for one in summaries if one.n or one.uplift]
+    if not summaries:
         return Summary(tallies=dict(tallies))
-    exact, reservoir = all(part.exact for part in parts), min(part.reservoir for part in parts)
-    pairs = [part.pairs for part in parts if part.pairs]
-    counts = [part.counts for part in parts if part.counts]
-    uplift = [part.uplift for part in parts if part.uplift]
+    exact, reservoir = all(one.exact for one in summaries), min(one.reservoir for one in summaries)
+    pairs = [one.pairs for one in summaries if one.pairs]
+    counts = [one.counts for one in summaries if one.counts]
+    uplift = [one.uplift for one in summaries if one.uplift]
     rows = {
         kind: trimmed(stack(frames), reservoir)
         for kind in SAMPLED
-        if reservoir and (frames := [part.rows[kind] for part in parts if kind in part.rows])
+        if reservoir and (frames := [one.rows[kind] for one in summaries if kind in one.rows])
     }
     with np.errstate(over="ignore", invalid="ignore"):
         return Summary(
-            sum(part.n for part in parts),
+            sum(one.n for one in summaries),
             Differences.merge(pairs, exact) if pairs else None,
             Counts.merge(counts, exact) if counts else None,
             Uplift.merge(uplift, exact) if uplift else None,

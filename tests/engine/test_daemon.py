@@ -99,7 +99,7 @@ def send_and_kill(daemon, kafka, topic, placed, times):
 
     def saved():
         with daemon.store() as store, store.transaction() as db:
-            return sum(mark.position for mark in partitions.marks(db))
+            return sum(mark.position for mark in partitions.load(db))
 
     size, draw = -(-len(placed) // (2 * times)), random.Random(1)
     for start in range(0, len(placed), 2 * size):

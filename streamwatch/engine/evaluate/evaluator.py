@@ -25,13 +25,13 @@ from streamwatch.times import Millis
 
 log = logging.getLogger(__name__)
 
-_MAX_STEPS = 10_000  # Per pass, which bounds its memory
-_MAX_STARTS = 128
-_MAX_OPEN_PARTS = 16
+_MAX_STEPS = 10_000  # Per round, which bounds its memory
+_MAX_STARTS = 128  # Distinct interval starts per round
+_MAX_OPEN_SUMMARIES = 16  # An open interval with more stored summaries is compacted.
 
 
 class _Step(NamedTuple):
-    """One evaluation that is due. Without an `interval` it is of late events alone."""
+    """A step is one evaluation that is due. Without an `interval`, it evaluates only late events."""
 
     start: Millis
     series: int
@@ -45,7 +45,7 @@ class _SetAsideError(Exception):
 
 @dataclass
 class EvaluationRound:
-    """One bounded round of evaluation, in the transaction of whoever leads."""
+    """A round does a bounded amount of evaluation, inside the leader's transaction."""
 
     db: Connection
     settings: Settings
@@ -64,7 +64,7 @@ class EvaluationRound:
             self._versions[entry.key[:2]].append(id)
 
     def run(self, stream: StreamTime) -> bool:
-        """Returns whether all that is due has been done."""
+        """Evaluate the intervals that can close, and return whether none is left for another round."""
         intervals = [one for one in summaries.open_intervals(self.db) if one.series in self._entries]
         strays = 0.0 if self.is_joining else STRAY_SHARE
         blocked = _blocked_from(pending.census(self.db), intervals, self._entries, strays)
@@ -89,8 +89,8 @@ class EvaluationRound:
                 stream, {one.series for one in waiting if self._is_current(one)}.union(blocked)
             )
         for one in waiting:
-            if one.parts > _MAX_OPEN_PARTS:
-                with suppress(_SetAsideError), self._blaming(one.series):
+            if one.stored > _MAX_OPEN_SUMMARIES:
+                with suppress(_SetAsideError), self._isolating(one.series):
                     self._compact(one.series, one.start, self.settings.evaluate_every, closed=False)
                 if time.monotonic() > self.deadline:
                     return False
@@ -99,7 +99,7 @@ class EvaluationRound:
     def _due(
         self, entry: Entry, intervals: list[OpenInterval], stream: StreamTime, blocked_from: float
     ) -> list[_Step]:
-        """Late events are judged with the series' next interval, or alone if none closes in an interval's time."""
+        """List a series' due steps. Late events join its next interval, or go alone if none closes in time."""
         every, closed_until = self.settings.evaluate_every, entry.closed_until or 0
         late = [one for one in intervals if one.start < closed_until]
         self._late[entry.id] = late[:_MAX_STARTS]
@@ -117,12 +117,12 @@ class EvaluationRound:
         return steps
 
     def _is_current(self, interval: OpenInterval) -> bool:
-        """Whether its events show the series' producer at work. Older ones may come from a backfill."""
+        """Tell whether an interval shows the series' producer at work. Older ones may come from a backfill."""
         closed_until = self._entries[interval.series].closed_until or 0
         return interval.start + self.settings.evaluate_every >= closed_until
 
     def _families(self, steps: Sequence[_Step]) -> Iterable[list[_Step]]:
-        """The versions of one experiment and metric go together, in order of time, as one hands over to the next."""
+        """Group steps by experiment and metric, in order of time, since each version hands over to the next."""
         families = defaultdict(list)
         for step in steps:
             families[self._entries[step.series].key[:2]].append(step)
@@ -133,13 +133,13 @@ class EvaluationRound:
 
         def watch_of(id: int) -> Watch:
             if id not in watches:
-                with self._blaming(id):
+                with self._isolating(id):
                     watches[id] = Watch(self.db, self._entries[id], self.settings, decisions)
             return watches[id]
 
         for step in family:
             watch = watch_of(step.series)
-            with self._blaming(step.series):
+            with self._isolating(step.series):
                 if not watch.evaluations:
                     starts = [one.start for one in family if one.series == step.series and one.interval]
                     watch.prepare(starts, self._late[step.series])
@@ -152,11 +152,11 @@ class EvaluationRound:
             watch.save()
             before, self._entries[id] = self._entries[id], watch.entry
             if watch.evaluations:
-                with suppress(_SetAsideError), self._blaming(id):
+                with suppress(_SetAsideError), self._isolating(id):
                     self._retain(watch, before)
 
     def _earlier_versions(self, active: Watch, start: Millis, watches: dict[int, Watch]) -> list[int]:
-        """List, newest first, the versions that began before an interval and have to hear of it."""
+        """List, newest first, the other versions that began before an interval and that it may supersede."""
         ids = (id for id in self._versions[active.entry.key[:2]] if id != active.entry.id)
         others = (watches[id].entry if id in watches else self._entries[id] for id in ids)
         # The active version's last interval has already told an older one that it is superseded. If that has had
@@ -184,11 +184,11 @@ class EvaluationRound:
                 self._compact(id, start, window, closed=True, judged_by=end - window)
 
     def _compact(self, id: int, start: Millis, span: Millis, *, closed: bool, judged_by: Millis = 0) -> None:
-        """Merge the parts of a stretch into one, apart from late ones that are still in a window."""
+        """Merge the stored summaries of a span into one, apart from late ones that are still in a window."""
         stored = [
-            part._replace(judged=None)
-            for part in summaries.load(self.db, id, start, start + span)
-            if part.closed == closed and (part.judged or 0) <= judged_by
+            one._replace(judged=None)
+            for one in summaries.load(self.db, id, start, start + span)
+            if one.closed == closed and (one.judged or 0) <= judged_by
         ]
         if len(stored) > 1:
             summaries.replace(self.db, stored, [summaries.merged(self.db, stored, start, span)])
@@ -202,14 +202,14 @@ class EvaluationRound:
             own = reached - (entry.delay or 0)
             is_due = entry.idle_at is not None and entry.idle_at <= own and entry.active_at <= heard_by
             if is_due and id not in busy and not entry.broken:
-                with suppress(_SetAsideError), self._blaming(id):
+                with suppress(_SetAsideError), self._isolating(id):
                     watch = Watch(self.db, entry, self.settings, self.decisions)
                     watch.send(watch.monitor.idle(own))
                     watch.save()
 
     @contextmanager
-    def _blaming(self, id: int) -> Iterator[None]:
-        """Set a series aside if this fails, for any cause but the database, so that it harms no other."""
+    def _isolating(self, id: int) -> Iterator[None]:
+        """Mark the series as broken if the block fails, for any cause but the database, so that others go on."""
         try:
             yield
         except (SQLAlchemyError, _SetAsideError):
@@ -232,7 +232,7 @@ class EvaluationRound:
 
 
 def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch]) -> None:
-    """While one version has events, the silence of the others is expected. A new one inherits a baseline."""
+    """Supersede the earlier versions, whose silence is now expected, and let a new version inherit a baseline."""
     inherits = active.entry.first_end is None
     for other in earlier:
         if interval.n and (other.entry.closed_until or 0) <= interval.start:
@@ -245,7 +245,7 @@ def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch]) 
 def _blocked_from(
     waiting: pl.DataFrame, intervals: Sequence[OpenInterval], entries: Mapping[int, Entry], strays: float
 ) -> Mapping[int, Millis]:
-    """For each series that has one, the start of its first interval that has to wait for a join.
+    """Find, for each series, the start of its first interval that has to wait for a join.
 
     Pending rows under the share `strays` are not waited for, and join their interval late: one uplift event that
     lacks its outcome must not hold the alerts back for a day.
@@ -267,7 +267,7 @@ def _blocked_from(
 
 
 def _earliest(due: list[_Step]) -> list[_Step]:
-    """The first of the steps in order of time, with all or none of those that start together."""
+    """Choose the earliest steps that fit in a round, with all or none of those that start together."""
     ordered = sorted(due, key=lambda step: step[:2])
     starts = sorted({step.start for step in ordered[:_MAX_STEPS]})[:_MAX_STARTS]
     return [step for step in ordered if step.start <= starts[-1]]

@@ -19,7 +19,7 @@ def commit_decisions(
     """An urgent message is not held until the daemon has caught up."""
     sent = [{"kind": one.type, **one.model_dump(mode="json", exclude={"type"})} for one in decisions.messages]
     if entries := sorted(decisions.changes + sent, key=lambda entry: parse_instant(entry["time"])):
-        offsets = {f"{mark.topic}[{mark.number}]": mark.position for mark in partitions.marks(db)}
+        offsets = {f"{mark.topic}[{mark.number}]": mark.position for mark in partitions.load(db)}
         context = {"recorded": rfc3339(now), "offsets": offsets, "config": settings.digest}
         audit.append(db, [entry | context for entry in entries])
         outbox.hold(db, decisions.messages, 0 if urgent else now)

@@ -52,7 +52,7 @@ class Leader:
             if db is None:
                 return Turn(Decisions(), is_done=True)
             # Read before the summaries: all that came before these marks is then in them.
-            known = {mark.partition: mark for mark in partitions.marks(db)}
+            known = {mark.partition: mark for mark in partitions.load(db)}
             marks = [known.get(name) or PartitionProgress(*name, "", 0) for name in expected]
             reached = {name: _least(marks, name) for name in ("watermark", "complete_at", "live_at")}
             watermark, complete_at, live_at = reached.values()

@@ -1,4 +1,4 @@
-"""Reads snapshots from the store. Every replica so shows the merged whole, whoever evaluated it."""
+"""Reads snapshots from the store, so that every replica shows all series, whichever evaluated them."""
 
 from collections import Counter
 from dataclasses import replace
@@ -10,7 +10,7 @@ from streamwatch.store import Store, flows, monitors, outbox, pending, stream_st
 from streamwatch.store.monitors import Entry
 from streamwatch.times import SECOND
 
-_SETTLED = 5 * SECOND
+_SETTLED = 5 * SECOND  # If `live_at` trails `complete_at` by more, intervals are still about to close.
 
 
 class Observer:

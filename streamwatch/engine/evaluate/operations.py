@@ -1,4 +1,4 @@
-"""Changes that a person asks for. They take the lead like any decision, so a running daemon just finds them."""
+"""Applies an operator's commands. Each takes the leader's lock, so it is safe beside a running daemon."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

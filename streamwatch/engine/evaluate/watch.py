@@ -1,4 +1,4 @@
-"""One series' monitor, loaded from the store for the length of a transaction."""
+"""Loads one series' monitor and window from the store, steps them, and saves them in the same transaction."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ from streamwatch.summary import Summary, merge
 from streamwatch.times import Millis, rfc3339, to_datetime
 from streamwatch.verdict import because
 
-_DELIVERIES = 6  # That show whether a producer writes in batches
-_LOOSE_PARTS = 6  # An interval in no more parts than this is cheaper to read again than to rewrite.
+_DELIVERIES = 6  # So many recent deliveries show whether a producer writes in batches.
+_MAX_UNMERGED = 6  # Up to this many summaries of an interval are cheaper to read again than to merge.
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Decisions:
     messages: list[Message] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)  # For the audit log, beside the messages
     late: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)  # After they were accepted and saved
+    rejected: Counter[str] = field(default_factory=Counter)  # Events rejected after they were saved
 
     def extend(self, other: "Decisions") -> None:
         self.evaluations += other.evaluations
@@ -42,7 +42,7 @@ class Decisions:
 
 
 class _Piece(NamedTuple):
-    """Events that are in the windows that end from `entered` on, for the length of one."""
+    """A piece is a summary that stays in the sliding window for one window's length, from `entered` on."""
 
     entered: Millis
     summary: Summary
@@ -50,7 +50,7 @@ class _Piece(NamedTuple):
 
 
 class Watch:
-    """Nothing is written before `save`, so a watch that fails can be dropped."""
+    """A watch evaluates one series. It writes nothing before `save`, so one that fails can be dropped."""
 
     def __init__(
         self,
@@ -118,7 +118,7 @@ class Watch:
         )
         for one in late:
             waiting = [
-                part for part in summaries.load(self._db, id, one.start, one.start + 1) if not part.closed
+                row for row in summaries.load(self._db, id, one.start, one.start + 1) if not row.closed
             ]
             if one.start >= oldest:
                 self._late.append(waiting)
@@ -170,9 +170,9 @@ class Watch:
         self.send(messages)
 
     def _take(self, stored: list[StoredSummary], end: Millis, *, is_late: bool) -> _Piece:
-        """Mark an interval's open parts as judged in the window that ends at `end`."""
-        stored = [part._replace(closed=True, judged=end if is_late else None) for part in stored]
-        if len(stored) <= _LOOSE_PARTS:
+        """Mark an interval's open summaries as evaluated in the window that ends at `end`, and merge them."""
+        stored = [row._replace(closed=True, judged=end if is_late else None) for row in stored]
+        if len(stored) <= _MAX_UNMERGED:
             self._closed += stored
         else:
             self._replaced += stored
@@ -216,5 +216,5 @@ class Watch:
         monitors.save(self._db, self.entry, standing, monitor.encode())
 
 
-def _place(part: StoredSummary) -> tuple[Millis, bool, Millis]:
-    return part.start, part.closed, part.judged or 0
+def _place(row: StoredSummary) -> tuple[Millis, bool, Millis]:
+    return row.start, row.closed, row.judged or 0

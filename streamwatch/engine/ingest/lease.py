@@ -88,7 +88,7 @@ class Lease:
         self.gaps: list[StreamCount] = []
         register(store, stream, stream.survey())
         with store.transaction(write=True) as db:
-            marks = partitions.claim(db, self.owner, list(stream.assignment))
+            marks = partitions.acquire(db, self.owner, list(stream.assignment))
         # Surveyed after the claim, so that no earlier owner can have saved a position beyond these ends.
         extents = stream.survey()
         self.cursors = {}
@@ -126,7 +126,7 @@ class Lease:
 def register(store: Store, stream: Stream, extents: Mapping[Partition, Extent]) -> None:
     """Note where each new partition starts. One added to a known topic is read whole, whatever `start_from` is."""
     with store.transaction() as db:
-        known = {mark.partition for mark in partitions.marks(db)}
+        known = {mark.partition for mark in partitions.load(db)}
     if new := {name: extent for name, extent in extents.items() if name not in known}:
         topics = {topic for topic, _ in known}
         starts = stream.starts(new) | {

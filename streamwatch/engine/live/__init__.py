@@ -1,1 +1,1 @@
-"""The daemon: a worker's loop, with its server and its deliveries."""
+"""The daemon is a worker's loop, with an HTTP server and delivery threads beside it."""

@@ -1,4 +1,4 @@
-"""`streamwatch run`: the loop, its signals, and its patience with services that are away."""
+"""Runs the loop of `streamwatch run`, handles its signals, and waits out outages of Kafka and the store."""
 
 import gc
 import logging
@@ -36,10 +36,10 @@ class Daemon:
         self._signals: set[int] = set()
 
     def run(self) -> None:
-        """Returns after SIGTERM or SIGINT, with all that was read saved."""
+        """Run until SIGTERM or SIGINT, and then save all that was read."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda received, _: self._signals.add(received))
-        gc.freeze()  # Or each full collection goes through all that the libraries have loaded
+        gc.freeze()  # Otherwise each full garbage collection scans every object of the libraries.
         with self._service:
             log.info("Kafka client: %s", self._stream.client)
             log.info("Serving %s, with the store %s", self._service.url, self._service.store.name)

@@ -1,4 +1,4 @@
-"""Simulated experiments through the real engine, at fast-forward."""
+"""Runs simulated experiments through the real engine, at fast-forward."""
 
 import tempfile
 import time
@@ -14,7 +14,7 @@ from streamwatch.times import HOUR, MINUTE, wall_clock
 
 _EVERY = 5 * MINUTE
 _DECAY_AT, _RECOVERY_AT = 20, 80  # Intervals
-_QUICK_SECONDS, _SLOW_SECONDS = 0.4, 2.0  # Per interval, before and after there is something to look at
+_QUICK_SECONDS, _SLOW_SECONDS = 0.4, 2.0  # Per interval, before and after the decay shows
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def demo_service(listen: str) -> Iterator[Service]:
 
 
 def steps(service: Service, seconds: float) -> Iterator[None]:
-    """Move on by one interval at a time, for as long as asked."""
+    """Advance the simulation by one interval at a time, for that many seconds."""
     end = time.monotonic() + seconds
     for step in count():
         began = time.monotonic()

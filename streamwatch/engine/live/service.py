@@ -1,4 +1,4 @@
-"""A worker with its outputs: the HTTP server and the senders."""
+"""Wires a worker to its outputs: the HTTP server and the senders."""
 
 import logging
 from collections.abc import Callable
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    """The web server's `Backend`. As a context manager it serves and sends; the caller drives `worker`."""
+    """A service is the web server's `Backend`. While entered, it serves and sends; the caller drives `worker`."""
 
     def __init__(self, settings: Settings, stream: Stream, clock: Callable[[], Millis]) -> None:
         self.settings = settings

@@ -1,4 +1,4 @@
-"""One replica's loop body: read, save, take a turn as leader, publish a snapshot."""
+"""Each replica has one worker, which reads, saves, takes a turn as leader and publishes a snapshot."""
 
 import logging
 import time
@@ -30,9 +30,9 @@ _LONGEST_LEAD = 5.0  # Seconds, after which the consumer has to be polled again
 
 
 class Worker:
-    """Not thread-safe, but `snapshot` may be read from anywhere.
+    """A worker is driven by one thread. Other threads may read only its `snapshot`.
 
-    Whenever the outcome of anything is in doubt, the worker drops what it has not saved, claims its partitions
+    Whenever the outcome of anything is in doubt, the worker drops what it has not saved, leases its partitions
     anew and goes on from the positions in the store.
     """
 
@@ -48,7 +48,7 @@ class Worker:
         self._seconds: dict[str, float] = defaultdict(float)
         self._is_drained = self._has_more_to_lead = False
         self._cycled_at = self._cycle_cost = 0.0
-        self._backlog = 0  # Rows read since the last cycle that left none to read
+        self._backlog = 0  # Rows read since the worker last caught up with the topics
 
     def start(self) -> None:
         """Check that the store fits the settings, and show what it holds."""
@@ -58,11 +58,11 @@ class Worker:
         self.snapshot = replace(self._observer.snapshot(self._settings), unready=self.snapshot.unready)
 
     def configure(self, settings: Settings) -> None:
-        """What was read and not saved is read again, under the new settings."""
+        """Switch to new settings. What was read and not saved is read again under them."""
         self._settings, self._held = settings, None
 
     def read(self, timeout: float) -> None:
-        claim, intake = self._held or self._claim()
+        lease, intake = self._held or self._acquire()
         if intake.is_full:
             return
         try:
@@ -80,21 +80,21 @@ class Worker:
         with self._timed("parse"):
             for table in tables:
                 now = self._clock()
-                claim.hear(intake.add(table, now), now)
+                lease.hear(intake.add(table, now), now)
 
-    def _claim(self) -> tuple[Lease, Intake]:
-        claim = Lease(self._store, self._stream, self._settings.grace, self._clock())
+    def _acquire(self) -> tuple[Lease, Intake]:
+        lease = Lease(self._store, self._stream, self._settings.grace, self._clock())
         with self._store.transaction() as db:
-            lanes = [cursor.lane for cursor in claim.cursors.values()]
+            lanes = [cursor.lane for cursor in lease.cursors.values()]
             intake = Intake(self._settings, seen_ids.load(db, lanes) if lanes else ())
         intake.parser.learn(self._observer.room(self._settings))
-        if claim.cursors:
-            log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in claim.positions.items()))
-        self._held = claim, intake
+        if lease.cursors:
+            log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in lease.positions.items()))
+        self._held = lease, intake
         return self._held
 
     def is_due(self) -> bool:
-        """Whether it is time for `cycle`."""
+        """Tell whether it is time to call `cycle`."""
         waited = time.monotonic() - self._cycled_at
         rows = self._held[1].rows if self._held else 0
         has_ended_backlog = self._is_drained and self._backlog >= _BACKLOG_ROWS
@@ -107,7 +107,7 @@ class Worker:
         return waited >= pause or (waited >= _SHORTEST_PAUSE and self._closes_an_interval())
 
     def _closes_an_interval(self) -> bool:
-        """Live traffic is saved as soon as it ends an interval. A backlog ends one all the time."""
+        """Tell whether unsaved live traffic ends an interval. A backlog does not count, since it always does."""
         cursors = self._held[0].cursors.values() if self._held else ()
         now, every = self._clock(), self._settings.evaluate_every
         saved = min((cursor.mark.watermark or 0 for cursor in cursors), default=0)
@@ -115,7 +115,7 @@ class Worker:
         return reached // every > saved // every and now - self._settings.grace - reached < every
 
     def cycle(self) -> None:
-        """Leads even while Kafka is away, so that the lag is alerted on."""
+        """Save, lead and publish. The worker leads even while Kafka is away, so that the lag raises an alert."""
         began = time.monotonic()
         if self._is_drained:
             self._backlog = 0
@@ -131,7 +131,7 @@ class Worker:
             self._cycle_cost = self._cycled_at - began
 
     def save(self) -> None:
-        """Summaries, pending rows and positions, in one transaction that holds only for their owner."""
+        """Save summaries, pending rows and offsets in one transaction, if the worker still holds its lease."""
         surveyed_at = self._clock()
         extents = self._stream.survey()
         if extents.keys() != self._extents.keys():
@@ -140,34 +140,34 @@ class Worker:
         held, self._held = self._held, None
         if held is None or held[0].is_outdated(extents):
             return
-        claim, intake = held
+        lease, intake = held
         with self._timed("fold"):
-            work = intake.flush(claim.arrival(surveyed_at)) if intake.rows else None
-        before = claim.positions
-        for name, cursor in claim.cursors.items():
+            work = intake.flush(lease.arrival(surveyed_at)) if intake.rows else None
+        before = lease.positions
+        for name, cursor in lease.cursors.items():
             cursor.advance(self._stream.positions[name], extents[name].end, surveyed_at)
         try:
             with self._timed("save"), self._store.transaction(write=True) as db:
-                partitions.advance(db, claim.owner, [cursor.mark for cursor in claim.cursors.values()])
-                stream_counts.append(db, claim.gaps, surveyed_at)
+                partitions.advance(db, lease.owner, [cursor.mark for cursor in lease.cursors.values()])
+                stream_counts.append(db, lease.gaps, surveyed_at)
                 if work:
                     work.save(db, surveyed_at)
         except FencedError:
             log.info("Another worker has taken over a partition; what was not saved will be read again")
             return
-        claim.gaps.clear()
+        lease.gaps.clear()
         self._held = held
-        self._count(work, claim, surveyed_at)
-        if claim.positions != before:
-            self._stream.commit(claim.positions)
+        self._count(work, lease, surveyed_at)
+        if lease.positions != before:
+            self._stream.commit(lease.positions)
 
     def finish(self) -> None:
         if self._held:
             self.save()
 
-    def _count(self, work: Work | None, claim: Lease, now: Millis) -> None:
+    def _count(self, work: Work | None, lease: Lease, now: Millis) -> None:
         old = self._progress
-        lag = {name: max(0, self._extents[name].end - position) for name, position in claim.positions.items()}
+        lag = {name: max(0, self._extents[name].end - position) for name, position in lease.positions.items()}
         self._progress = replace(old, lag=lag, saved_at=now)
         if work:
             self._progress = replace(

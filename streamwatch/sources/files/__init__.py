@@ -1,4 +1,4 @@
-"""CSV, JSON Lines and Parquet files as tables."""
+"""Reads CSV, JSON Lines and Parquet files as tables."""
 
 from streamwatch.sources.files.reader import Files
 

@@ -1,4 +1,4 @@
-"""A choice for a whole file, such as its decimal mark, made from the values that allow only one."""
+"""Infers a convention of a whole file, such as its decimal mark, from the values that allow only one."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ class Convention:
             self._examples.setdefault(choice, example(values, lines, telling))
 
     def decide(self) -> None:
-        """A stray value of another kind is a bad row. More than that, and no reading can be trusted."""
+        """Settle the convention. A stray value of another is a bad row; with more of those, refuse the file."""
         if not self._votes:
             return
         self.choice = self.choice or self._votes.most_common(1)[0][0]

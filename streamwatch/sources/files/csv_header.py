@@ -1,4 +1,4 @@
-"""Where the header of a CSV file is, and what separates its fields."""
+"""Finds the header of a CSV file, and what separates its fields."""
 
 import csv
 import re

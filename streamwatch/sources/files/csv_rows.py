@@ -1,4 +1,4 @@
-"""A block of CSV lines split into records and fields.
+"""Splits a block of CSV lines into records and fields.
 
 Polars parses, but it pads short rows, gives no line numbers and fails as a whole on one stray quote. So the
 records are measured first, and only a block whose quotes are irregular is split in Python.
@@ -18,7 +18,7 @@ _FEED, _RETURN, _QUOTE = b'\n\r"'
 
 @dataclass(frozen=True)
 class Rows:
-    """`fields` has a text column for each field asked for, named by its position."""
+    """Rows are the records of a block. `fields` has a text column per field asked for, named by its position."""
 
     fields: pl.DataFrame
     bounds: NDArray[np.int64]  # Where each record starts, and the last one ends
@@ -27,7 +27,7 @@ class Rows:
 
 
 def split(block: bytes, header: Header, positions: list[int], max_bytes: int, final: bool) -> Rows:
-    """Unless the block is `final`, a last record with an open quote is left for the next block."""
+    """Split a block into records. Unless it is `final`, a last one with an open quote is left for the next block."""
     measures = _measure(block, header, max_bytes, final)
     if measures is None:
         return _split_irregular(block, header, positions, max_bytes, final)
@@ -49,7 +49,7 @@ def split(block: bytes, header: Header, positions: list[int], max_bytes: int, fi
 def _measure(
     block: bytes, header: Header, max_bytes: int, final: bool
 ) -> tuple[NDArray[np.int64], ...] | None:
-    """Bounds, lines and widths, or None unless every quote stands where RFC 4180 has it."""
+    """Find the records' bounds, lines and widths, or None unless every quote stands where RFC 4180 has it."""
     data, separator = np.frombuffer(block, np.uint8), ord(header.separator)
     quoted = b'"' in block
     marked = data == separator

@@ -1,4 +1,4 @@
-"""CSV files as tables of text, without the rows that only lay the data out."""
+"""Reads CSV files as tables of text, without empty rows, repeated headers and totals."""
 
 import re
 from codecs import BOM_UTF8
@@ -69,7 +69,7 @@ def _utf8(source: Input, size: int, max_bytes: int) -> Iterator[bytes]:
 
 
 def _padding(header: Header) -> range:
-    """Positions that only the header or only the rows have, and that have to be empty."""
+    """Return the positions that only the header or only the rows have, and that have to be empty."""
     return range(*sorted((header.width, len(header.cells))))
 
 
@@ -160,7 +160,7 @@ def _is_header(record: bytes, header: Header, place: str) -> bool:
 
 
 def _totals(block: bytes, rows: csv_rows.Rows) -> list[int]:
-    """Last rows labelled "Total" or the like, unless rows above have that label too."""
+    """Find the last rows labelled "Total" or the like, unless rows above have that label too."""
     last = range(max(len(rows.widths) - 5, 0), len(rows.widths))
     labels = {row: _TOTAL.match(block, rows.bounds[row], rows.bounds[row + 1]) for row in last}
     return [row for row, label in labels.items() if label and (b"\n" + block).count(b"\n" + label[0]) == 1]

@@ -1,4 +1,4 @@
-"""Dates as people and spreadsheets write them, respelt as ISO 8601.
+"""Respells dates, as people and spreadsheets write them, in ISO 8601.
 
 The time of day is split off in columns. What is left takes few distinct values, which `strptime` reads.
 """
@@ -37,7 +37,7 @@ COMPACT_DAYS = (19_700_101, 20_991_231)
 
 
 class Dates:
-    """`guess_unit` says that the user has not declared numeric times to be epoch times."""
+    """This respells one column. `guess_unit` says that the user has not declared numeric times to be epoch times."""
 
     def __init__(
         self, origin: str, column: str, guess_unit: bool, reread: Callable[[], Iterator[pl.DataFrame]]
@@ -150,7 +150,7 @@ def _day(text: str, order: str | None) -> str | None:
 
 @lru_cache(maxsize=1 << 16)
 def _readings(text: str) -> dict[str, str]:
-    """The ISO date under each order in which the text is a date; under "any" if order is no question."""
+    """Map each order of day, month and year that fits the text to its ISO date; "any" if it is unambiguous."""
     words = re.findall(r"[^\s,./\-\u5e74\u6708\u65e5]+", _FILLER.sub(" ", text[:80]))
     if len(words) != 3:
         return {}

@@ -1,4 +1,4 @@
-"""From what the user named to bytes that can be read more than once."""
+"""Turns the paths and patterns that the user named into bytes that can be read more than once."""
 
 import glob
 import gzip
@@ -20,12 +20,12 @@ from streamwatch.errors import InputError
 
 STDIN = "-"
 HEAD_BYTES = 1 << 20
-_MOST_LINES = 1 << 20  # Of a block
+_MOST_LINES = 1 << 20  # Per block
 _GZIP = b"\x1f\x8b"
 
 
 class Input:
-    """A file, with one reader at a time; `copy.copy` gives another.
+    """An input is a file with one reader at a time; `copy.copy` gives another.
 
     A pipe is first copied to a temporary file, since some decisions need a look ahead.
     """
@@ -44,7 +44,7 @@ class Input:
 
     @contextmanager
     def open(self) -> Iterator[BufferedIOBase]:
-        """The content, decompressed."""
+        """Open the content, decompressed."""
         with self._explained(), self.path.open("rb") as self._file:
             yield gzip.GzipFile(fileobj=self._file) if self._compressed else self._file
 
@@ -62,7 +62,7 @@ class Input:
             return head
 
     def blocks(self, size: int, longest: int) -> Iterator[bytes]:
-        """Whole lines, each ending in a line feed. A line is cut off some way past `longest` bytes."""
+        """Yield blocks of whole lines, each ending in a line feed. A line is cut off some way past `longest` bytes."""
         head = self.head()
         returns_only = head.count(b"\r") > 4 * head.count(b"\n")  # Excel's "CSV (Macintosh)"
         with self.open() as stream:
@@ -119,7 +119,7 @@ def _pieces(block: bytes) -> Iterator[bytes]:
 
 
 def find(patterns: Sequence[str]) -> list[Input]:
-    """Patterns keep their order, and the matches of each are sorted. A file counts once, by any name."""
+    """Expand patterns in order, with the matches of each sorted. A file counts once, by any name."""
     names: dict[object, str] = {}
     for name in (name for pattern in patterns for name in _expand(pattern)):
         try:
@@ -139,15 +139,15 @@ def _expand(pattern: str) -> list[str]:
         raise InputError(
             f"{pattern}: no such file" if pattern == glob.escape(pattern) else f"no file matches {pattern}"
         )
-    names = [name for match in matches for name in (_parts(Path(match)) if Path(match).is_dir() else [match])]
+    names = [name for one in matches for name in (_files_in(Path(one)) if Path(one).is_dir() else [one])]
     if not names:
         others = Path(pattern, "*.csv")
         raise InputError(f"{pattern}: no Parquet files in this folder; name others as in '{others}'")
     return names
 
 
-def _parts(folder: Path) -> list[str]:
-    """Spark and Hive keep unfinished work and checksums under names that start with _ or a dot."""
+def _files_in(folder: Path) -> list[str]:
+    """List a folder's data files. Spark and Hive start the names of unfinished work and checksums with _ or a dot."""
     return sorted(
         str(path)
         for path in folder.rglob("*")

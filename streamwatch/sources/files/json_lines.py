@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON files that hold an array of objects or one pretty-printed object after another."""
+"""Reads JSON Lines, and JSON files that hold an array of objects or one pretty-printed object after another."""
 
 import io
 import json
@@ -56,7 +56,7 @@ def tables(source: Input, wanted: Wanted, max_bytes: int) -> Iterator[RecordTabl
 
 
 class _Keys:
-    """How the file spells the wanted paths. Records need not agree on it."""
+    """This learns how the file spells the wanted paths. Records need not agree on it."""
 
     def __init__(self, origin: str, wanted: Wanted) -> None:
         self._origin = origin
@@ -80,7 +80,7 @@ class _Keys:
                     self.spellings[path].append(".".join(steps))
 
     def unusual(self, block: bytes) -> list[bytes]:
-        """A line for each spelling of a wanted key, which may turn up first anywhere in a file."""
+        """Find a line for each spelling of a wanted key, which may turn up first anywhere in a file."""
         text = pl.Series([block.decode(errors="replace")])
         if not text.str.contains(_UNUSUAL_KEY).item():
             return []
@@ -134,7 +134,7 @@ def _document(source: Input, max_bytes: int) -> Iterator[tuple[bytes, Records]]:
 
 
 def _values(source: Input, max_bytes: int) -> Iterator[tuple[str, int]]:
-    """Without one record a line there is no safe place to resume after a mistake, so that ends the file."""
+    """Yield JSON values that span lines. A syntax error ends the file, since there is no safe place to resume."""
     decode = json.JSONDecoder().raw_decode
     text, position, line, more = "", 0, 1, True
     with source.open() as stream:

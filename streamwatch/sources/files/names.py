@@ -1,4 +1,4 @@
-"""Matching wanted paths to the names that a file has."""
+"""Matches wanted paths to the names that a file has."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ _MAX_LISTED = 40
 
 
 def canonical(name: str) -> str:
-    """`Score A`, ` score-a` and `score_a` are one name."""
+    """Normalise a name, so that `Score A`, ` score-a` and `score_a` are one."""
     return re.sub(r"[\s_-]+", "_", normalize("NFKC", name).replace("\ufeff", "").strip().casefold())
 
 
@@ -31,7 +31,7 @@ def leaves(record: Mapping[str, Any], depth: int, prefix: Steps = ()) -> Iterato
 
 
 def match(origin: str, wanted: Wanted, present: Iterable[Steps]) -> dict[str, Steps]:
-    """Each wanted path that is present, with its spelling there."""
+    """Map each wanted path that is present to its spelling in the file."""
     spellings: dict[str, list[Steps]] = {}
     for steps in present:
         spellings.setdefault(path_key(steps), []).append(steps)

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them: decimal commas, thousands separators, percent and currency signs."""
+"""Reads numbers as spreadsheets write them: decimal commas, thousands separators, percent and currency signs."""
 
 from collections.abc import Callable, Iterator
 
@@ -13,7 +13,7 @@ _AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}(e-2)?$"
 
 
 def _pattern(decimal: str) -> str:
-    """Groups are of three digits, or in India of two before the last."""
+    """Build the pattern of a number. Digits are grouped in threes, or in India in twos before the last three."""
     mark = f"(?:[{_OTHER[decimal]}]|{_SPACE})"
     grouped = f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
     if decimal == ",":
@@ -85,7 +85,7 @@ def _has_comma(column: pl.Series, odd: pl.Series) -> bool:
 
 
 def _patched(column: pl.Series, odd: pl.Series) -> pl.Series:
-    """A column with decimal points, of which only the rows `odd` need work."""
+    """Read a column with decimal points, of which only the rows `odd` need respelling."""
     respelt = _respell(column.gather(odd), ".")
     if respelt.dtype == pl.String:
         return column.clone().scatter(odd, respelt)
@@ -93,7 +93,7 @@ def _patched(column: pl.Series, odd: pl.Series) -> pl.Series:
 
 
 def _respell(column: pl.Series, decimal: str) -> pl.Series:
-    """What is no number under this decimal mark stays text, and is rejected later."""
+    """Respell numbers plainly. What is no number under this decimal mark stays text, and is rejected later."""
     bare = _bare(column)
     fits = bare.str.contains(_pattern(decimal))
     plain = bare.str.replace_all(f"[{_OTHER[decimal]}]|{_SPACE}", "").str.replace(",", ".", literal=True)
@@ -105,7 +105,7 @@ def _respell(column: pl.Series, decimal: str) -> pl.Series:
 
 
 def _bare(column: pl.Series) -> pl.Series:
-    """Without the signs around the digits."""
+    """Strip the symbols around the digits."""
     odd = column.str.contains(r"[^0-9.,eE+\-]|-$").arg_true()
     if odd.is_empty():
         return column

@@ -1,4 +1,4 @@
-"""Parquet files, a slice at a time."""
+"""Reads Parquet files a slice at a time."""
 
 import json
 from collections.abc import Iterator, Mapping

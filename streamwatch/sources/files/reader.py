@@ -1,4 +1,4 @@
-"""The files that the user named, as one run of tables."""
+"""Reads the files that the user named as one sequence of tables."""
 
 import copy
 import hashlib
@@ -36,7 +36,7 @@ _OTHER_FORMATS = {
 
 @dataclass(frozen=True)
 class Columns:
-    """The paths that were wanted of some files, and those that any of them had."""
+    """This records the paths that were wanted of some files, and those that any of them had."""
 
     sought: frozenset[str] = frozenset()
     found: frozenset[str] = frozenset()
@@ -51,7 +51,7 @@ class Columns:
 
 
 class Files:
-    """Can be iterated more than once, also over stdin. Each `named` path that is wanted has to be in some file."""
+    """Files can be iterated more than once, even stdin. Each `named` path that is wanted has to be in some file."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Files:
         wanted: Callable[[str], Wanted],
         named: Collection[str] = (),
     ) -> None:
-        self.columns = Columns()  # Of what has been read
+        self.columns = Columns()  # Those of the files read so far
         self._named = named
         self._inputs = inputs.find(patterns)
         self._settings = settings
@@ -73,7 +73,7 @@ class Files:
         return sum(source.size * source.share_read for source in self._inputs) / total if total else None
 
     def sha256(self) -> str:
-        """Of one file, its SHA-256. Of several, the SHA-256 of theirs, in hex, each on a line."""
+        """Return the SHA-256 of one file. For several, hash their hashes, in hex and each on a line."""
         return self.start_hashing().result()
 
     def __iter__(self) -> Iterator[RecordTable]:
@@ -126,7 +126,7 @@ class Files:
             yield replace(table, frame=frame, identity=identity)
 
     def start_hashing(self) -> Future[str]:
-        """So that `sha256` is worked out beside the reading, in a thread that does not hold up an exit."""
+        """Start computing `sha256` beside the reading, in a thread that does not hold up an exit."""
         if self._digest is None:
             self._digest = Future()
             threading.Thread(target=self._hash, args=[self._digest], name="sha256", daemon=True).start()

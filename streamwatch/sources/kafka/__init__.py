@@ -1,1 +1,1 @@
-"""Kafka as a stream, on either of two clients."""
+"""Reads Kafka as a stream, on either of two clients."""

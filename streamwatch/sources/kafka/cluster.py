@@ -1,4 +1,4 @@
-"""Connecting to a cluster, and asking it about topics. This is kafka-python's job whichever client consumes."""
+"""Connects to a cluster and asks it about topics. This is kafka-python's job, whichever client consumes."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +19,7 @@ _TIMEOUT_MS = 5000
 
 
 class _Causes(logging.Handler):
-    """A client that cannot bootstrap raises a bare timeout. The cause reaches only its log."""
+    """This collects causes from kafka-python's log, since a client that cannot bootstrap raises a bare timeout."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class _Causes(logging.Handler):
 
 
 def connect(client_type: Callable[..., Any], cluster: ClusterSettings, **options: Any) -> Any:
-    """A kafka-python client, or an error that names the cause."""
+    """Connect a kafka-python client, or raise an error that names the cause."""
     networks = []
 
     def network(**config: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The little that a Kafka client has to do. One suite of tests holds both clients to it."""
+"""Defines what a Kafka client has to do. One suite of tests holds both clients to it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ MAX_RECORDS = 4096  # Per poll; their objects then stay in the processor's cache
 
 @dataclass(frozen=True)
 class Records:
-    """Records of one topic, each partition's in order. Keys and headers cost time, so they come on request."""
+    """These are records of one topic, each partition's in order. Keys and headers cost time, so come on request."""
 
     topic: str
     values: list[bytes | None]
@@ -28,12 +28,12 @@ class Records:
 
 
 class Consumer(Protocol):
-    """A member of a consumer group, or, when told to work alone, a reader of whatever it seeks."""
+    """A consumer is a member of a consumer group or, when told to work alone, reads whatever it seeks."""
 
     assignment: frozenset[Partition]
 
     def poll(self, timeout: float) -> tuple[list[Records], dict[Partition, int]]:
-        """Committed records, and positions known to be reached: markers of transactions leave gaps in offsets.
+        """Return committed records, and the positions reached: markers of transactions leave gaps in offsets.
 
         Raises `ReassignedError` instead if the assignment changed or a position is out of range.
         """

@@ -1,4 +1,4 @@
-"""Consumes and decodes, and holds the records until they are taken. It runs in a process of its own."""
+"""The fetcher consumes and decodes in a process of its own, and holds records until the worker takes them."""
 
 import time
 from collections import defaultdict, deque
@@ -17,7 +17,7 @@ from streamwatch.sources.stream import Partition, ReassignedError
 from streamwatch.sources.table import Wanted
 
 _TAKE_ROWS, _TAKE_BYTES = 100_000, 24 << 20  # Enough to make the fixed cost of each later step small
-_LEAST_AHEAD, _MAX_BYTES = 400_000, 128 << 20  # Of what is held
+_LEAST_AHEAD, _MAX_BYTES = 400_000, 128 << 20  # Limits on the records fetched ahead
 
 Piece: TypeAlias = tuple[bytes, bytes | None]  # A frame, and the values that are still to be decoded into it
 
@@ -28,7 +28,7 @@ class _Chunk(NamedTuple):
     frame: bytes  # Arrow IPC, which is far quicker than a pickle
     values: bytes  # A list in MessagePack
     is_decoded: bool  # Else the frame lacks the fields of the values
-    positions: dict[Partition, int]  # After it
+    positions: dict[Partition, int]  # The offsets after its records
 
 
 def _client(name: str) -> Callable[..., Consumer]:
@@ -74,13 +74,13 @@ class Fetcher:
         self._has_backlog, self._failure = False, None
 
     def take(self, timeout: float) -> tuple[dict[str, list[Piece]], dict[Partition, int]]:
-        """Each topic's next records, and the positions after them."""
+        """Hand over each topic's next records, and the positions after them."""
         deadline = time.monotonic() + timeout
         while self._may_fetch(_TAKE_ROWS, _TAKE_BYTES) and (left := deadline - time.monotonic()) > 0:
             if not self._has_backlog:
                 self._fetch(left)
             elif not self.work_ahead():
-                break  # The end of a backlog is worth no wait.
+                break  # The last records of a backlog are returned at once.
         if failure := self._failure:
             self._failure = ReassignedError()  # The client may be ahead of what was taken.
             raise failure
@@ -95,11 +95,11 @@ class Fetcher:
         return frames, self._taken[-1].positions if self._held else self._positions
 
     def values(self, topic: str) -> list[bytes]:
-        """Of the records taken last. Only a rejection needs them, so they stay here until asked for."""
+        """Return the raw values of the records taken last. Only a rejection needs them, so they are sent on request."""
         return [chunk.values for chunk in self._taken if chunk.topic == topic]
 
     def work_ahead(self) -> bool:
-        """Returns whether there may be more to do."""
+        """Fetch or decode ahead of the worker, and return whether there may be more to do."""
         if not (self._has_backlog and self._may_fetch(self._ahead, _MAX_BYTES)):
             return False
         before = len(self._held)

@@ -1,4 +1,4 @@
-"""The consumer on librdkafka, through confluent-kafka."""
+"""Implements `Consumer` on librdkafka, through confluent-kafka."""
 
 import logging
 from collections.abc import Mapping

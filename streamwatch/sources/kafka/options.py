@@ -1,4 +1,4 @@
-"""One cluster configuration, in the terms of each client."""
+"""Translates one cluster configuration into the options of each client."""
 
 import ssl
 import time
@@ -76,7 +76,7 @@ class TokenRefusedError(Exception):
 
 
 def _request_token(sasl: SaslSettings) -> tuple[str, float]:
-    """An access token by the client-credentials grant, and when it expires."""
+    """Request an access token by the client-credentials grant, and return it with its time of expiry."""
     form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
     response = httpx.post(
         str(sasl.token_url), data=form, auth=(sasl.username, sasl.password.get_secret_value())

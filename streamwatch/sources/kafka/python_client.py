@@ -1,4 +1,4 @@
-"""The consumer on kafka-python."""
+"""Implements `Consumer` on kafka-python."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -26,7 +26,7 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._reassigned = False
         self._topics = settings.topics
         self._assigned_in = _NO_GENERATION
-        self._joined_at: float | None = None  # While the assignment has not followed
+        self._joined_at: float | None = None  # Set from a join until its assignment comes
         self._consumer = connect(
             KafkaConsumer,
             settings,
@@ -40,7 +40,7 @@ class KafkaPythonConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=10_000,
             max_poll_records=MAX_RECORDS,
             # A fetch leaves out the partitions that still have records buffered. If the others are caught up,
-            # it waits in vain, and holds up the next. So that one comes soon, and brings more.
+            # it waits in vain, and holds up the next. So fetches wait briefly, and may be large.
             fetch_max_wait_ms=200,
             max_partition_fetch_bytes=8 << 20,
             metrics_enabled=False,

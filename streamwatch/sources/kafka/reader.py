@@ -1,4 +1,4 @@
-"""Kafka records to a table: values, keys and headers."""
+"""Turns the values, keys and headers of Kafka records into a table."""
 
 from collections.abc import Sequence
 
@@ -27,18 +27,18 @@ class TopicReader:
         self._registry = RegistryRecords(registry, max_bytes) if registry else None
 
     def frame(self, records: Records, size: int) -> pl.DataFrame:
-        """No value is longer than `size`."""
+        """Decode records into a frame. The caller promises that no value is longer than `size`."""
         if self._registry:
             frame = self._registry.frame(self._values, records.topic, records.values, records.headers)
             return _joined(frame, self.outside(records))
         return self.completed(self.outside(records), records.values, size)
 
     def completed(self, outside: pl.DataFrame, values: Sequence[bytes | None], size: int) -> pl.DataFrame:
-        """The second half of `frame`, for plain JSON. It needs no client, so any process can do it."""
+        """Add the fields of plain JSON values to the result of `outside`. It needs no client, so any process can."""
         return _joined(self._values.frame(values, size), outside)
 
     def outside(self, records: Records) -> pl.DataFrame:
-        """All but the fields of the values."""
+        """Build the columns that come from outside the values, such as offsets, keys and headers."""
         times, unknown = pl.Series(RECORD_TIME, records.times), np.flatnonzero(records.times < 0)
         columns = [
             pl.Series(PARTITION, records.partitions),

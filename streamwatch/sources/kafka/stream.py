@@ -1,4 +1,4 @@
-"""A consumer group's share of some topics, as tables."""
+"""Reads this worker's share of a consumer group's partitions as tables."""
 
 import importlib.util
 from collections.abc import Callable, Collection, Mapping
@@ -25,7 +25,7 @@ def _client(settings: KafkaSettings) -> str:
 
 
 class KafkaStream:
-    """A `Stream`. It connects when first used; `alone` reads without joining the group."""
+    """This `Stream` connects when first used. With `alone`, it reads without joining the group."""
 
     def __init__(
         self, settings: KafkaSettings, wanted: Callable[[str], Wanted], max_bytes: int, *, alone: bool = False
@@ -38,7 +38,7 @@ class KafkaStream:
         self.configure(wanted, max_bytes)
 
     def configure(self, wanted: Callable[[str], Wanted], max_bytes: int) -> None:
-        """Takes effect with the next `seek`."""
+        """Change the wanted fields and the limit on a record's size, from the next `seek` on."""
         paths = {topic: wanted(topic) for topic in self._topics}
         self._child.call(Fetcher.configure, paths, max_bytes)
         self._readers = {topic: TopicReader(paths[topic], max_bytes, None) for topic in paths}
@@ -75,7 +75,7 @@ class KafkaStream:
         )
 
     def _raw(self, topic: str) -> Callable[[int], bytes]:
-        """Its first use has to come before the next poll."""
+        """Return a function from a row to its raw record. Its first call has to come before the next poll."""
 
         @cache
         def values() -> list[bytes | None]:

@@ -1,4 +1,4 @@
-"""Avro, Protobuf and JSON Schema records, by way of a Confluent-compatible schema registry."""
+"""Decodes Avro, Protobuf and JSON Schema records, by way of a Confluent-compatible schema registry."""
 
 from streamwatch.sources.registry.records import RegistryRecords
 

@@ -1,4 +1,4 @@
-"""Avro payloads as the values that JSON would give."""
+"""Decodes Avro payloads into the values that JSON would give."""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""The part of the registry's REST API that a reader needs."""
+"""Fetches schemas from a registry's REST API.
+
+confluent-kafka's client does not fit. It caches any JSON object with status 200, so a proxy's answer during an outage
+would stand for the schema. Its cache ignores the format asked for, and it trusts certifi, not the system.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +43,7 @@ class Client:
         self._name = f"the schema registry at {self._http.base_url}"
 
     def schema(self, identity: int | UUID) -> Schema | None:
-        """None if the registry does not know it, or something that it refers to."""
+        """Fetch a schema. Return None if the registry does not know it, or something that it refers to."""
         path = f"schemas/{'guids' if isinstance(identity, UUID) else 'ids'}/{identity}"
         found = self._get(path, {})
         kind = found and found.get("schemaType", "AVRO")

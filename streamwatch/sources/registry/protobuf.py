@@ -1,4 +1,4 @@
-"""Protobuf payloads as the values that JSON would give, from the registry's descriptors alone."""
+"""Decodes Protobuf payloads into the values that JSON would give, from the registry's descriptors alone."""
 
 from base64 import b64decode
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _SPECIAL: dict[str, Convert] = {
 
 
 class Messages:
-    """The message types of one schema. Indexes after the schema's id say which of them a record is."""
+    """These are the message types of one schema. Indexes after the schema's id say which of them a record is."""
 
     def __init__(self, schema: Schema) -> None:
         self._pool = descriptor_pool.DescriptorPool()
@@ -42,7 +42,7 @@ class Messages:
         self._file = self._add("$root", b64decode(schema.text))
 
     def read(self, data: bytes) -> Any:
-        """`data` is the indexes and then the payload."""
+        """Decode a record from `data`, which is the message indexes and then the payload."""
         if data[0] == 0:  # Short for the first message
             indexes, start = (0,), 1
         else:

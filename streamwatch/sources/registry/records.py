@@ -1,4 +1,4 @@
-"""Confluent's framings: which schema a record has, and where its payload starts."""
+"""Reads Confluent's wire format, which says which schema a record has and where its payload starts."""
 
 import logging
 import time
@@ -28,7 +28,7 @@ _ID_BYTES = {b"\x00": 5, b"\x01": 17}  # By the first byte: a 4-byte id, or a GU
 
 
 class RegistryRecords:
-    """Records without a schema id are read as plain JSON, so a topic can change over."""
+    """This decodes records by their schema id. Those without one are plain JSON, so a topic can change over."""
 
     def __init__(
         self, settings: RegistrySettings, max_bytes: int, clock: Callable[[], float] = time.monotonic
@@ -59,7 +59,7 @@ class RegistryRecords:
         values: Sequence[bytes | None],
         headers: Callable[[], Sequence[Headers | None]],
     ) -> pl.DataFrame:
-        """One row per record. After an `UnavailableError`, call it again with the same records."""
+        """Decode one row per record. After an `UnavailableError`, call it again with the same records."""
         records = self.decode(topic, values, headers())
         is_json = np.array([record is None or type(record) is bytes for record in records], bool)
         if is_json.all():
@@ -76,7 +76,7 @@ class RegistryRecords:
     def decode(
         self, topic: str, values: Sequence[bytes | None], headers: Sequence[Headers | None]
     ) -> list[Any]:
-        """For each record a dict, JSON as bytes, None for a tombstone, or the reason why it is rejected."""
+        """Return for each record a dict, JSON as bytes, None for a tombstone, or the reason why it is rejected."""
         framed = list(values)
         if any(headers):
             framed = [
@@ -102,7 +102,7 @@ class RegistryRecords:
         return record if type(record) is dict or read is bytes else "not_an_object"
 
     def _look_up(self, topic: str, new: set[bytes], counts: Counter[bytes]) -> None:
-        """Misses are rationed, because binary records of another kind look like a new id each.
+        """Fetch new schemas. Misses are rate-limited, because binary records of another kind each look like a new id.
 
         The likeliest ids go first: registries count up from small numbers, and a real schema has many
         records. One likely miss per batch is allowed beyond the ration, so that noise does not shut them out.
@@ -139,6 +139,6 @@ def _refuse(payload: bytes) -> Any:
 
 
 def _with_header(value: bytes | None, headers: Headers) -> bytes | None:
-    """The header holds what would otherwise stand before the payload."""
+    """Put the schema id before the payload, if it came in a header."""
     frame = dict(headers).get(_HEADER)
     return frame + value if frame and value is not None else value
