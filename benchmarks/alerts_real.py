@@ -23,8 +23,8 @@ from streamwatch.results import Alert
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
-from streamwatch.summary import of_pairs
 from streamwatch.times import DAY, HOUR, to_millis
+from tests.summaries import of_pairs
 
 HEALTHY_DAYS, REFERENCE_DAYS = 84, 28
 
