@@ -106,7 +106,7 @@ def first_passes(scenario: Scenario, seed: int, looks: int = LOOKS) -> tuple[flo
         readings, window = reader.read(summary, 0, True), OF_PAIRS if summary.pairs else OF_UPLIFT
         for reading in readings:
             gate.add(reading, summary, window, scenario.rules)
-        if ordinary > look and gate.ledgers and ordinary_pass(gate):
+        if ordinary > look and gate.sequences and ordinary_pass(gate):
             ordinary = look
         if decide(gate.findings(summary, window, scenario.rules)).verdict == "pass":
             return look, ordinary
@@ -116,9 +116,9 @@ def first_passes(scenario: Scenario, seed: int, looks: int = LOOKS) -> tuple[flo
 def ordinary_pass(gate: Gatekeeper) -> bool:
     """Every mean that the gate keeps is 1.96 standard errors over its line, taking events as independent."""
     return all(
-        ledger.moments.mean - 1.96 * math.sqrt((ledger.moments.variance or math.inf) / ledger.moments.n)
+        sequence.moments.mean - 1.96 * math.sqrt((sequence.moments.variance or math.inf) / sequence.moments.n)
         > (0.95 if name.startswith("floor") else 0)
-        for name, ledger in gate.ledgers.items()
+        for name, sequence in gate.sequences.items()
     )
 
 

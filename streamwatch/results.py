@@ -1,14 +1,13 @@
 """What streamwatch publishes: the same records in the API, the command line, the store and messages."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from streamwatch.series import SeriesKey
+from streamwatch.watched import AlertName, Statistic
 
-Statistic: TypeAlias = Literal["ue", "floor", "mean", "auuc", "qini"]
-STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 # Why the gate says what it says. `verdict.py` has the verdict of each, and which comes first.
 Cause: TypeAlias = Literal[
@@ -31,22 +30,6 @@ Cause: TypeAlias = Literal[
     "better",
     "unrecorded",
 ]
-DecayAlert: TypeAlias = Literal["UEDecay", "FloorDecay", "MeanDecay", "AUUCDecay"]
-HealthAlert: TypeAlias = Literal[
-    "StaleInput",
-    "HighRejectRate",
-    "LowMatchRate",
-    "NoOutcomes",
-    "SampleRatioMismatch",
-    "ConsumerLag",
-    "LimitReached",
-    "DataGap",
-    "BrokenSeries",
-    "UnusedOutcomes",
-]
-AlertName: TypeAlias = DecayAlert | Literal["VersionRegression"] | HealthAlert
-
-GATE_FAILING: frozenset[AlertName] = frozenset({"FloorDecay", "MeanDecay", "AUUCDecay"})
 
 
 class Record(BaseModel):
@@ -59,6 +42,12 @@ class Estimate(Record):
     value: float
     low: float | None
     high: float | None
+
+    def side(self, line: float = 0) -> int:
+        """Return 1 or -1 where the whole interval lies on that side of the line, and else 0."""
+        if self.low is not None and self.low > line:
+            return 1
+        return -1 if self.high is not None and self.high < line else 0
 
 
 class Gate(Record):

@@ -1,4 +1,4 @@
-"""Writes Grafana's dashboards and alert rules, and the tables of metrics, settings and reasons in docs/.
+"""Writes Grafana's dashboards, the alert rules, and the tables of metrics, settings and reasons in docs/.
 
 python -m config.generate
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from config.generate.alerts import alert_rules
+from config.generate.alerts import alert_rules, with_incident_rules
 from config.generate.dashboards import dashboards
 from config.generate.reference import with_reasons, with_tables
 from config.generate.settings import with_settings
@@ -17,11 +17,14 @@ ROOT = Path(__file__).parents[2]
 
 
 def generated():
-    """The text that each file should have."""
+    """Return the text that each file should have."""
     grafana, docs = ROOT / "config/grafana", ROOT / "docs"
     pages = {"metrics.md": with_tables, "configuration.md": with_settings, "events.md": with_reasons}
-    rules = yaml.safe_dump(alert_rules(ROOT / "config/prometheus/rules"), sort_keys=False, width=110)
+    daemon, incidents = (ROOT / f"config/prometheus/rules/{name}.yml" for name in ("daemon", "incidents"))
+    incident_rules = with_incident_rules(incidents.read_text())
+    rules = yaml.safe_dump(alert_rules([daemon.read_text(), incident_rules]), sort_keys=False, width=110)
     return {
+        incidents: incident_rules,
         **{
             grafana / f"dashboards/{name}.json": json.dumps(dashboard, indent=2) + "\n"
             for name, dashboard in dashboards().items()

@@ -1,6 +1,8 @@
-"""The Prometheus rules in Grafana's form: a query that always has a value, and fires above 0."""
+"""Prometheus' incident rules, and all its rules in Grafana's form: queries that fire above 0."""
 
 import yaml
+
+from streamwatch.watched import ALERTS
 
 DATASOURCE = "streamwatch-prometheus"
 
@@ -16,10 +18,23 @@ _DAEMON_QUERIES = {
 }
 
 
-def alert_rules(folder):
-    groups = [
-        group for path in sorted(folder.glob("*.yml")) for group in yaml.safe_load(path.read_text())["groups"]
-    ]
+def with_incident_rules(text):
+    """Put a Prometheus rule for each of the daemon's alerts after the file's recording rule."""
+    return text.partition("\n      - alert:")[0] + "".join(
+        f"""
+      - alert: {name}
+        expr: max without (alert) (streamwatch:alert_firing:held{{alert="{name}"}})
+        labels: {{service: streamwatch, severity: {rule.severity}}}
+        annotations:
+          summary: {rule.summary}
+          runbook: docs/runbook.md#{name.lower()}
+"""
+        for name, rule in ALERTS.items()
+    )
+
+
+def alert_rules(files):
+    groups = [group for text in files for group in yaml.safe_load(text)["groups"]]
     return {
         "apiVersion": 1,
         "groups": [

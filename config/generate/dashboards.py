@@ -5,14 +5,8 @@ Counters are each replica's own, so those take `sum`.
 """
 
 from config.generate.panels import dashboard, graph, named_values, properties, stat, table, timeline, variable
+from streamwatch.watched import STATISTICS, of_kind
 
-STATISTICS = {
-    "ue": ("Upper envelope", "streamwatch_upper_envelope"),
-    "floor": ("Floor", "streamwatch_floor"),
-    "mean": ("Mean lift", "streamwatch_mean_lift"),
-    "auuc": ("AUUC", "streamwatch_auuc"),
-    "qini": ("Qini", "streamwatch_qini"),
-}
 VERDICTS = {1: ("pass", "green"), 0: ("inconclusive", "yellow"), -1: ("fail", "red")}
 BY_SERIES = "by (experiment, metric, version)"
 BEHIND = "time() - max(streamwatch_caught_up_timestamp_seconds)"
@@ -33,7 +27,7 @@ def _fleet():
     columns = {
         "Open alerts": f"sum {BY_SERIES} ({alerts}) and {gates}",
         "Gate": gates,
-        **{title: f"max {BY_SERIES} ({name})" for title, name in STATISTICS.values()},
+        **{one.label: f"max {BY_SERIES} ({one.metric})" for one in STATISTICS.values()},
         "Events": f"max {BY_SERIES} (streamwatch_window_events)",
         "Warm-up": f"max {BY_SERIES} (streamwatch_warmup_ratio)",
     }
@@ -73,7 +67,7 @@ def _styled(pattern, style):
 
 
 def _statistic(statistic, width):
-    title, name = STATISTICS[statistic]
+    title, name = STATISTICS[statistic].label, STATISTICS[statistic].metric
     baseline, margin = (
         _chosen(f"streamwatch_{part}", statistic=statistic) for part in ("baseline", "margin")
     )
@@ -85,7 +79,7 @@ def _statistic(statistic, width):
         "decayed below {{version}}": f"{baseline} - {margin}",
     }
 
-    def look(colour, fill, dash):
+    def stroke(colour, fill, dash):
         return {
             "color": {"mode": "fixed", "fixedColor": colour},
             "custom.lineStyle": {"fill": fill, "dash": dash},
@@ -93,11 +87,11 @@ def _statistic(statistic, width):
 
     overrides = [
         _styled("/^value.*/", {"custom.lineWidth": 2}),
-        _styled("/^interval.*/", look("gray", "dot", [0, 6])),
-        _styled("/^baseline.*/", look("blue", "dash", [10, 10])),
-        _styled("/^decayed.*/", look("red", "dash", [4, 4])),
+        _styled("/^interval.*/", stroke("gray", "dot", [0, 6])),
+        _styled("/^baseline.*/", stroke("blue", "dash", [10, 10])),
+        _styled("/^decayed.*/", stroke("red", "dash", [4, 4])),
     ]
-    needs = "uplift events" if statistic in ("auuc", "qini") else "pairs"
+    needs = "uplift events" if statistic in of_kind("uplift") else "pairs"
     about = f"Of the window; higher favours B. Empty for a series without {needs}."
     return graph(title, lines, description=about, overrides=overrides, width=width)
 
@@ -109,8 +103,8 @@ def _experiment():
         timeline(
             "Gate", {"gate {{version}}": _chosen("streamwatch_gate_verdict", aggregate="min")}, VERDICTS, 4
         ),
-        *(_statistic(name, 8) for name in ("ue", "mean", "floor")),
-        *(_statistic(name, 12) for name in ("auuc", "qini")),
+        *(_statistic(name, 8) for name in dict.fromkeys(("ue", "mean", *of_kind("pairs")))),
+        *(_statistic(name, 12) for name in of_kind("uplift")),
         timeline("Alerts", alerts, {0: ("quiet", "transparent"), 1: ("firing", "red")}, 8),
         graph(
             "Mean score of each arm",

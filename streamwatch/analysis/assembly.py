@@ -10,7 +10,7 @@ from streamwatch.analysis.model import Analysis, SeriesPart
 from streamwatch.analysis.options import Options
 from streamwatch.analysis.parts import FROM_ROWS, Parts
 from streamwatch.events.batch import Events, event_count
-from streamwatch.monitor import one_look
+from streamwatch.monitor import fixed_sample_gate
 from streamwatch.results import Figures, Gate, Result
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -33,7 +33,7 @@ def analyze_rows(
         rules,
         options,
     )
-    return _assemble(key, parts, _look(parts, latest, settings))
+    return _assemble(key, parts, _gate(parts, latest, settings))
 
 
 def analyze_summary(
@@ -45,7 +45,7 @@ def analyze_summary(
     known: Figures | None = None,
     latest: Sequence[Interval] = (),
 ) -> Analysis:
-    """Of a stored window. Parts that need rows come from its reservoir, and `sampled` says so.
+    """Analyse a stored window. Parts that need rows come from its reservoir, and `sampled` says so.
 
     `slices` are the summaries that it was merged from, for the parts over time. `latest` are its last
     intervals, if the slices are not. Figures that are `known` take the place of the summary's.
@@ -59,12 +59,12 @@ def analyze_summary(
         rules,
         options,
     )
-    return _assemble(key, parts, _look(parts, latest or slices, settings))
+    return _assemble(key, parts, _gate(parts, latest or slices, settings))
 
 
-def _look(parts: Parts, latest: Sequence[Interval], settings: Settings) -> Gate:
+def _gate(parts: Parts, latest: Sequence[Interval], settings: Settings) -> Gate:
     stretches = latest_stretches(latest, settings.evaluate_every, settings.window)
-    return one_look(parts.figures, parts.rules, stretches, parts.summary)
+    return fixed_sample_gate(parts.figures, parts.rules, stretches, parts.summary)
 
 
 def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:

@@ -39,17 +39,17 @@ def judged_at(
     return _judged(evaluation, until, then, status.gate, incidents), then
 
 
-def verdict_of(judged: Judged, then: Gate, look: Gate | None) -> Gate:
+def verdict_of(judged: Judged, then: Gate, of_range: Gate | None) -> Gate:
     """Choose the verdict of a report. It passes only if the daemon's did `then`, and does now.
 
-    `look` is one look at a range that the daemon never judged as a whole, and has to pass as well.
+    `of_range` is the fixed-sample verdict of a range that the daemon never judged as a whole, and has to pass as well.
     """
     if judged.blocked_then:
         is_unknown = judged.time is None and then.cause == "undefined"
-        return look if is_unknown and look and look.verdict == "fail" else then
+        return of_range if is_unknown and of_range and of_range.verdict == "fail" else then
     if now := judged.blocked_now:
         return now.model_copy(update={"reason": f"Its pass of that time no longer holds. Now: {now.reason}"})
-    return look if look and look.verdict != "pass" else then
+    return of_range if of_range and of_range.verdict != "pass" else then
 
 
 def _was_open(incident: Incident, until: Millis, evaluation: Evaluation | None) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from pydantic import Field, FieldSerializationInfo, field_serializer
 
 from streamwatch.errors import InputError
-from streamwatch.results import Alert, Figures, Gate, Record, Result
+from streamwatch.results import Alert, Figures, Gate, Range, Record, Result
 from streamwatch.series import SeriesKey
 from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Joint, Pair, Tails, Temporal
 from streamwatch.stats.records.uplift import (
@@ -111,6 +111,19 @@ class Analysis(Record):
     cutoff: Cutoff | None = None
     causal: Causal | None = None
     value: BusinessValue | None = None
+
+    @property
+    def drift(self) -> Range | None:
+        """The range of the time slices' mean lifts, if they differ by more than chance."""
+        # By chance, one slice's interval in twenty misses the overall mean; hardly ever do a quarter.
+        overall, means = (
+            self.result.mean,
+            [spot.mean for spot in self.temporal.points] if self.temporal else [],
+        )
+        missing = sum(mean.side(overall.value) != 0 for mean in means) if overall else 0
+        if missing < 3 or missing <= 5 * (1 - self.result.confidence) * len(means):
+            return None
+        return Range(low=min(mean.value for mean in means), high=max(mean.value for mean in means))
 
 
 class JointEnvelope(Joint):

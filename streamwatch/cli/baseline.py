@@ -90,6 +90,7 @@ def _adopt(
 def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool], output: str) -> None:
     from streamwatch.cli import text
     from streamwatch.engine.evaluate.observer import Observer
+    from streamwatch.wording import brief
 
     views = Observer(store).snapshot(settings).series
     baselines = {view.key: view.standing.baseline for view in views if is_asked(view.key)}
@@ -102,7 +103,10 @@ def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool
         references = one.references.items() if one else ()
         rows += [[key, one.state.replace("_", " "), one.intervals] if one else [key, "collecting", 0]]
         rows[-1].append(
-            ", ".join(f"{name} {held.value:+.4g} (margin {held.margin:.2g})" for name, held in references)
+            ", ".join(
+                f"{name} {brief(held.value, '+', 4)} (margin {brief(held.margin, '', 2)})"
+                for name, held in references
+            )
         )
     text.console().print(text.table(["Series", "State", "Intervals", "Baseline"], rows))
 

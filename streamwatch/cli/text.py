@@ -8,18 +8,16 @@ from rich.table import Table
 from rich.text import Text
 
 from streamwatch.escapes import visible
-from streamwatch.results import Alert, Estimate, Figures, Message
+from streamwatch.results import Alert, Figures, Message
 from streamwatch.times import rfc3339, to_millis
+from streamwatch.watched import COLUMNS
+from streamwatch.wording import brief
 
-HEADLINES = {"UE": "ue", "Floor": "floor", "Mean": "mean", "AUUC": "auuc"}
-
-
-def number(estimate: Estimate | None) -> str:
-    return "-" if estimate is None else f"{estimate.value:+.4g}"
+HEADLINES = list(COLUMNS.values())
 
 
 def headlines(figures: Figures) -> list[str]:
-    return [number(getattr(figures, name)) for name in HEADLINES.values()]
+    return [brief(one.value, "+", 4) if (one := getattr(figures, name)) else "-" for name in COLUMNS]
 
 
 def message_line(message: Message) -> str:

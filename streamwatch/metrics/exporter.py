@@ -44,13 +44,15 @@ class Exporter:
             kept[view.key] = lines
         self._kept = kept
 
-        parts = [generate_latest(_DaemonCollector(DaemonState(snapshot, delivery_stats)))]
+        chunks = [generate_latest(_DaemonCollector(DaemonState(snapshot, delivery_stats)))]
         for index, family in enumerate(SERIES_FAMILIES):
-            parts.append(f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n".encode())
-            parts += [lines.by_family[index] for lines in kept.values()]
+            chunks.append(
+                f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n".encode()
+            )
+            chunks += [lines.by_family[index] for lines in kept.values()]
             if family is ALERT_FIRING:
-                parts.append(_stream_alert_lines(snapshot))
-        return b"".join(parts)
+                chunks.append(_stream_alert_lines(snapshot))
+        return b"".join(chunks)
 
 
 def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:

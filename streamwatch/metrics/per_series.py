@@ -1,32 +1,18 @@
 """The metrics of a series. Every replica exports the same ones, of the merged whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
+from functools import partial
 from typing import NamedTuple, get_args
 
-from streamwatch.metrics.family import Family
+from streamwatch.metrics.family import Family, Samples
 from streamwatch.monitor.status import State, Status
-from streamwatch.results import AlertName, DecayAlert, Reference
 from streamwatch.times import SECOND, Millis
+from streamwatch.watched import ALERTS, STATISTICS, Statistic
+from streamwatch.wording import listing
 
 # These are exported as 0 too, so that a rule can tell a recovery from a daemon that is away.
-SERIES_ALERTS: tuple[AlertName, ...] = (
-    *get_args(DecayAlert),
-    "VersionRegression",
-    "StaleInput",
-    "HighRejectRate",
-    "LowMatchRate",
-    "NoOutcomes",
-    "SampleRatioMismatch",
-)
-STREAM_ALERTS: tuple[AlertName, ...] = (
-    "ConsumerLag",
-    "HighRejectRate",
-    "LimitReached",
-    "DataGap",
-    "BrokenSeries",
-    "UnusedOutcomes",
-)
+SERIES_ALERTS = [name for name, rule in ALERTS.items() if rule.of_series]
+STREAM_ALERTS = [name for name, rule in ALERTS.items() if rule.of_stream]
 
 _VERDICTS = {"pass": 1, "inconclusive": 0, "fail": -1}
 
@@ -40,24 +26,18 @@ def alert_states(possible: Iterable[str], firing: Iterable[str]) -> dict[str, fl
     return {**dict.fromkeys(possible, 0), **dict.fromkeys(firing, 1)}
 
 
-def _estimate(name: str, field: str, meaning: str) -> Iterator[Family[Series]]:
-    def part(attribute: str) -> Callable[[Series], float | None]:
-        get = attrgetter(attribute)
-        return lambda series: get(estimate) if (estimate := getattr(series.status, field)) else None
+def _estimate(name: Statistic, metric: str, meaning: str) -> Iterator[Family[Series]]:
+    def reader(field: str) -> Callable[[Series], Samples]:
+        return lambda series: getattr(getattr(series.status, name), field, None)
 
-    yield Family(name, meaning, part("value"))
-    yield Family(f"{name}_low", f"Lower end of the confidence interval of {name}.", part("low"))
-    yield Family(f"{name}_high", f"Upper end of the confidence interval of {name}.", part("high"))
+    yield Family(metric, meaning, reader("value"))
+    yield Family(f"{metric}_low", f"Lower end of the confidence interval of {metric}.", reader("low"))
+    yield Family(f"{metric}_high", f"Upper end of the confidence interval of {metric}.", reader("high"))
 
 
-def _references(part: Callable[[Reference], float]) -> Callable[[Series], dict[str, float | None] | None]:
-    def read(series: Series) -> dict[str, float | None] | None:
-        baseline = series.status.baseline
-        return (
-            {name: part(reference) for name, reference in baseline.references.items()} if baseline else None
-        )
-
-    return read
+def _references(field: str, series: Series) -> Samples:
+    baseline = series.status.baseline
+    return {name: getattr(one, field) for name, one in baseline.references.items()} if baseline else None
 
 
 def _treated_share(series: Series) -> float | None:
@@ -78,23 +58,17 @@ ALERT_FIRING = Family[Series](
 )
 
 SERIES_FAMILIES: tuple[Family[Series], ...] = (
-    *_estimate(
-        "streamwatch_upper_envelope", "ue", "Upper envelope: the 1 - alpha quantile of B's advantage."
-    ),
-    *_estimate("streamwatch_floor", "floor", "Floor: the alpha quantile of B's advantage."),
-    *_estimate("streamwatch_mean_lift", "mean", "Mean of B's advantage."),
-    *_estimate("streamwatch_auuc", "auuc", "Area under the uplift curve."),
-    *_estimate("streamwatch_qini", "qini", "Qini: what the uplift ranking gains over a random one."),
+    *(family for name, one in STATISTICS.items() for family in _estimate(name, one.metric, one.help)),
     Family(
         "streamwatch_baseline",
-        "What the statistic (ue, floor, mean, auuc or qini) is held against.",
-        _references(attrgetter("value")),
+        f"What the statistic ({listing(STATISTICS, 'or')}) is held against.",
+        partial(_references, "value"),
         ("statistic",),
     ),
     Family(
         "streamwatch_margin",
         "How far below its baseline the statistic may fall without having decayed.",
-        _references(attrgetter("margin")),
+        partial(_references, "margin"),
         ("statistic",),
     ),
     Family(

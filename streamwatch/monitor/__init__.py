@@ -1,6 +1,6 @@
 """Decisions in event time: baselines, decay and health alerts, the retraining trigger and the gate."""
 
-from streamwatch.monitor.gate import one_look
+from streamwatch.monitor.gate import fixed_sample_gate
 from streamwatch.monitor.monitor import Monitor
 
-__all__ = ["Monitor", "one_look"]
+__all__ = ["Monitor", "fixed_sample_gate"]

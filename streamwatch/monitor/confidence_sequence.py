@@ -1,4 +1,4 @@
-"""A confidence sequence for a running mean: bounds that hold at all looks at once.
+"""A confidence sequence for a running mean: bounds that hold however often they are read.
 
 It is the two-sided normal mixture of Robbins, with the variance estimated as in the asymptotic confidence
 sequences of Waudby-Smith and others.
@@ -16,7 +16,7 @@ from streamwatch.stats.variance import INDEPENDENT, Design, design
 from streamwatch.summary.moments import Moments
 
 FEWEST_EVENTS = 30
-_TUNING = 4.0  # the bounds are tightest at about twice the events of the first look, and widen slowly
+_TUNING = 4.0  # the bounds are tightest at about twice the events of the first bounds, and widen slowly
 
 
 class Bounds(NamedTuple):
@@ -27,7 +27,7 @@ class Bounds(NamedTuple):
 
 class ConfidenceSequence(Struct, frozen=True):
     moments: Moments
-    first: int  # events at the first look that had enough
+    first: int  # events when there were first enough for bounds
     spread: Spread
     buckets: Buckets | None
 
@@ -43,7 +43,7 @@ class ConfidenceSequence(Struct, frozen=True):
         return cls(moments, first, spread, added(before.buckets, buckets))
 
     def bounds(self, confidence: float, span: float) -> Bounds | None:
-        """None while events or units are too few. `span` is how far from the rest one event could be."""
+        """Return None while events or units are too few. `span` is how far from the rest one event could be."""
         n, mean, variance = self.moments.n, self.moments.mean, self.moments.variance or 0.0
         effect, freedom = unit_design(self.buckets, variance, n)
         if n < FEWEST_EVENTS or not freedom:

@@ -14,7 +14,7 @@ _NEARLY = 1e-9  # keeps a share off 0 and 1
 
 
 def evidence_limit(rules: Rules) -> float:
-    """A CUSUM with limit h goes at least e^h looks between false alarms, in practice several times that."""
+    """A CUSUM with limit h goes at least e^h observations between false alarms, in practice several times that."""
     return math.log(rules.decay.false_alarm_every)
 
 
@@ -61,7 +61,7 @@ class Cusum(Struct):
     sums: list[float] = field(default_factory=lambda: [0.0] * len(SHIFTS))
     starts: list[Millis] = field(default_factory=lambda: [0] * len(SHIFTS))
     depth: float = 0.0  # the mean value while firing
-    looks: int = 0  # in that mean
+    observations: int = 0  # in that mean
 
     @property
     def suspicion(self) -> float:
@@ -71,39 +71,39 @@ class Cusum(Struct):
     def calm(self) -> bool:
         return max(self.sums) < _CALM
 
-    def update(self, look: Measurement, start: Millis, limit: float, may_fire: bool = True) -> None:
+    def update(self, seen: Measurement, start: Millis, limit: float, may_fire: bool = True) -> None:
         """Take in the interval that begins at `start`. `limit` is the log-likelihood ratio that fires."""
         if self.firing:
-            self._recover(look, limit / 2)
+            self._recover(seen, limit / 2)
             return
         sums = self.sums
-        if look.value >= look.edge and not any(sums):
+        if seen.value >= seen.edge and not any(sums):
             return
-        for index, ratio in enumerate(look.evidence(look.edge, -1)):
+        for index, ratio in enumerate(seen.evidence(seen.edge, -1)):
             if not sums[index]:
                 self.starts[index] = start
             sums[index] = max(sums[index] + ratio, 0.0)
         if may_fire and max(sums) > limit:
             self.onset = self.starts[sums.index(max(sums))]
             self.forget()
-            self.firing, self.depth, self.looks = True, look.value, 1
+            self.firing, self.depth, self.observations = True, seen.value, 1
 
     def forget(self) -> None:
         """Drop the evidence so far. What is firing goes on firing."""
-        self.sums, self.looks = [0.0] * len(SHIFTS), 0
+        self.sums, self.observations = [0.0] * len(SHIFTS), 0
 
-    def _recover(self, look: Measurement, limit: float) -> None:
+    def _recover(self, seen: Measurement, limit: float) -> None:
         # In thin traffic the edge is too close to the usual value to tell them apart soon. After a deep fall
         # it is then enough to be clearly back within one interval's noise of the usual value.
-        line = look.edge
-        if self.looks:
-            line = min(line, max(self.depth, look.moved(look.usual, -1)))
-        self.looks += 1
-        self.depth += (look.value - self.depth) / self.looks
+        line = seen.edge
+        if self.observations:
+            line = min(line, max(self.depth, seen.moved(seen.usual, -1)))
+        self.observations += 1
+        self.depth += (seen.value - self.depth) / self.observations
         most = 0.75 * limit  # one good interval alone ends nothing
         self.sums = [
             max(total + min(ratio, most), 0.0)
-            for total, ratio in zip(self.sums, look.evidence(line, +1), strict=True)
+            for total, ratio in zip(self.sums, seen.evidence(line, +1), strict=True)
         ]
         if self.suspicion > limit:
             self.forget()

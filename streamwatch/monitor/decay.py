@@ -16,18 +16,12 @@ from streamwatch.monitor.signals import SIGNALS
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.tracker import Tracker
 from streamwatch.monitor.variation import SCALES, scale_of
-from streamwatch.results import AlertName, Baseline, Figures, Range, Reference, Statistic
+from streamwatch.results import Baseline, Figures, Range, Reference
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, Millis
+from streamwatch.watched import STATISTICS, AlertName, Statistic
 
-# Where two statistics share an alert, or one has to stand for several, the first that has fallen is named.
-ALERTS: dict[Statistic, AlertName] = {
-    "mean": "MeanDecay",
-    "floor": "FloorDecay",
-    "qini": "AUUCDecay",
-    "auuc": "AUUCDecay",
-    "ue": "UEDecay",
-}
+_BY_RANK = sorted(STATISTICS, key=lambda name: STATISTICS[name].rank)
 _COMPARED_FOR = DAY  # how long a new version is held against the one before
 
 
@@ -78,9 +72,9 @@ class Decay(Struct):
         own.update((name, streak.onset) for name, streak in self.streaks.items() if streak.firing)
         found: dict[AlertName, tuple[Statistic, Millis]] = {}
         if own or former:
-            for name, alert in ALERTS.items():
+            for name in _BY_RANK:
                 if name in own:
-                    found.setdefault(alert, (name, own[name]))
+                    found.setdefault(STATISTICS[name].alert, (name, own[name]))
                 if name in former:
                     found.setdefault("VersionRegression", (name, former[name]))
         return found
@@ -114,7 +108,7 @@ class Decay(Struct):
             margins = rules.decay.margins.given
             given = {
                 name: Reference(value=known[name], margin=margins.get(name, 0.0))
-                for name in ALERTS
+                for name in _BY_RANK
                 if name in known
             }
             references = given | references
@@ -225,7 +219,7 @@ class Decay(Struct):
 
 
 def _fall(tracker: Tracker, row: int, end: Millis, rules: Rules) -> Fall | None:
-    """None if the events since the onset are no longer kept."""
+    """Describe the fall of a signal, or return None if the events since the onset are no longer kept."""
     kind, onset = tracker.baseline.kind, tracker.onsets[row]
     chart, stretch, (signal, name, _) = (
         tracker.baseline.chart(rules),

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from streamwatch.monitor.readings import TAILS, level_of
+from streamwatch.monitor.readings import level_of
 from streamwatch.monitor.signals import SIGNALS, Chart
 from streamwatch.monitor.stretch import RESOLUTION, Stretch
 from streamwatch.monitor.tracker import Tracker
 from streamwatch.monitor.variation import scale_of
-from streamwatch.results import STATISTICS, Estimate, Figures
+from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.variance import estimate
 from streamwatch.times import Millis
+from streamwatch.watched import QUANTILES, STATISTICS
 
 # The stretch was picked for being low, as the worst of about this many, and its interval allows for that.
 _PICKED_FROM = 50
@@ -70,7 +71,7 @@ def of_stretch(tracker: Tracker, chart: Chart, stretch: Stretch, end: Millis, ru
             moves[name] = Move(level, mean, critical * math.sqrt(noise + limits.by_scale[row, scale]))
         elif form == "rare":
             moves[name] = Move(level, level + deviations[row], 0.0)
-    for name in TAILS if len(stretch.values) else ():
+    for name in QUANTILES if len(stretch.values) else ():
         level = 1 - level_of(name, rules.alpha)
         estimates[name] = _quantile(stretch, level, critical, ordinary * math.sqrt(variation[0]))
     found = {name: one for name, one in estimates.items() if one}

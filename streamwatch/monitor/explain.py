@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamwatch.monitor.estimates import Move, View
-from streamwatch.monitor.wording import NAMES, Notice, capital, number, with_interval
-from streamwatch.results import Reference, Statistic
+from streamwatch.monitor.incidents import Notice
+from streamwatch.results import Reference
 from streamwatch.times import Millis, format_duration, rfc3339
+from streamwatch.watched import STATISTICS, Statistic, of_kind
+from streamwatch.wording import brief, capital
 
 # How a share of pairs is introduced when it, and not the statistic itself, has raised the alert.
 _RARE = {
@@ -28,9 +30,9 @@ class Fall(NamedTuple):
 def fall_notice(fall: Fall, higher_is_better: bool) -> Notice:
     name, view = fall.statistic, fall.view
     reference, current = fall.references[name], view.estimates.get(name)
-    against = f"against {fall.against} {number(reference.value)}"
-    margin = f" with a margin of {number(reference.margin)}" if reference.margin else ""
-    summary = f"{capital(NAMES[name])} fell{f' to {number(current.value)}' if current else ''}, {against}."
+    against = f"against {fall.against} {brief(reference.value)}"
+    margin = f" with a margin of {brief(reference.margin)}" if reference.margin else ""
+    summary = f"{capital(STATISTICS[name].phrase)} fell{f' to {brief(current.value)}' if current else ''}, {against}."
     share = ""
     if fall.signal in _RARE:
         before, after, _ = view.moves[fall.signal]
@@ -41,7 +43,7 @@ def fall_notice(fall: Fall, higher_is_better: bool) -> Notice:
         f"{_lately(name, view)}, {against}{margin}.",
         share,
         f"The fall probably began at {rfc3339(fall.onset)}.",
-        _cause(fall) if name in ("auuc", "qini") else _arms(fall, higher_is_better),
+        _cause(fall) if name in of_kind("uplift") else _arms(fall, higher_is_better),
         "B has become steadier, not worse: its floor rose and its mean lift held."
         if name == "ue" and floor_rose(fall) and mean_held(fall)
         else "",
@@ -52,8 +54,10 @@ def fall_notice(fall: Fall, higher_is_better: bool) -> Notice:
 def recovery_notice(name: Statistic, reference: Reference | None, view: View) -> Notice:
     current, description = view.estimates.get(name), ""
     if current and reference:
-        description = f"{_lately(name, view)}; it was held against {number(reference.value)}."
-    return Notice(f"{capital(NAMES[name])} has recovered.", description, name, reference, current, view.n)
+        description = f"{_lately(name, view)}; it was held against {brief(reference.value)}."
+    return Notice(
+        f"{capital(STATISTICS[name].phrase)} has recovered.", description, name, reference, current, view.n
+    )
 
 
 def floor_rose(fall: Fall) -> bool:
@@ -68,8 +72,10 @@ def mean_held(fall: Fall) -> bool:
 
 def _lately(name: Statistic, view: View) -> str:
     current = view.estimates.get(name)
-    value = with_interval(current, view.confidence) if current else "unknown"
-    return f"Over the last {format_duration(view.length)} ({view.n:,} events) {NAMES[name]} is {value}"
+    value = brief(current.value) if current else "unknown"
+    if current and current.low is not None and current.high is not None:
+        value += f" ({view.confidence * 100:g}% interval: {brief(current.low)} to {brief(current.high)})"
+    return f"Over the last {format_duration(view.length)} ({view.n:,} events) {STATISTICS[name].phrase} is {value}"
 
 
 def _arms(fall: Fall, higher_is_better: bool) -> str:
@@ -94,7 +100,7 @@ def _arms(fall: Fall, higher_is_better: bool) -> str:
 def _went(move: Move, sign: int) -> str:
     """Give the difference too, which the rounding of scores can hide."""
     before, after = sign * move.before, sign * move.after
-    return f"from {number(before)} to {number(after)} ({'+' * (after > before)}{number(after - before)})"
+    return f"from {brief(before)} to {brief(after)} ({'+' * (after > before)}{brief(after - before)})"
 
 
 def _cause(fall: Fall) -> str:
@@ -103,8 +109,8 @@ def _cause(fall: Fall) -> str:
         return ""
     qini, effect = fall.view.moves["qini"], fall.view.moves["effect"]
     went = (
-        f"Qini went from {number(qini.before)} to {number(qini.after)}, "
-        f"and the average effect from {number(effect.before)} to {number(effect.after)}"
+        f"Qini went from {brief(qini.before)} to {brief(qini.after)}, "
+        f"and the average effect from {brief(effect.before)} to {brief(effect.after)}"
     )
     ranking_fell = fall.statistic == "qini" or qini.fell
     if effect.fell and ranking_fell:

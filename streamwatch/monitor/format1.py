@@ -9,7 +9,7 @@ from msgspec import DecodeError, msgpack
 from streamwatch.monitor.baseline import EARNED_AT, LearntBaseline
 from streamwatch.monitor.detector import Alarm, Detector
 from streamwatch.monitor.level import Level
-from streamwatch.monitor.readings import TAILS, level_of
+from streamwatch.monitor.readings import level_of
 from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.monitor.signals import SIGNALS
 from streamwatch.monitor.sketch import Sketch
@@ -18,6 +18,7 @@ from streamwatch.monitor.state import VERSION, pack
 from streamwatch.monitor.tracker import Tracker
 from streamwatch.monitor.variation import SCALES, Deviations, Variation, VariationSums
 from streamwatch.times import DAY, HOUR
+from streamwatch.watched import QUANTILES
 
 # A record is a dict of its fields in their order, and a mapping is a list of the shape of its values.
 # None stands for a value that is kept as it is.
@@ -33,7 +34,7 @@ def _record(fields: str, **inner: _Shape) -> _Shape:
 
 
 _SPREAD = _record("intervals n n_squared total noise squares products residual")
-_ALARM = _record("firing onset sums starts depth looks")
+_ALARM = _record("firing onset sums starts depth observations")
 _NORM = _record(
     "span spreads sketch scores persistence",
     spreads=[_SPREAD],
@@ -65,7 +66,7 @@ _STATE = _record(
         ),
         outcomes=_record("n seen zeros onset"),
     ),
-    gate=_record("ledgers spans", ledgers=[_record("moments first spread buckets", spread=_SPREAD)]),
+    gate=_record("sequences spans", sequences=[_record("moments first spread buckets", spread=_SPREAD)]),
     incidents=_record("open current triggered_at", current=_record("started onset triggered")),
 )
 
@@ -121,7 +122,7 @@ def _tracker(old: dict[str, Any], state: dict[str, Any]) -> Tracker:
     for name, alarm in old["alarms"].items():
         if alarm["firing"]:
             row = names.index(name)
-            if name in TAILS:
+            if name in QUANTILES:
                 usual = level_of(name, terms["alpha"])
             else:
                 usual = terms["levels"][0].get(name, Spread(**old["norm"]["spreads"][name]).mean)

@@ -3,24 +3,22 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import get_args
 
 from msgspec import Struct
 
 from streamwatch.monitor.confidence_sequence import FEWEST_EVENTS, Bounds, ConfidenceSequence
-from streamwatch.monitor.health import faults_at_one_look
+from streamwatch.monitor.health import faults_in
 from streamwatch.monitor.readings import Buckets, Reading, level_of
 from streamwatch.monitor.recent import (
     CURVE_EVENTS,
     RecentEvents,
-    at_one_look,
+    in_stretches,
     in_window,
     recent_loss,
     strict,
     tame,
 )
-from streamwatch.monitor.wording import NAMES, capital, number
-from streamwatch.results import GATE_FAILING, Alert, Cause, Estimate, Figures, Gate, HealthAlert, Statistic
+from streamwatch.results import Alert, Cause, Estimate, Figures, Gate
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
 from streamwatch.stats.auuc import areas
@@ -31,11 +29,13 @@ from streamwatch.stats.variance import Measured
 from streamwatch.summary import Differences, Summary
 from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding, decide
+from streamwatch.watched import ALERTS, HEALTH_ALERTS, QUANTILES, STATISTICS, Statistic
+from streamwatch.wording import brief, capital
 
 _UNFLATTERED = "mean without wild gains"
 
 
-def one_look(
+def fixed_sample_gate(
     figures: Figures, rules: Rules, latest: Iterable[tuple[str, Summary]] = (), whole: Summary | None = None
 ) -> Gate:
     """Decide the gate for data that is looked at once, from the ordinary intervals.
@@ -45,7 +45,7 @@ def one_look(
     """
     name = _judged(figures)
     estimate: Estimate | None = getattr(figures, name)
-    faults = [Finding("data_fault", fault) for fault in faults_at_one_look(figures, rules)]
+    faults = [Finding("data_fault", fault) for fault in faults_in(figures, rules)]
     if estimate is None:
         return decide([_unknown(name, figures), *faults])
     lift = _against(name, estimate, _least(name, rules), f"{figures.confidence * 100:g}% interval")
@@ -68,7 +68,7 @@ def _latest_losses(
     name: Statistic, whole: Figures, latest: Iterable[tuple[str, Summary]], rules: Rules
 ) -> Iterator[Finding]:
     stretches = [(where, summary) for where, summary in latest if summary.n < whole.n]
-    recent = at_one_look(name, stretches, whole, rules)
+    recent = in_stretches(name, stretches, whole, rules)
     yield from recent_loss(name, recent, _least(name, rules), getattr(whole, name).low)
     for tail, least in _requirements(rules):
         for where, summary in stretches:
@@ -78,20 +78,17 @@ def _latest_losses(
 
 
 def alert_finding(alert: Alert) -> Finding:
-    """What an open alert means for the gate."""
-    if alert.alert in get_args(HealthAlert):
-        causes: dict[str, Cause] = {"StaleInput": "stale", "ConsumerLag": "not_ready"}
-        return Finding(causes.get(alert.alert, "data_fault"), alert.summary)
-    cause: Cause = "decayed" if alert.alert in GATE_FAILING else "alert_open"
-    return Finding(cause, f"{alert.alert} is firing. {alert.summary}")
+    """Say what an open alert means for the gate."""
+    prefix = "" if alert.alert in HEALTH_ALERTS else f"{alert.alert} is firing. "
+    return Finding(ALERTS[alert.alert].cause or "data_fault", prefix + alert.summary)
 
 
 class Gatekeeper(Struct):
     """All that the gate knows of a version since it began, or since its baseline was reset."""
 
-    ledgers: dict[str, ConfidenceSequence] = {}  # by statistic, or by requirement
+    sequences: dict[str, ConfidenceSequence] = {}  # by statistic, or by requirement
     spans: dict[Statistic, list[float]] = {}  # The two widest ranges of an interval's scores or outcomes
-    wild_value: float | None = None  # The wildest that is in the ledgers
+    wild_value: float | None = None  # The wildest that the confidence sequences hold
     recent: dict[Statistic, RecentEvents] = {}
 
     def add(
@@ -113,13 +110,13 @@ class Gatekeeper(Struct):
             self._remember("mean", latest.d if latest else None, found)
             if not _exceeds(seen.d, limit):
                 self._widen("mean", score_span(seen, None))
-            if _exceeds(self.ledgers["mean"].moments, limit):
+            if _exceeds(self.sequences["mean"].moments, limit):
                 self._note_wild(found.wild_value)
             wanted = {_entry(tail, least): least for tail, least in _requirements(rules)}
-            self.ledgers = {
-                name: ledger
-                for name, ledger in self.ledgers.items()
-                if name in (*wanted, *NAMES, _UNFLATTERED)
+            self.sequences = {
+                name: sequence
+                for name, sequence in self.sequences.items()
+                if name in (*wanted, *STATISTICS, _UNFLATTERED)
             }
             if reading.kind == "pairs":
                 for entry, least in wanted.items():
@@ -134,32 +131,32 @@ class Gatekeeper(Struct):
             self._remember("qini", _qini_of(on_time) if on_time else moments, found)
 
     def turn(self) -> None:
-        """The better direction has changed."""
+        """Mirror the evidence, because the better direction has changed."""
         self.recent.pop("mean", None)
-        self.ledgers = {
-            name: ledger.mirrored() if name == "mean" else ledger
-            for name, ledger in self.ledgers.items()
-            if name in NAMES
+        self.sequences = {
+            name: sequence.mirrored() if name == "mean" else sequence
+            for name, sequence in self.sequences.items()
+            if name in STATISTICS
         }
 
     def findings(self, window: Summary, found: Figures, rules: Rules) -> Iterator[Finding]:
-        name = "mean" if "mean" in self.ledgers else _judged(found)
+        name = "mean" if "mean" in self.sequences else _judged(found)
         if getattr(found, name) is None:
             yield _unknown(name, found)
             return
-        ledger, least = self.ledgers.get(name), _least(name, rules)
+        sequence, least = self.sequences.get(name), _least(name, rules)
         bounds = self._bounds(name, name, window, rules)
-        if ledger is None or bounds is None:
-            yield _thin(ledger.moments.n if ledger else 0)
+        if sequence is None or bounds is None:
+            yield _thin(sequence.moments.n if sequence else 0)
             return
-        basis = f"{rules.confidence * 100:g}% bounds over all {ledger.moments.n:,} events"
+        basis = f"{rules.confidence * 100:g}% bounds over all {sequence.moments.n:,} events"
         lift = _against(name, bounds, least, basis)
         is_in_doubt = lift.cause == "undecided"
         # A wild gain neither blocks a pass nor earns one, unless declared bounds vouch for it. Leaving it out can
         # only lower the mean, so what passes without it passes with it.
-        if name == "mean" and _UNFLATTERED in self.ledgers:
+        if name == "mean" and _UNFLATTERED in self.sequences:
             if (lower := self._bounds(name, _UNFLATTERED, window, rules)) and lower.low > least:
-                bounds, ledger, is_in_doubt = lower, self.ledgers[_UNFLATTERED], False
+                bounds, sequence, is_in_doubt = lower, self.sequences[_UNFLATTERED], False
                 lift = _against(name, lower, least, f"{basis} but for wild gains")
             elif lift.cause == "better":
                 is_in_doubt = not rules.bounds
@@ -169,27 +166,27 @@ class Gatekeeper(Struct):
         events = self.recent.get(name) or RecentEvents()
         recent = chain(
             in_window(name, window, found, events.swing(found.n, found.n), rules),
-            events.stretches(found.n, ledger.moments, least, rules),
+            events.stretches(found.n, sequence.moments, least, rules),
         )
         yield from recent_loss(name, recent, least, bounds.low)
         yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
 
     def _bounds(self, name: Statistic, entry: str, window: Summary, rules: Rules) -> Bounds | None:
-        if (ledger := self.ledgers.get(entry)) is None:
+        if (sequence := self.sequences.get(entry)) is None:
             return None
         widest, second = [*self.spans.get(name, ()), 0.0, 0.0][:2]
         # A sentinel in both arms says nothing of how large a difference can be.
         span = second if 0 < wild.FACTOR * second < widest else widest
         if name == "mean":
             low, high = (0.0, 1.0) if window.counted else rules.bounds or (0.0, 0.0)
-            span = max(span, high - low, -ledger.moments.low, ledger.moments.high)
-        return ledger.bounds(rules.confidence, span)
+            span = max(span, high - low, -sequence.moments.low, sequence.moments.high)
+        return sequence.bounds(rules.confidence, span)
 
     def _add_differences(self, seen: Differences, buckets: Buckets | None, limit: float | None) -> None:
         has_wild_gain = limit is not None and seen.d.high > limit
-        if has_wild_gain or _UNFLATTERED in self.ledgers:
+        if has_wild_gain or _UNFLATTERED in self.sequences:
             if before := self._unflattered("mean"):
-                self.ledgers[_UNFLATTERED] = before
+                self.sequences[_UNFLATTERED] = before
             if not (limit and has_wild_gain):
                 self._enter(_UNFLATTERED, seen.d, buckets)
             elif rest := wild.within(seen, -math.inf, limit):
@@ -197,14 +194,14 @@ class Gatekeeper(Struct):
         self._enter("mean", seen.d, buckets)
 
     def _unflattered(self, name: Statistic) -> ConfidenceSequence | None:
-        return (name == "mean" and self.ledgers.get(_UNFLATTERED)) or self.ledgers.get(name)
+        return (name == "mean" and self.sequences.get(_UNFLATTERED)) or self.sequences.get(name)
 
     def _remember(self, name: Statistic, on_time: Moments | None, found: Figures) -> None:
         events = self.recent.setdefault(name, RecentEvents())
         if on_time:
             events.add(on_time)
-        if found.wild_value is None and (ledger := self._unflattered(name)):
-            events.learn(found.n, ledger.moments)
+        if found.wild_value is None and (sequence := self._unflattered(name)):
+            events.learn(found.n, sequence.moments)
 
     def _note_wild(self, value: float | None) -> None:
         self.wild_value = max(value or 0.0, self.wild_value or 0.0, key=abs)
@@ -213,16 +210,16 @@ class Gatekeeper(Struct):
         self.spans[name] = sorted([*self.spans.get(name, ()), span], reverse=True)[:2]
 
     def _enter(self, name: str, moments: Moments, buckets: Buckets | None) -> None:
-        self.ledgers[name] = ConfidenceSequence.after(self.ledgers.get(name), moments, buckets)
+        self.sequences[name] = ConfidenceSequence.after(self.sequences.get(name), moments, buckets)
 
     def _tail(self, tail: Statistic, least: float, window: Figures, rules: Rules) -> Finding:
         """A quantile reaches a value exactly when enough of the pairs do, and their share is a mean."""
         now = _tail_once(tail, least, window)
-        ledger = self.ledgers.get(_entry(tail, least))
-        if ledger is None:
+        sequence = self.sequences.get(_entry(tail, least))
+        if sequence is None:
             return now if now.cause in ("undefined", "requirement_open") else _thin(0)
-        if (bounds := ledger.bounds(rules.confidence, 1.0)) is None:
-            return _thin(ledger.moments.n)
+        if (bounds := sequence.bounds(rules.confidence, 1.0)) is None:
+            return _thin(sequence.moments.n)
         level = level_of(tail, rules.alpha)
         shares = f"{bounds.value:.1%} of pairs reach it, and it takes {level * 100:g}%"
         subject = _required(tail, least)
@@ -270,7 +267,7 @@ def _requirements(rules: Rules) -> Iterator[tuple[Statistic, float]]:
 
 
 def _required(tail: Statistic, least: float) -> str:
-    return f"The required {NAMES[tail].removeprefix('the ')} of {number(least)}"
+    return f"The required {STATISTICS[tail].phrase.removeprefix('the ')} of {brief(least)}"
 
 
 def _entry(tail: Statistic, least: float) -> str:
@@ -279,7 +276,7 @@ def _entry(tail: Statistic, least: float) -> str:
 
 def _unknown(name: Statistic, figures: Figures) -> Finding:
     why = figures.absent.get(name, "there are no events")
-    return Finding("undefined", f"{capital(NAMES[name])} is unknown: {why}.")
+    return Finding("undefined", f"{capital(STATISTICS[name].phrase)} is unknown: {why}.")
 
 
 def _thin(n: int) -> Finding:
@@ -287,19 +284,19 @@ def _thin(n: int) -> Finding:
 
 
 def _against(name: Statistic, found: Estimate | Bounds, least: float, basis: str) -> Finding:
-    low, high, is_tail = found.low, found.high, name in ("ue", "floor")
-    stated = f"{capital(NAMES[name])} is {number(found.value)}"
+    low, high, is_tail = found.low, found.high, name in QUANTILES
+    stated = f"{capital(STATISTICS[name].phrase)} is {brief(found.value)}"
     undecided: Cause = "requirement_open" if is_tail else "undecided"
     if low is None or high is None:
         return Finding(undecided, f"{stated}, but the events do not show how far off that can be.")
-    stated += f" ({basis}: {number(low)} to {number(high)})"
+    stated += f" ({basis}: {brief(low)} to {brief(high)})"
     if low > least or (is_tail and low == least):
-        return Finding("better", f"{stated}, which clears {number(least)}.")
+        return Finding("better", f"{stated}, which clears {brief(least)}.")
     if high < least:
         return Finding(
-            "requirement_missed" if is_tail else "worse", f"{stated}, which is under {number(least)}."
+            "requirement_missed" if is_tail else "worse", f"{stated}, which is under {brief(least)}."
         )
-    return Finding(undecided, f"{stated}, which is not shown to be above or under {number(least)}.")
+    return Finding(undecided, f"{stated}, which is not shown to be above or under {brief(least)}.")
 
 
 def _tail_once(tail: Statistic, least: float, figures: Figures) -> Finding:
@@ -307,13 +304,13 @@ def _tail_once(tail: Statistic, least: float, figures: Figures) -> Finding:
     if estimate is None:
         return _unknown(tail, figures)
     if figures.method == "beta-binomial":
-        why = f"{NAMES[tail]} of count events moves with their impressions"
+        why = f"{STATISTICS[tail].phrase} of count events moves with their impressions"
         return Finding("undefined", f"`gate.min_{tail}` cannot be judged: {why}.")
     return _against(tail, estimate, least, f"{figures.confidence * 100:g}% interval")
 
 
 def _reaching(differences: Differences, least: float) -> tuple[Moments, Buckets | None]:
-    """Of 1 for each pair whose d is at least that, and 0 for the others."""
+    """Summarise a variable that is 1 for each pair whose d reaches `least`, and 0 for the others."""
     n, share = differences.n, share_above(differences, least).value
     buckets = None
     if differences.units:

@@ -9,21 +9,22 @@ from scipy.special import betainc
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, explain, faulty
 from streamwatch.monitor.confidence_sequence import added, unit_design
 from streamwatch.monitor.cusum import Cusum, Measurement, evidence_limit
+from streamwatch.monitor.incidents import Notice
 from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
-from streamwatch.monitor.wording import Notice
-from streamwatch.results import AlertName, Figures
+from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.summary import Summary, Uplift
 from streamwatch.summary.uplift import UnitSums
 from streamwatch.times import DAY, Millis
+from streamwatch.watched import AlertName
 
 HANDFUL = 20  # fewer faulty records raise no alert, whatever their share
 _BURSTS = 0.2  # of its limit: how much a share of faults is taken to vary between intervals, beyond chance
 _SPLIT_TOLERANCE = 0.01  # of the smaller arm
 _LEAST_TOLERANCE = 0.001
 _MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
-_SPLIT_P = 0.001  # for one look
+_SPLIT_P = 0.001  # for a fixed sample
 # So many conflicts, and such a share of all repeats, show that the id does not name an event.
 _TELLING_CONFLICTS, _TELLING_SHARE = 5, 0.01
 
@@ -41,10 +42,10 @@ class FaultRate(Struct):
                 self.faults = self.records = 0
             self.faults += faults
             self.records += records
-            look = Measurement(
+            seen = Measurement(
                 1 - faults / records, 1 - allowed, 1.0, 1 / records + _BURSTS**2 * allowed, True
             )
-            self.alarm.update(look, start, evidence_limit(rules), may_fire=self.faults >= HANDFUL)
+            self.alarm.update(seen, start, evidence_limit(rules), may_fire=self.faults >= HANDFUL)
 
 
 class Split(Struct):
@@ -159,7 +160,7 @@ class Health(Struct):
             self.outcomes.update(interval.uplift, start)
 
     def firing(self) -> dict[AlertName, Millis]:
-        """With their onsets."""
+        """Return the alerts that should be firing, with their onsets."""
         alarms: tuple[tuple[AlertName, Cusum], ...] = (
             ("HighRejectRate", self.rejects.alarm),
             ("LowMatchRate", self.matches.alarm),
@@ -197,8 +198,8 @@ class Health(Struct):
         )
 
 
-def faults_at_one_look(figures: Figures, rules: Rules) -> Iterator[str]:
-    """What is wrong with data that is looked at once."""
+def faults_in(figures: Figures, rules: Rules) -> Iterator[str]:
+    """Yield what is wrong with data that is looked at once."""
     alone = figures.unmatched_a + figures.unmatched_b
     rejected = _faults(figures.rejected)
     records = rejected + figures.n + alone

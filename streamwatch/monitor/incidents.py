@@ -1,18 +1,39 @@
-"""The alerts of a series that are open, and the retraining trigger of the incident that they make up."""
+"""The lifecycle of the alerts of a series or of the stream, and the retraining trigger of an incident."""
 
 import hashlib
 import json
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from streamwatch.monitor.wording import Notice
-from streamwatch.results import Alert, AlertName, Trigger
+from streamwatch.results import Alert, Estimate, Reference, Trigger
 from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, to_datetime
+from streamwatch.watched import AlertName, Statistic
+from streamwatch.wording import capital
+
+
+class Notice(NamedTuple):
+    """What an alert says, under the names of its fields."""
+
+    summary: str
+    description: str = ""
+    statistic: Statistic | None = None
+    baseline: Reference | None = None
+    current: Estimate | None = None
+    n: int | None = None
+
+    def about(self, key: SeriesKey) -> dict[str, Any]:
+        """Give the alert's fields. The description names the series, since a pager may show nothing else."""
+        names = ", ".join(f"{field} {name}" for field, name in key._asdict().items() if name)
+        return {
+            **self._asdict(),
+            "description": f"{names and capital(names) + '.'} {self.description}".strip(),
+        }
 
 
 class OpenIncident(Struct):
-    """From when the first decay alert fires until none is left."""
+    """An incident lasts from when the first decay alert fires until none is left."""
 
     started: Millis
     onset: Millis
@@ -24,7 +45,9 @@ class OpenAlerts(Struct):
     current: OpenIncident | None = None
     triggered_at: Millis | None = None
 
-    def fire(self, key: SeriesKey, name: AlertName, time: Millis, onset: Millis, notice: Notice) -> Alert:
+    def fire(
+        self, key: SeriesKey, name: AlertName, time: Millis, onset: Millis | None, notice: Notice
+    ) -> Alert:
         self.open[name] = Alert(
             **key._asdict(),
             **notice.about(key),
@@ -33,9 +56,9 @@ class OpenAlerts(Struct):
             id=_identity(key, name, time),
             time=to_datetime(time),
             started=to_datetime(time),
-            onset=to_datetime(onset),
+            onset=None if onset is None else to_datetime(onset),
         )
-        if is_decay(name):
+        if is_decay(name) and onset is not None:
             self.current = self.current or OpenIncident(time, onset)
             self.current.onset = min(self.current.onset, onset)
         return self.open[name]
@@ -48,7 +71,7 @@ class OpenAlerts(Struct):
         return alert.model_copy(update={**notice.about(alert.key), "state": "resolved", "time": when})
 
     def trigger(self, key: SeriesKey, time: Millis, cooldown: Millis) -> Trigger | None:
-        """The open incident's trigger, if it has had none and the last one is long enough ago."""
+        """Return the open incident's trigger, if it has had none and the last one is long enough ago."""
         incident = self.current
         if incident is None or incident.triggered:
             return None

@@ -1,7 +1,6 @@
 """The monitor of one series: summaries in, evaluations and messages out. It knows only event time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import get_args
 
 from streamwatch.errors import InputError
 from streamwatch.events.reasons import faulty
@@ -10,28 +9,17 @@ from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split
+from streamwatch.monitor.incidents import Notice
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.state import MonitorState, Terms
-from streamwatch.monitor.wording import Notice
-from streamwatch.results import (
-    Alert,
-    AlertName,
-    Baseline,
-    Evaluation,
-    Figures,
-    Gate,
-    HealthAlert,
-    Message,
-    Trigger,
-)
+from streamwatch.results import Alert, Baseline, Evaluation, Figures, Gate, Message, Trigger
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary
 from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
 from streamwatch.verdict import Finding, decide
-
-_HEALTH: tuple[AlertName, ...] = get_args(HealthAlert)
+from streamwatch.watched import HEALTH_ALERTS, AlertName
 
 
 class Monitor:
@@ -111,7 +99,7 @@ class Monitor:
     def watch(
         self, end: Millis, interval: Summary, window: Callable[[], Figures], problems: Sequence[str] = ()
     ) -> tuple[list[Reading], list[Message]]:
-        """The part of `step` that decides on alerts. It asks for the window's figures only when needed."""
+        """Decide on alerts, as `step` does. This asks for the window's figures only when needed."""
         state, rules, start = self._state, self._rules, end - self._every
         messages = self._follow_settings(end)
         # Sparse traffic stands for the pauses in it, but an outage shows nothing of the daily cycle.
@@ -130,7 +118,7 @@ class Monitor:
         return readings, messages
 
     def idle(self, now: Millis) -> list[Message]:
-        """Event time has reached `now` without more data for this series."""
+        """Note that event time has reached `now` without more data for this series."""
         state, due = self._state, self.idle_at
         if due is None or now < due:
             return []
@@ -149,11 +137,11 @@ class Monitor:
         return self._state.superseded
 
     def supersede(self) -> None:
-        """Another version has had events since this one's last, so silence is expected."""
+        """Note that another version has had events since this one's last, so silence is expected."""
         self._state.superseded = True
 
     def withdraw(self, trigger: Trigger) -> None:
-        """It was old news and never sent, so it uses up neither the cooldown nor its incident's one trigger."""
+        """Take back a trigger that was never sent, so that its incident may trigger again without a cooldown."""
         self._state.incidents.withdraw(self.key, trigger)
 
     def close(self, now: Millis) -> list[Message]:
@@ -238,7 +226,9 @@ class Monitor:
     def _health_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
         health, incidents = self._state.health, self._state.incidents
         firing = health.firing()
-        over = [name for name in incidents.open if name in _HEALTH and name not in (*firing, "StaleInput")]
+        over = [
+            name for name in incidents.open if name in HEALTH_ALERTS and name not in (*firing, "StaleInput")
+        ]
         return self._end(end, "The data is back within its limit.", over) + [
             incidents.fire(self.key, name, end, onset, health.notice(name, interval, window(), self._rules))
             for name, onset in firing.items()
@@ -271,10 +261,10 @@ class Monitor:
         return messages
 
     def _falls(self) -> list[AlertName]:
-        return [name for name in self._state.incidents.open if name not in _HEALTH]
+        return [name for name in self._state.incidents.open if name not in HEALTH_ALERTS]
 
     def _troubles(self, problems: Sequence[str]) -> list[str]:
-        return [*problems, *(alert.summary for alert in self.firing if alert.alert in _HEALTH)]
+        return [*problems, *(alert.summary for alert in self.firing if alert.alert in HEALTH_ALERTS)]
 
     def _gate(self, window: Summary, found: Figures, problems: Sequence[str]) -> Gate:
         return decide(

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from streamwatch.results import STATISTICS, Estimate, Figures, Reference, Statistic
+from streamwatch.results import Estimate, Figures, Reference
 from streamwatch.settings.watch import DecaySettings
 from streamwatch.times import Millis
+from streamwatch.watched import QUANTILES, STATISTICS, Statistic
 
 IN_A_ROW = 3
 DROP = 0.10
@@ -42,7 +43,7 @@ def apply_plain_rule(
 ) -> None:
     for name, reference in references.items():
         now: Estimate | None = getattr(figures, name)
-        if now is None or (figures.method == "beta-binomial" and name in ("ue", "floor")):
+        if now is None or (figures.method == "beta-binomial" and name in QUANTILES):
             continue
         line = reference.value - reference.margin
         good, needed = now.value >= line + _CLEAR * abs(reference.value), IN_A_ROW

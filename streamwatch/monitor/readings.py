@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.results import Statistic
 from streamwatch.stats.auuc import areas
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import Measured
@@ -14,12 +13,12 @@ from streamwatch.summary import Differences, Summary, Uplift, decode, encode
 from streamwatch.summary.histogram import Floats
 from streamwatch.summary.uplift import UnitSums
 from streamwatch.times import Millis
+from streamwatch.watched import QUANTILES, Statistic
 
 Kind: TypeAlias = Literal["pairs", "counts", "uplift"]
 Buckets: TypeAlias = tuple[Floats, Floats]  # per hash bucket of units: the total, and the number of events
 
 WARM_UP_INTERVALS, WARM_UP_EVENTS = 12, 200  # before anything is held against what has been learnt
-TAILS: tuple[Statistic, ...] = ("ue", "floor")
 
 _LARGEST = 1e70  # the fourth powers of larger values could overflow
 _CURVE_EVENTS = 100  # a gain curve of fewer is too biased to be averaged with others
@@ -37,7 +36,7 @@ class Reading(NamedTuple):
 
     @property
     def buckets(self) -> Buckets | None:
-        """Of the mean or of Qini; None where no event names its unit."""
+        """Return the buckets of the mean or of Qini, or None where no event names its unit."""
         if self.uplift:
             return _qini_buckets(self.uplift)
         units = self.differences.units if self.differences else None
@@ -80,7 +79,7 @@ class Reader(Struct):
 
 
 def _qini_buckets(uplift: Uplift) -> Buckets | None:
-    """Each bucket's part in n times Qini, to first order: its outcomes, weighted by their scores' ranks."""
+    """Give each bucket's share of n times Qini, to first order: its outcomes, weighted by their scores' ranks."""
     if uplift.units is None:
         return None
     n, w, wy = UnitSums.of(uplift.units.sums)
@@ -93,5 +92,5 @@ def _qini_buckets(uplift: Uplift) -> Buckets | None:
 
 
 def level_of(tail: Statistic, alpha: float) -> float:
-    """The share of d that lies at or above the UE or the floor."""
-    return alpha if tail == "ue" else 1 - alpha
+    """Return the share of d that lies at or above a quantile statistic, free of the subtraction's rounding."""
+    return round(1 - QUANTILES[tail](alpha), 15)

@@ -6,8 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from streamwatch.monitor.wording import NAMES, number
-from streamwatch.results import Estimate, Figures, Statistic
+from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
 from streamwatch.stats.auuc import areas
@@ -17,6 +16,8 @@ from streamwatch.stats.variance import Measured, critical, estimate
 from streamwatch.summary import Summary
 from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding
+from streamwatch.watched import STATISTICS, Statistic
+from streamwatch.wording import brief
 
 Recent: TypeAlias = Iterator[tuple[Estimate, str]]  # Each with the stretch that it is of
 
@@ -32,7 +33,7 @@ def recent_loss(name: Statistic, recent: Recent, least: float, overall_low: floa
     for one, where in recent:
         # A loss that is within chance still counts, if the lift that came before it is not.
         if one.value < least and one.high is not None and one.high < max(least, overall_low):
-            reason = f"In {where} {NAMES[name]} is {number(one.value)}, under {number(least)}."
+            reason = f"In {where} {STATISTICS[name].phrase} is {brief(one.value)}, under {brief(least)}."
             yield Finding("recent_loss", reason)
             return
 
@@ -105,7 +106,7 @@ class RecentEvents(Struct):
                 yield one, f"the last {stretch.n:,} events that came on time"
 
 
-def at_one_look(
+def in_stretches(
     name: Statistic, stretches: Iterable[tuple[str, Summary]], whole: Figures, rules: Rules
 ) -> Recent:
     """Yield the statistic over each stretch at the end of the `whole`, with and without wild values."""
@@ -129,7 +130,7 @@ def at_one_look(
 
 
 def strict(rules: Rules) -> Rules:
-    """Raise the confidence to that at which a stretch is judged at one look."""
+    """Raise the confidence to that at which a stretch is judged in a fixed sample."""
     return rules.model_copy(update={"confidence": _rarer(rules.confidence)})
 
 

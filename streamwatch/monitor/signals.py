@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from streamwatch.monitor.detector import ControlLimits, Form
 from streamwatch.monitor.level import Level
-from streamwatch.monitor.readings import TAILS, Kind, level_of
+from streamwatch.monitor.readings import Kind, level_of
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.variation import Deviations, Variation
-from streamwatch.results import Statistic
 from streamwatch.settings.experiment import Rules
+from streamwatch.watched import QUANTILES, Statistic
 
 
 class Signal(NamedTuple):
@@ -29,8 +29,7 @@ _A = 1  # the row of A's score
 SIGNALS: dict[Kind, tuple[Signal, ...]] = {
     "pairs": (
         *_OF_SCORES,
-        Signal("ue", "ue", "share"),  # of d at or above the baseline's UE, less its margin
-        Signal("floor", "floor", "share"),
+        *(Signal(name, name, "share") for name in QUANTILES),  # of d at or above the baseline less its margin
         Signal("large losses", "floor", "rare"),
         Signal("severe losses", "floor", "rare"),
         Signal("ties", "ue", "rare"),  # B's score is A's, as when B falls back on A
@@ -69,7 +68,7 @@ class Chart(Struct, frozen=True):
     centres: list[float]  # of the means, as learnt; `limits.levels` has those that are configured
     largest: list[float]  # the size to which an interval of each mean is shrunk
     rounding: float
-    cuts: list[float] = []  # of d, for the UE, the floor and the two sides of a tie
+    cuts: list[float] = []  # of d, for each quantile (the UE and floor first) and the two sides of a tie
     median: float = 0.0
     losses: list[float] = []  # distances under the median
 
@@ -86,7 +85,12 @@ class Chart(Struct, frozen=True):
             harder = 1 + max(-deviations[_A], 0.0) / (math.sqrt(self.limits.variances[_A]) + self.rounding)
             large, severe = self.losses
             *shares, from_tie, over_tie = stretch.shares_from(
-                [*self.cuts[:2], self.median - harder * large, self.median - harder * severe, *self.cuts[2:]]
+                [
+                    *self.cuts[:-2],
+                    self.median - harder * large,
+                    self.median - harder * severe,
+                    *self.cuts[-2:],
+                ]
             )
             shares.append(1 - from_tie + over_tie)
             deviations += [share - level for share, level in zip(shares, levels[3:], strict=True)]
@@ -129,7 +133,7 @@ def draw(kind: Kind, evidence: Evidence, rules: Rules) -> Chart:
     cuts, median, losses = [], 0.0, []
     if sketch:
         deviation, median = math.sqrt(levels[0].variance), sketch.quantile(0.5)
-        for name in TAILS:
+        for name in QUANTILES:
             line, row = _tail(name, len(rows), sketch, evidence, rules, rounding)
             cuts.append(line.value - line.margin)
             rows.append(row)
@@ -183,7 +187,8 @@ def _tail(
 ) -> tuple[ReferenceLevel, _Row]:
     """A quantile is under a value exactly when too few pairs reach that, and a share works with ties too."""
     known, given = rules.decay.baseline.given.get(name), rules.decay.margins.given.get(name)
-    alpha, needed, unearned = rules.alpha, level_of(name, rules.alpha), _unearned(name, evidence, rules)
+    needed, unearned = level_of(name, rules.alpha), _unearned(name, evidence, rules)
+    alpha = min(needed, QUANTILES[name](rules.alpha))  # the share on the quantile's thinner side
     deviation = math.sqrt(evidence.levels[0].variance)
     value = sketch.quantile(1 - needed) if known is None else known
     margin = max(deviation * max(_EARNED, unearned * _AT_FIRST) if given is None else given, rounding)
@@ -207,7 +212,7 @@ def _rare(
         usual = _share_from(sketch, threshold)
         at_first = _unearned("floor", evidence, rules) * _MORE_LOSSES_AT_FIRST
         yield _Row(usual, max(_MORE_LOSSES, at_first) if evidence.is_warm else math.inf, usual * (1 - usual))
-    ue, _, under_tie, over_tie = cuts
+    ue, *_, under_tie, over_tie = cuts
     differ = _smoothed(1 - sketch.share_from(under_tie) + sketch.share_from(over_tie), sketch.n)
     is_watched = evidence.is_warm and ue > 0  # Else ties would not bring the UE under its margin.
     yield _Row(differ, _FEWER_DIFFER * differ if is_watched else math.inf, differ * (1 - differ))

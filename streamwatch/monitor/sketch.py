@@ -20,7 +20,7 @@ class Sketch(Struct, frozen=True):
 
     @classmethod
     def of(cls, values: Floats, counts: Floats) -> "Sketch":
-        """The values are distinct and ascending."""
+        """Sketch values that are distinct and ascending."""
         return _thinned(values, *_counts(values, counts, values), exact=True)
 
     @property
@@ -28,7 +28,7 @@ class Sketch(Struct, frozen=True):
         return float(self.upto[-1])
 
     def plus(self, values: Floats, counts: Floats) -> "Sketch":
-        """Cuts move only when they have to, since each move interpolates the counts."""
+        """Add values. Cuts move only when they have to, since each move interpolates the counts."""
         under, upto = _counts(values, counts, self.cuts)
         if self.exact:
             fits = (upto - under).sum() == counts.sum()
@@ -52,7 +52,7 @@ class Sketch(Struct, frozen=True):
         return float(low + (high - low) * (rank - before) / (float(self.under[at]) - before))
 
     def share_from(self, threshold: float) -> float:
-        """The share of values at or above the threshold."""
+        """Return the share of values at or above the threshold."""
         at = int(self.cuts.searchsorted(threshold))
         if at in (0, len(self.cuts)):
             return 0.0 if at else 1.0
@@ -62,7 +62,7 @@ class Sketch(Struct, frozen=True):
         return min(max(float(1 - under / self.n), 0.0), 1.0)
 
     def _counts_at(self, cuts: Floats) -> tuple[Floats, Floats]:
-        """At cuts that include this sketch's own."""
+        """Interpolate the counts at cuts that include this sketch's own."""
         on_cuts = (self.upto - self.under).cumsum()
         between = np.interp(cuts, self.cuts, self.upto - on_cuts)
         on_cuts = np.append(0.0, on_cuts)

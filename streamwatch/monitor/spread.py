@@ -41,7 +41,7 @@ class Spread(Struct, frozen=True):
 
     @property
     def per_event(self) -> float:
-        """n times the sampling variance of n events."""
+        """Return n times the sampling variance of n events."""
         return self.noise / self.n
 
     @property
@@ -56,7 +56,7 @@ class Spread(Struct, frozen=True):
         return min(self.intervals / WARM_UP_INTERVALS, self.n / WARM_UP_EVENTS, 1.0)
 
     def beyond_sampling(self) -> tuple[float, float]:
-        """The variance that intervals add independently, and how far off the mean a healthy stretch can be.
+        """Return the variance that intervals add independently, and how far off the mean a healthy stretch can be.
 
         What neighbouring intervals have in common, such as a daily cycle, does not average out as evidence
         accumulates. Nor does the error of the baseline. So both go into the second, and widen the margin.

@@ -4,30 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from pydantic import Field
 
 from streamwatch.monitor.gate import alert_finding
 from streamwatch.monitor.rhythm import batching
-from streamwatch.monitor.stream import DATA_FAULTS
-from streamwatch.monitor.wording import capital
-from streamwatch.results import (
-    Alert,
-    AlertName,
-    Baseline,
-    Cause,
-    Evaluation,
-    Gate,
-    HealthAlert,
-    Record,
-    Result,
-    Statistic,
-)
+from streamwatch.results import Alert, Baseline, Cause, Evaluation, Gate, Record, Result
 from streamwatch.series import SeriesKey, find_series, fitting
 from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, rfc3339, to_datetime, to_millis
 from streamwatch.verdict import Finding, because, decide
+from streamwatch.watched import ALERTS, HEALTH_ALERTS, STATISTICS, AlertName, Statistic
+from streamwatch.wording import capital
 
 State: TypeAlias = Literal[
     "broken", "decayed", "unhealthy", "stale", "collecting", "behind", "warming_up", "healthy"
@@ -36,8 +25,6 @@ State: TypeAlias = Literal[
 TREND_LENGTH = 36
 _SLACK = 30 * SECOND  # For the leader to get round to a series
 _STRAY_SHARE = 0.05  # Of a window's events. Fewer late or pending ones say nothing of the series.
-_HEALTH_ALERTS = get_args(HealthAlert)
-_STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
 
 class Status(Result):
@@ -71,7 +58,7 @@ class Standing(Record):
     def after(self, evaluation: Evaluation, now: Millis) -> "Standing":
         trend = {}
         kept = -1 if self.evaluation and self.evaluation.time == evaluation.time else None
-        for name in _STATISTICS:
+        for name in STATISTICS:
             estimate = getattr(evaluation, name)
             values = [*self.trend.get(name, [])[:kept], estimate.value if estimate else None][-TREND_LENGTH:]
             if any(value is not None for value in values):
@@ -98,7 +85,7 @@ class SeriesView:
     _known: dict[object, Status] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def status(self, now: Millis, obstacles: tuple[Finding, ...], settings: Settings) -> Status:
-        """The same object for as long as nothing changes, so that readers can cache by it."""
+        """Return the same object for as long as nothing changes, so that readers can cache by it."""
         every, evaluated_at = settings.evaluate_every, self.standing.evaluated_at
         # The slack keeps figures from blinking where a window is a single interval.
         expired = evaluated_at is not None and now - evaluated_at > settings.window + min(every, _SLACK)
@@ -143,7 +130,7 @@ class SeriesView:
         absent = self.broken or self._why_no_figures()
         return Status.model_validate(
             {
-                **(dict(evaluation or ()) if has_figures else {"absent": dict.fromkeys(_STATISTICS, absent)}),
+                **(dict(evaluation or ()) if has_figures else {"absent": dict.fromkeys(STATISTICS, absent)}),
                 **self.key._asdict(),
                 "state": self._state({finding.cause for finding in findings}, is_behind),
                 "gate": decide(findings, evaluation.gate if evaluation else None),
@@ -161,7 +148,7 @@ class SeriesView:
         alerts = {alert.alert for alert in standing.firing}
         if "broken" in causes:
             return "broken"
-        if alerts.difference(_HEALTH_ALERTS):
+        if alerts.difference(HEALTH_ALERTS):
             return "decayed"
         if alerts - {"StaleInput"}:
             return "unhealthy"
@@ -223,7 +210,7 @@ class Snapshot:
         return self._by_key.get(key)
 
     def obstacles(self, now: Millis) -> tuple[Finding, ...]:
-        """Why no gate can decide at the moment, if so."""
+        """Say why no gate can decide at the moment, if that is so."""
         why = self.unready and capital(f"{self.unready.rstrip('.')}.")
         if self.complete_at is None or self.is_settling:
             why = why or "The daemon has not yet caught up with its topics."
@@ -231,14 +218,12 @@ class Snapshot:
             why = why or f"The topics have been read only up to {rfc3339(self.complete_at // 1000 * 1000)}."
         if why:
             return (Finding("not_ready", why),)
-        return tuple(
-            alert_finding(one) for one in self.stream_alerts if one.alert in ("ConsumerLag", *DATA_FAULTS)
-        )
+        return tuple(alert_finding(one) for one in self.stream_alerts if ALERTS[one.alert].cause)
 
     def gate(
         self, now: Millis, experiment: str, metric: str | None = None, version: str | None = None
     ) -> Gate:
-        """A rollout tool sends a name that it was not given as an empty one."""
+        """Give the verdict of the series meant. A rollout tool sends a name that it was not given as an empty one."""
         metric = metric or None
         if version == "" and not fitting(self._by_key, experiment, metric, version):
             version = None

@@ -1,20 +1,20 @@
 """The health of the stream as a whole, in wall time: lag, unreadable or unused records, limits, gaps, broken series."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from streamwatch.events.reasons import HINTS, UNUSED_OUTCOME
 from streamwatch.monitor.health import HANDFUL
-from streamwatch.results import Alert, AlertName
+from streamwatch.monitor.incidents import Notice, OpenAlerts
+from streamwatch.results import Alert
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.times import MINUTE, SECOND, Millis, format_duration, rfc3339, to_datetime
+from streamwatch.times import MINUTE, SECOND, Millis, format_duration, rfc3339
+from streamwatch.watched import AlertName
 
 CountKind: TypeAlias = Literal["records", "nameless", "limit", "gap"]
 
-DATA_FAULTS: tuple[AlertName, ...] = ("HighRejectRate", "DataGap")  # They may concern any series' events.
-
+_STREAM = SeriesKey("", "")
 _RECENT, _LATEST = 15 * MINUTE, 2 * MINUTE
 _SUDDEN = 4  # Times the limit, for the latest records alone, so that one short burst raises no alert
 
@@ -26,8 +26,8 @@ class StreamCount(NamedTuple):
 
 
 class Observed(NamedTuple):
-    signs: Sequence[StreamCount]  # Since `horizons`
-    latest_signs: Sequence[StreamCount]  # Since `latest_horizons`
+    counts: Sequence[StreamCount]  # Since `horizons`
+    latest_counts: Sequence[StreamCount]  # Since `latest_horizons`
     # When each partition was last read to its end. Partition -1 stands for a topic that Kafka has not yet described.
     complete_at: Mapping[tuple[str, int], Millis]
     broken: Sequence[SeriesKey]
@@ -45,40 +45,23 @@ def latest_horizons(settings: Settings, now: Millis) -> dict[CountKind, Millis]:
 
 
 def horizons(settings: Settings, now: Millis, awaits_outcomes: bool = True) -> dict[CountKind, Millis]:
-    """From when each kind of sign counts. A gap counts for as long as a window can lack its events."""
+    """Return the time from which each kind of count is summed. A gap counts while a window can lack its events."""
     since = now - recent(settings)
     reach = settings.window + awaits_outcomes * settings.longest_attribution
     return {"records": since, "nameless": since, "limit": since, "gap": now - reach}
 
 
-def judge(firing: Sequence[Alert], observed: Observed, settings: Settings, now: Millis) -> list[Alert]:
-    """The alerts that start or end."""
-    was_firing = {alert.alert: alert for alert in firing}
+def judge(alerts: OpenAlerts, observed: Observed, settings: Settings, now: Millis) -> list[Alert]:
+    """Fire and resolve the stream's alerts, and return those that have changed."""
     found = {
-        name: (summary, description)
-        for name, summary, description in _troubles(was_firing, observed, settings, now)
+        name: Notice(summary, text) for name, summary, text in _troubles(alerts.open, observed, settings, now)
     }
-    time = to_datetime(now)
-    ended = [
-        alert.model_copy(update={"state": "resolved", "time": time, "summary": f"Over: {alert.summary}"})
-        for name, alert in was_firing.items()
-        if name not in found
-    ]
+    over = [alert for name, alert in alerts.open.items() if name not in found]
+    ended = [alerts.resolve(one.alert, now, Notice(f"Over: {one.summary}", one.description)) for one in over]
     return ended + [
-        Alert(
-            experiment="",
-            metric="",
-            version="",
-            time=time,
-            started=time,
-            alert=name,
-            state="firing",
-            id=hashlib.sha256(f"{name} {now}".encode()).hexdigest()[:32],
-            summary=summary,
-            description=description,
-        )
-        for name, (summary, description) in found.items()
-        if name not in was_firing
+        alerts.fire(_STREAM, name, now, None, notice)
+        for name, notice in found.items()
+        if name not in alerts.open
     ]
 
 
@@ -95,8 +78,8 @@ def _troubles(
         """An alert ends only well inside its limit, so that it does not flap at the edge."""
         return 0.5 if name in firing else 1
 
-    def of(kind: CountKind, signs: Sequence[StreamCount] = observed.signs) -> list[StreamCount]:
-        return [sign for sign in signs if sign.kind == kind]
+    def of(kind: CountKind, counts: Sequence[StreamCount] = observed.counts) -> list[StreamCount]:
+        return [one for one in counts if one.kind == kind]
 
     behind = {
         name: at
@@ -111,8 +94,8 @@ def _troubles(
             f"Behind since {rfc3339(since)}: {_named(behind)}. Kafka is unreachable, a backlog is being read, "
             "the replicas are too few, or a daemon with another store is in the same consumer group.",
         )
-    for signs, excess in ((observed.latest_signs, _SUDDEN), (observed.signs, 1)):
-        records, faulty = (sum(sign.amount for sign in of(kind, signs)) for kind in ("records", "nameless"))
+    for counts, excess in ((observed.latest_counts, _SUDDEN), (observed.counts, 1)):
+        records, faulty = (sum(one.amount for one in of(kind, counts)) for kind in ("records", "nameless"))
         share = excess * settings.defaults.health.max_reject_share
         if faulty > max(share * records, HANDFUL) * eased("HighRejectRate"):
             yield (
@@ -135,7 +118,7 @@ def _troubles(
             HINTS[UNUSED_OUTCOME],
         )
     if limits := of("limit"):
-        lost = ", ".join(f"{sign.detail} ({sign.amount:,} dropped)" for sign in limits)
+        lost = ", ".join(f"{one.detail} ({one.amount:,} dropped)" for one in limits)
         yield "LimitReached", f"A limit was reached: {lost}.", "Raise the limit, or stop what fills it."
     if gaps := of("gap"):
         yield (

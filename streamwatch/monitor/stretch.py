@@ -60,19 +60,19 @@ class Stretch(Struct, frozen=True):
         )
 
     @classmethod
-    def merge(cls, parts: Sequence["Stretch"]) -> "Stretch":
+    def merge(cls, stretches: Sequence["Stretch"]) -> "Stretch":
         """Merge stretches that follow one another, oldest first."""
-        n = sum(part.n for part in parts)
+        n = sum(one.n for one in stretches)
         means, variances = [], []
-        for row in range(len(parts[0].means)):
-            means.append(mean := sum(part.n * part.means[row] for part in parts) / n)
-            squares = (part.n * (part.variances[row] + (part.means[row] - mean) ** 2) for part in parts)
+        for row in range(len(stretches[0].means)):
+            means.append(mean := sum(one.n * one.means[row] for one in stretches) / n)
+            squares = (one.n * (one.variances[row] + (one.means[row] - mean) ** 2) for one in stretches)
             variances.append(sum(squares) / n)
-        values = np.concatenate([part.values for part in parts])
+        values = np.concatenate([one.values for one in stretches])
         order = values.argsort()
-        counts = np.concatenate([part.counts for part in parts])[order]
-        span, weight = sum(part.span for part in parts), sum(part.weight for part in parts)
-        return cls(parts[0].start, span, n, weight, means, variances, values[order], counts)
+        counts = np.concatenate([one.counts for one in stretches])[order]
+        span, weight = sum(one.span for one in stretches), sum(one.weight for one in stretches)
+        return cls(stretches[0].start, span, n, weight, means, variances, values[order], counts)
 
     def thinned(self) -> "Stretch":
         """Keep at most 64 values, most of them in the tails."""

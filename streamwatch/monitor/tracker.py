@@ -12,9 +12,9 @@ from streamwatch.monitor.readings import Reading
 from streamwatch.monitor.signals import SIGNALS, Chart, ReferenceLevel
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.variation import Averages, Deviations
-from streamwatch.results import Statistic
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, HOUR, Millis
+from streamwatch.watched import Statistic
 
 _TRAIL = 12  # stretches; the older are the longer
 _YOUNG = _WEEK = 7 * DAY

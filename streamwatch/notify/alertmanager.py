@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 from streamwatch.notify.http import post, revealed
 from streamwatch.notify.payload import link
 from streamwatch.notify.sender import DeliveryError, Sender
-from streamwatch.results import GATE_FAILING, Alert, Message
+from streamwatch.results import Alert, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.receivers import AlertmanagerSettings
 from streamwatch.times import Millis, rfc3339, to_millis
+from streamwatch.watched import ALERTS
 
 # An alert outlives this many missed re-sends, so that a restart of the daemon does not resolve it.
 LIFETIME_IN_RESENDS = 15
@@ -57,7 +58,7 @@ class AlertmanagerSender(Sender):
         return _by_identity(filter(self._settings.wants, self._announced()))
 
     def _ended(self, member: int, firing: dict[_Identity, Alert]) -> list[Alert]:
-        """Resolutions for the alerts that are over, of which this member may not have heard."""
+        """Make resolutions for the alerts that are over, of which this member may not have heard."""
         return [
             alert.model_copy(update={"state": "resolved"})
             for identity, alert in self._may_hold[member].items()
@@ -100,7 +101,7 @@ class AlertmanagerSender(Sender):
         return {
             "labels": {
                 "service": "streamwatch",
-                "severity": "critical" if alert.alert in GATE_FAILING else "warning",
+                "severity": ALERTS[alert.alert].severity,
                 **self._settings.labels,
                 "alertname": alert.alert,
                 **{name: value for name, value in alert.key._asdict().items() if value},

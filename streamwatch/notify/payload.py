@@ -10,7 +10,7 @@ CLOUDEVENTS_JSON = "application/cloudevents+json"
 
 
 def link(message: Message, base: str) -> str:
-    """The dashboard's page for the message's series."""
+    """Give the address of the dashboard's page for the message's series."""
     page = f"series?{urlencode(message.key._asdict(), quote_via=quote)}" if message.experiment else ""
     return f"{base.rstrip('/')}/{page}"
 
@@ -20,12 +20,12 @@ def message_data(message: Message, link_base: str) -> dict[str, Any]:
 
 
 def event_id(message: Message) -> str:
-    """What receivers drop repeats by. An alert keeps its id when it resolves, but that is another event."""
+    """Give the id that receivers drop repeats by. An alert keeps its id when it resolves, but that is another event."""
     return f"{message.id}-{message.state}" if isinstance(message, Alert) else message.id
 
 
 def cloud_event(message: Message, link_base: str) -> bytes:
-    """A CloudEvent in structured mode."""
+    """Encode a message as a CloudEvent in structured mode."""
     data = message_data(message, link_base)
     event = {
         "specversion": "1.0",

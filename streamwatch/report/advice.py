@@ -6,9 +6,8 @@ from streamwatch.analysis.model import Analysis
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.report.blocks import Section, Text
 from streamwatch.report.causes import words_for
-from streamwatch.report.verdict import side_of
-from streamwatch.report.wording import level, listing, moment, point, segment_name, sentence
 from streamwatch.results import Result
+from streamwatch.wording import level, listing, moment, point, segment_name, sentence
 
 _NAMED_SEGMENTS = 5
 
@@ -57,7 +56,7 @@ def _action(analysis: Analysis) -> str:
     if cutoff and not any(choice.rows for choice in cutoff.choices):
         limits = "these costs" if cutoff.budget is None else "these costs and this budget"
         return f"treat nobody: the score ranks people well, but at {limits} no cut-off makes a profit."
-    if not cutoff and result.auuc and side_of(result.auuc) < 0:
+    if not cutoff and result.auuc and result.auuc.side() < 0:
         return "treat nobody until a cut-off shows a profit: the score ranks people well, but the AUUC is negative."
     return "treat the highest scores first."
 
@@ -72,7 +71,7 @@ def _after_passing(analysis: Analysis) -> Iterator[str]:
         )
     if result.mean:
         return
-    if result.ate and side_of(result.ate) < 0:
+    if result.ate and result.ate.side() < 0:
         yield "On average the treatment does harm, so do not treat everyone."
     if analysis.cutoff is None:
         yield "Where to stop depends on money: give --per-point and --cost."
@@ -95,7 +94,7 @@ def _cautions(analysis: Analysis) -> Iterator[str]:
     result = analysis.result
     if result.wild_value is not None:
         yield f"Find out where the wild value {result.wild_value:g} comes from."
-    if analysis.temporal and side_of(analysis.temporal.points[-1].mean) < 0:
+    if analysis.temporal and analysis.temporal.points[-1].mean.side() < 0:
         yield "Find out why B is worse than A in the latest time slice."
     if analysis.balance and analysis.balance.imbalanced:
         yield "Check the randomisation, as the treated share differs between deciles."

@@ -90,3 +90,10 @@ class Page:
     opening: Sequence[Section]
     chapters: Sequence[Chapter]
     closing: Sequence[Section]
+
+
+VERDICTS: dict[Verdict, tuple[str, Tone]] = {
+    "pass": ("✓ Pass", "good"),
+    "fail": ("✕ Fail", "bad"),
+    "inconclusive": ("? Inconclusive", "quiet"),
+}

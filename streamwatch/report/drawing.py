@@ -7,21 +7,12 @@ from typing import Any, TypeAlias
 
 from streamwatch.escapes import visible
 from streamwatch.report.blocks import Figure
-from streamwatch.report.wording import with_interval
-from streamwatch.results import Estimate, Statistic
+from streamwatch.results import Estimate
+from streamwatch.wording import with_interval
 
 Trace: TypeAlias = dict[str, Any]
 
 _BLOWN_UP = 10  # times the median width of an interval
-
-# Lines differ in their dashes too, so that no meaning rests on colour alone.
-STROKES: dict[Statistic, tuple[str, str]] = {
-    "ue": ("ue", "dash"),
-    "mean": ("mean", "solid"),
-    "floor": ("floor", "dot"),
-    "auuc": ("uplift", "solid"),
-    "qini": ("ue", "dash"),
-}
 
 
 def colour(name: str) -> str:
@@ -139,11 +130,6 @@ def banded(
     more.setdefault("text", [f"{name}: {with_interval(estimate)}" for estimate in estimates])
     values = [estimate.value if estimate else None for estimate in estimates]
     return [band, line(name, x, values, hue, dash, legendgroup=name, **more)]
-
-
-def over_time(statistic: Statistic, name: str, x: Sequence[Any], records: Sequence[Any]) -> list[Trace]:
-    estimates = [getattr(record, statistic) for record in records]
-    return banded(name, x, estimates, *STROKES[statistic], hoverinfo="x+text")
 
 
 def time_axis() -> dict[str, Any]:

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from streamwatch import wording
 from streamwatch.escapes import visible
-from streamwatch.report import wording
-from streamwatch.report.blocks import Page
+from streamwatch.report.blocks import VERDICTS, Page
 
 STATIC = Path(__file__).parent / "static"
 
@@ -33,7 +33,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals["words"] = wording
+    environment.globals |= {"words": wording, "VERDICTS": VERDICTS}
     environment.filters["visible"] = visible
     environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
     return environment

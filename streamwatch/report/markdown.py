@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from streamwatch.escapes import visible
-from streamwatch.report.blocks import Block, Page, Section, Table, Text, Tiles
-from streamwatch.report.wording import VERDICTS
+from streamwatch.report.blocks import VERDICTS, Block, Page, Section, Table, Text, Tiles
 
 # What starts markup inside a line, or a block at its start.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+](?=[ -]|$)|(?<=^\d)[.)](?= )")

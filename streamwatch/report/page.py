@@ -8,12 +8,13 @@ from streamwatch.analysis.model import Analysis, Report
 from streamwatch.events.reasons import HARMLESS, HINTS
 from streamwatch.report import pair_sections, uplift_sections, verdict
 from streamwatch.report.advice import next_step
-from streamwatch.report.blocks import Block, Chapter, Page, Section, Source, Table, Text
+from streamwatch.report.blocks import VERDICTS, Block, Chapter, Page, Section, Source, Table, Text
 from streamwatch.report.causes import words_for
 from streamwatch.report.sections import details, statistics_of
 from streamwatch.report.stored import as_judged
-from streamwatch.report.wording import STATISTICS, VERDICTS, count, point, sentence
 from streamwatch.series import SeriesKey
+from streamwatch.watched import STATISTICS
+from streamwatch.wording import count, point, sentence
 
 _SAMPLED = Text("Drawn from a uniform sample of the events.", "note")
 
@@ -48,7 +49,7 @@ def cautions(source: Source) -> Iterator[Section]:
 
 
 def overview(report: Report) -> Iterator[Section]:
-    """A line per series, where there is more than one."""
+    """Yield a table with a line per series, where there is more than one."""
     results = [analysis.result for analysis in report.results]
     if len(results) < 2:
         return
@@ -71,7 +72,7 @@ def overview(report: Report) -> Iterator[Section]:
         "Cause",
         "Events",
         *["Rejected"] * rejected,
-        *(STATISTICS[name] for name in names),
+        *(STATISTICS[name].label for name in names),
     ]
     yield Section(f"All {len(results):,} series", [Table(columns, rows, labels=3, of_chapters=True)])
 

@@ -5,18 +5,9 @@ from collections.abc import Iterable, Iterator
 from streamwatch.analysis.model import Analysis, JointEnvelope
 from streamwatch.report import plots
 from streamwatch.report.blocks import Block, Plot, Table, Text
-from streamwatch.report.wording import (
-    STATISTICS,
-    count,
-    level,
-    listing,
-    moment,
-    number,
-    percent,
-    signed,
-    with_interval,
-)
 from streamwatch.stats.records.pairs import Observation
+from streamwatch.watched import STATISTICS
+from streamwatch.wording import count, level, listing, moment, number, percent, signed, with_interval
 
 
 def distribution(analysis: Analysis) -> Iterator[Block]:
@@ -118,7 +109,7 @@ def bootstrap(analysis: Analysis) -> Iterator[Block]:
     resampled = analysis.bootstrap
     assert resampled
     result = analysis.result
-    tails = {STATISTICS["ue"]: resampled.ue, STATISTICS["floor"]: resampled.floor}
+    tails = {STATISTICS["ue"].label: resampled.ue, STATISTICS["floor"].label: resampled.floor}
     rows = [
         [
             name,

@@ -5,7 +5,6 @@ from itertools import cycle, pairwise
 
 from streamwatch.report.blocks import Figure
 from streamwatch.report.drawing import (
-    STROKES,
     axis,
     banded,
     colour,
@@ -14,14 +13,14 @@ from streamwatch.report.drawing import (
     guide,
     instant,
     line,
-    over_time,
     plain,
     time_axis,
 )
-from streamwatch.report.wording import STATISTICS, count, number, percent, point, signed, with_interval
-from streamwatch.results import Estimate, Figures, Statistic
+from streamwatch.results import Estimate, Figures
 from streamwatch.stats.records.pairs import Distribution, Envelope, EnvelopePoint, SegmentCurves, TimePoint
 from streamwatch.stats.records.uplift import Deciles, Gain, UpliftSlice
+from streamwatch.watched import STATISTICS, Statistic
+from streamwatch.wording import count, number, percent, point, signed, with_interval
 
 _SEGMENT_STROKES = [
     (hue, dash) for dash in ("solid", "dash", "dot") for hue in ("ue", "floor", "mean", "uplift")
@@ -47,7 +46,12 @@ def distribution(histogram: Distribution, figures: Figures, higher_is_better: bo
     # The UE and floor of count events are of shrunk rates, and so not quantiles of this histogram.
     marked: list[Statistic] = ["mean"] if figures.method == "beta-binomial" else ["floor", "mean", "ue"]
     marks = [
-        line(f"{STATISTICS[name]} {point(estimate)}", [estimate.value] * 2, [0, top], *STROKES[name])
+        line(
+            f"{STATISTICS[name].label} {point(estimate)}",
+            [estimate.value] * 2,
+            [0, top],
+            *STATISTICS[name].stroke,
+        )
         for name in marked
         if (estimate := getattr(figures, name))
     ]
@@ -102,8 +106,8 @@ def _describe(spot: EnvelopePoint) -> str:
             f"Upper curve: {with_interval(spot.upper, '')}",
             f"Lower curve: {with_interval(spot.lower, '')}",
             *(
-                f"{plain(part.field)} = {plain(part.value)}: {percent(part.share)} ({percent(part.overall)} overall)"
-                for part in spot.makeup
+                f"{plain(one.field)} = {plain(one.value)}: {percent(one.share)} ({percent(one.overall)} overall)"
+                for one in spot.makeup
             ),
         ]
     )
@@ -173,7 +177,9 @@ def slices(
     points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic], whole: Figures
 ) -> Figure:
     x = [instant(spot.time) for spot in points]
-    traces = [trace for name in statistics for trace in over_time(name, STATISTICS[name], x, points)]
-    estimates = [getattr(spot, name) for spot in points for name in statistics]
+    traces, estimates = [], []
+    for name in statistics:
+        estimates += (own := [getattr(spot, name) for spot in points])
+        traces += banded(STATISTICS[name].label, x, own, *STATISTICS[name].stroke, hoverinfo="x+text")
     y = axis() if whole.wild_value is None else axis(**fitted(estimates))
     return figure(traces, time_axis(), y, hovermode="x unified")

@@ -8,17 +8,10 @@ from streamwatch.report import pair_sections as pairs
 from streamwatch.report import uplift_sections as uplift
 from streamwatch.report.advice import losing_segments
 from streamwatch.report.blocks import Block, Section, Table, Text
-from streamwatch.report.verdict import OF_PAIRS, OF_UPLIFT, has_pairs, has_uplift
-from streamwatch.report.wording import (
-    STATISTICS,
-    count,
-    percent,
-    point,
-    segment_name,
-    sentence,
-    with_interval,
-)
-from streamwatch.results import Figures, Statistic
+from streamwatch.report.verdict import has_pairs, has_uplift
+from streamwatch.results import Figures
+from streamwatch.watched import STATISTICS, Statistic, of_kind
+from streamwatch.wording import count, percent, point, segment_name, sentence, with_interval
 
 _Writer: TypeAlias = Callable[[Analysis], Iterable[Block]]
 _Outline: TypeAlias = dict[str, dict[SeriesPart, _Writer]]
@@ -27,8 +20,8 @@ _JUDGED = ("mean", "qini")
 
 
 def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
-    """The columns that a table of these needs."""
-    return OF_PAIRS * any(map(has_pairs, results)) + OF_UPLIFT * any(map(has_uplift, results))
+    """Return the statistics that a table of these results needs."""
+    return of_kind("pairs") * any(map(has_pairs, results)) + of_kind("uplift") * any(map(has_uplift, results))
 
 
 def _segments(analysis: Analysis) -> Iterator[Block]:
@@ -58,7 +51,7 @@ def _segment_table(analysis: Analysis) -> Iterator[Block]:
         ]
         for segment in segments
     ]
-    yield Table(["Segment", "Share", *(STATISTICS[name] for name in names)], rows)
+    yield Table(["Segment", "Share", *(STATISTICS[name].label for name in names)], rows)
     yield Text(
         "Each interval stands alone: among many segments, a few will miss by chance. "
         "▼ marks a loss that is clear even so.",
@@ -103,7 +96,7 @@ def details(analysis: Analysis) -> Iterator[Section]:
 
 
 def _missing(analysis: Analysis) -> Iterator[Text]:
-    """Only of the parts that this kind of series could have had."""
+    """Say why parts are absent, but only those that this kind of series could have had."""
     titles = {part: title for title, writers in (_FOLDED | _MAIN).items() for part in writers}
     titles["cutoff"] = "Best cut-off"
     said = set()

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from streamwatch.analysis.model import Analysis, Judged
 from streamwatch.report.blocks import Section, Source, Text
-from streamwatch.report.wording import STATISTICS, count, moment, sentence, with_interval
 from streamwatch.results import Result
+from streamwatch.watched import STATISTICS
+from streamwatch.wording import count, moment, sentence, with_interval
 
 if TYPE_CHECKING:  # A report of files has no need of SQL, which is slow to import.
     from streamwatch.analysis.stored import Stored
@@ -46,8 +47,8 @@ def _beside(judged: Judged, result: Result) -> Iterator[Text]:
         and (figures.n, figures.mean, figures.qini) != (result.n, result.mean, result.qini)
     ):
         values = "".join(
-            f"; {label} {with_interval(estimate)}"
-            for name, label in STATISTICS.items()
+            f"; {one.label} {with_interval(estimate)}"
+            for name, one in STATISTICS.items()
             if (estimate := getattr(figures, name))
         )
         yield Text(f"Its window up to {moment(judged.time)} held {count(figures.n, 'event')}{values}.")

@@ -10,8 +10,7 @@ from rich.text import Text as Line
 from streamwatch.analysis.model import Report
 from streamwatch.escapes import visible
 from streamwatch.report import page
-from streamwatch.report.blocks import Block, Section, Source, Table, Text, Tiles
-from streamwatch.report.wording import VERDICTS
+from streamwatch.report.blocks import VERDICTS, Block, Section, Source, Table, Text, Tiles
 
 MOST_IN_FULL = 8  # With more series than this, each gets one line unless parts were asked for.
 

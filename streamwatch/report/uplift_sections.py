@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from streamwatch.analysis.model import Analysis, Comparison
 from streamwatch.report import plots
 from streamwatch.report.blocks import Block, Plot, Table, Text
-from streamwatch.report.wording import count, level, moment, number, percent, sentence, signed, with_interval
+from streamwatch.wording import count, level, moment, number, percent, sentence, signed, with_interval
 
 
 def gain(analysis: Analysis) -> Iterator[Block]:
@@ -58,8 +58,8 @@ def time_slices(analysis: Analysis) -> Iterator[Block]:
 
 def time_table(analysis: Analysis) -> Iterator[Block]:
     rows = [
-        [moment(part.time), f"{part.n:,}", with_interval(part.auuc), with_interval(part.qini)]
-        for part in analysis.time_slices or ()
+        [moment(one.time), f"{one.n:,}", with_interval(one.auuc), with_interval(one.qini)]
+        for one in analysis.time_slices or ()
     ]
     yield Table(["From", "People", "AUUC", "Qini"], rows)
 

@@ -6,8 +6,10 @@ from streamwatch.analysis.model import Analysis
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.report.blocks import Block, Section, Table, Text, Tile, Tiles
 from streamwatch.report.causes import words_for
-from streamwatch.report.wording import (
-    STATISTICS,
+from streamwatch.results import Figures, Result
+from streamwatch.stats.records.uplift import Cutoff, Worth
+from streamwatch.watched import STATISTICS, Statistic, of_kind
+from streamwatch.wording import (
     UNKNOWN,
     count,
     interval,
@@ -19,11 +21,6 @@ from streamwatch.report.wording import (
     sentence,
     signed,
 )
-from streamwatch.results import Estimate, Figures, Result, Statistic
-from streamwatch.stats.records.uplift import Cutoff, Worth
-
-OF_PAIRS: tuple[Statistic, ...] = ("ue", "floor", "mean")
-OF_UPLIFT: tuple[Statistic, ...] = ("auuc", "qini")
 
 
 def has_pairs(figures: Figures) -> bool:
@@ -32,13 +29,6 @@ def has_pairs(figures: Figures) -> bool:
 
 def has_uplift(figures: Figures) -> bool:
     return bool(figures.treated or figures.control)
-
-
-def side_of(estimate: Estimate, line: float = 0) -> int:
-    """1 or -1 where the whole interval lies on that side of the line, else 0."""
-    if estimate.low is not None and estimate.low > line:
-        return 1
-    return -1 if estimate.high is not None and estimate.high < line else 0
 
 
 def headline(analysis: Analysis) -> str:
@@ -71,7 +61,7 @@ def _finding(result: Result) -> str:
         ("B", "A on average") if result.mean else ("Targeting by the uplift score", "targeting at random")
     )
     # The bar may be a `min_lift` other than 0, and the daemon weighs more events than these.
-    side = side_of(judged)
+    side = judged.side()
     if side != {"pass": 1, "fail": -1, "inconclusive": 0}[gate.verdict]:
         outcome = {"pass": "clears", "fail": "falls short of", "inconclusive": "is not shown to clear"}
         return f"{subject} {outcome[gate.verdict]} the gate's bar ({figure} over the events below)."
@@ -84,69 +74,47 @@ def _finding(result: Result) -> str:
 
 def tiles(figures: Figures) -> list[Tiles]:
     """The UE never appears without the floor and the mean: alone, it rises when B merely gets noisier."""
+    most, groups = level(1 - figures.alpha), []
 
-    def tile(name: Statistic, reading: str) -> Tile:
-        label = STATISTICS[name] + " (UE)" * (name == "ue")  # The gate and the alerts use the short name.
-        return _tile(label, getattr(figures, name), figures, reading, figures.absent.get(name))
+    def group(kind: str, **readings: str) -> list[Tile]:
+        return [_tile(name, figures, readings.get(name, STATISTICS[name].reading)) for name in of_kind(kind)]
 
-    most = level(1 - figures.alpha)
-    groups = []
     if figures.method == "beta-binomial":
         chance = f"Describes only: with {most} probability, a unit's smoothed rate gains"
-        groups.append(
-            [
-                tile("ue", f"{chance} at most this. It moves with traffic."),
-                tile("floor", f"{chance} at least this."),
-                tile("mean", "B's gain over A in the observed rate: the figure to decide by."),
-            ]
-        )
+        upside, downside = f"{chance} at most this. It moves with traffic.", f"{chance} at least this."
+        mean = "B's gain over A in the observed rate: the figure to decide by."
+        groups.append(group("pairs", ue=upside, floor=downside, mean=mean))
     elif has_pairs(figures):
         floor = figures.floor.value if figures.floor else 0
         worst = f"loses at most {point(figures.floor).lstrip('-')}" if floor < 0 else "gains at least this"
         ue = figures.ue.value if figures.ue else 0
         best = f"loses at least {point(figures.ue).lstrip('-')}" if ue < 0 else "gains at most this"
-        groups.append(
-            [
-                tile("ue", f"The upside: in {most} of pairs B {best}. Noise alone raises it."),
-                tile("floor", f"The downside: in {most} of pairs B {worst}."),
-                tile("mean", "B's average gain over A: the figure to decide by."),
-            ]
-        )
+        upside = f"The upside: in {most} of pairs B {best}. Noise alone raises it."
+        groups.append(group("pairs", ue=upside, floor=f"The downside: in {most} of pairs B {worst}."))
     if has_uplift(figures):
         effect = "Extra outcome per person from treating everyone."
-        groups.append(
-            [
-                tile(
-                    "auuc",
-                    "Extra outcome per head of the population, averaged over every share of it that could be targeted.",
-                ),
-                tile(
-                    "qini",
-                    "The part of the AUUC that random targeting would not earn: the worth of the score.",
-                ),
-                _tile("Average effect", figures.ate, figures, effect, figures.absent.get("auuc")),
-            ]
-        )
+        groups.append([*group("uplift"), _tile("ate", figures, effect)])
     return [Tiles(group) for group in groups]
 
 
-def _tile(label: str, estimate: Estimate | None, figures: Figures, reading: str, absent: str | None) -> Tile:
-    if estimate is None:
-        return Tile(label, UNKNOWN, "", sentence(absent or "unknown"))
-    if estimate.low is None and estimate.high is None:
-        return Tile(label, point(estimate), "no interval", reading)
+def _tile(name: Statistic, figures: Figures, reading: str) -> Tile:
+    # The gate and the alerts use the UE's short name.
+    label = STATISTICS[name].label + " (UE)" * (name == "ue") if name in STATISTICS else "Average effect"
+    if (estimate := getattr(figures, name)) is None:
+        return Tile(label, UNKNOWN, "", sentence(figures.absent.get(name.replace("ate", "auuc"), "unknown")))
+    ends = f"{level(figures.confidence)} interval: {interval(estimate)}"
     return Tile(
-        label, point(estimate), f"{level(figures.confidence)} interval: {interval(estimate)}", reading
+        label, point(estimate), "no interval" if estimate.low is estimate.high is None else ends, reading
     )
 
 
 def facts(figures: Figures) -> Iterator[Text]:
-    """The counts behind the figures."""
+    """Yield the counts behind the figures."""
     if pairs := figures.wins + figures.ties + figures.losses:
         wins, ties, losses = (percent(n / pairs) for n in (figures.wins, figures.ties, figures.losses))
         noun, measure = ("unit", "rate") if figures.method == "beta-binomial" else ("pair", "score")
         text = f"Of {count(pairs, noun)}, B wins {wins}, ties {ties} and loses {losses}."
-        if figures.mean and side_of(figures.mean) > 0 and figures.wins <= figures.losses:
+        if figures.mean and figures.mean.side() > 0 and figures.wins <= figures.losses:
             text += " So B's lead comes from the size of its wins, not from their number."
         means = f"{number(figures.mean_a, digits=4)} for A and {number(figures.mean_b, digits=4)} for B"
         yield Text(f"{text} The mean {measure} is {means}.")
@@ -159,7 +127,7 @@ def facts(figures: Figures) -> Iterator[Text]:
 
 
 def gaps(figures: Figures) -> Iterator[Text]:
-    """What the figures leave out."""
+    """Say what the figures leave out."""
     if total := sum(figures.rejected.values()):
         reasons = ", ".join(f"{reason}: {n:,}" for reason, n in figures.rejected.items())
         text = f"The figures leave out {count(total, 'rejected record')} of this series ({reasons})."
@@ -189,14 +157,9 @@ def evidence(analysis: Analysis, *, with_rejections: bool) -> Section:
 
 
 def _drift(analysis: Analysis) -> Iterator[Text]:
-    """By chance, one slice's interval in twenty misses the overall mean; hardly ever do a quarter."""
-    overall = analysis.result.mean
-    means = [spot.mean for spot in analysis.temporal.points] if analysis.temporal else []
-    missing = sum(side_of(mean, overall.value) != 0 for mean in means) if overall else 0
-    if missing >= 3 and missing > 5 * (1 - analysis.result.confidence) * len(means):
-        values = [mean.value for mean in means]
+    if drift := analysis.drift:
         yield Text(
-            f"The mean lift moves over time, between {signed(min(values))} and {signed(max(values))}. The "
+            f"The mean lift moves over time, between {signed(drift.low)} and {signed(drift.high)}. The "
             "intervals above do not allow for that, so any one period can lie well outside them.",
             "warning",
         )

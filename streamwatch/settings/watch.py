@@ -1,24 +1,29 @@
 """How a series is watched: decay detection, data health and the gate."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
 from streamwatch.settings.base import Duration, SettingsSection, Share
 from streamwatch.times import DAY, HOUR
+from streamwatch.watched import STATISTICS
 
 
-class Levels(SettingsSection):
-    ue: float | None = Field(None, description="For the upper envelope.")
-    floor: float | None = Field(None, description="For the floor.")
-    mean: float | None = Field(None, description="For the mean lift.")
-    auuc: float | None = Field(None, description="For AUUC.")
-    qini: float | None = Field(None, description="For Qini.")
-
+class _Levels(SettingsSection):
     @cached_property
     def given(self) -> dict[str, float]:
         return self.model_dump(exclude_none=True)
+
+
+if TYPE_CHECKING:
+    Levels = _Levels
+else:
+    _FIELDS = {
+        name: (float | None, Field(None, description=f"For {one.phrase}."))
+        for name, one in STATISTICS.items()
+    }
+    Levels = create_model("Levels", __base__=_Levels, **_FIELDS)
 
 
 class DecaySettings(SettingsSection):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from streamwatch.results import Figures, Statistic
+from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.auuc import areas, average_effect, why_no_curve
 from streamwatch.stats.counts import beta_binomial
@@ -13,22 +13,21 @@ from streamwatch.stats.variance import estimate, finite
 from streamwatch.stats.wild import wild_value
 from streamwatch.summary import Differences, Summary, Uplift
 from streamwatch.summary.counts import Counts
+from streamwatch.watched import QUANTILES, STATISTICS, Statistic, of_kind
 
-_OF_DIFFERENCES: tuple[Statistic, ...] = ("ue", "floor", "mean")
-_OF_UPLIFT: tuple[Statistic, ...] = ("auuc", "qini")
 _OVERFLOW = "the values are too large for floating-point arithmetic"
 
 
 def figures(summary: Summary, rules: Rules) -> Figures:
-    """UE, floor, mean, AUUC, Qini and the rest, with intervals. `absent` says why any is undefined."""
+    """Estimate every statistic of a summary, with intervals. `absent` says why any is undefined."""
     found: dict[str, Any] = {}
     differences = summary.differences(rules.higher_is_better)
     if differences:
         span = score_span(differences, (0.0, 1.0) if summary.counted else rules.bounds)
         found |= _of_differences(differences, rules, span)
         if not summary.counted:
-            found["ue"] = quantile_interval(differences, 1 - rules.alpha, rules.confidence, span)
-            found["floor"] = quantile_interval(differences, rules.alpha, rules.confidence, span)
+            for name, level in QUANTILES.items():
+                found[name] = quantile_interval(differences, level(rules.alpha), rules.confidence, span)
             found["method"] = "empirical"
     if summary.counts and summary.counted and summary.counts.rows.any():
         found |= _of_counts(summary.counts, rules)
@@ -37,7 +36,7 @@ def figures(summary: Summary, rules: Rules) -> Figures:
     wild = wild_value(None if summary.counted else differences, summary.uplift)
     return Figures(
         n=summary.n,
-        absent={name: _why(summary, name) for name in _OF_DIFFERENCES + _OF_UPLIFT if not found.get(name)},
+        absent={name: _why(summary, name) for name in STATISTICS if not found.get(name)},
         alpha=rules.alpha,
         confidence=rules.confidence,
         match_rate=summary.match_rate,
@@ -51,7 +50,7 @@ def figures(summary: Summary, rules: Rules) -> Figures:
 
 
 def score_span(differences: Differences, bounds: tuple[float, float] | None) -> float:
-    """U - L, the most that d can be either way: of the declared bounds, widened to the scores seen."""
+    """Return the most that d can be either way: the width of the declared bounds, widened to the scores seen."""
     ends = (*differences.observed_range, *(bounds or ()))
     return max(ends) - min(ends)
 
@@ -90,7 +89,7 @@ def _of_uplift(uplift: Uplift, confidence: float) -> dict[str, Any]:
 def _why(summary: Summary, name: Statistic) -> str:
     if not (summary.pairs or summary.counts or summary.uplift):
         return _why_no_events(summary)
-    if name in _OF_UPLIFT:
+    if name in of_kind("uplift"):
         return (why_no_curve(summary.uplift) or _OVERFLOW) if summary.uplift else "there are no uplift events"
     if summary.counts and summary.counted and not summary.counts.rates:
         return "no count event has impressions in both arms"

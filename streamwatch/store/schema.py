@@ -148,7 +148,7 @@ dead_letters = Table(
     Index("sw_dead_letters_by_reason", "reason", "id"),
 )
 
-signs = Table(
+stream_counts = Table(
     "sw_signs",
     metadata,
     _serial(),

@@ -7,23 +7,25 @@ from sqlalchemy import Connection
 
 from streamwatch.monitor.stream import CountKind, StreamCount
 from streamwatch.store.database import insert_all
-from streamwatch.store.schema import signs
+from streamwatch.store.schema import stream_counts as counts
 from streamwatch.times import Millis
 
 
 def append(db: Connection, new: Iterable[StreamCount], now: Millis) -> None:
-    insert_all(db, signs, [{**sign._asdict(), "time": now} for sign in new if sign.amount])
+    insert_all(db, counts, [{**one._asdict(), "time": now} for one in new if one.amount])
 
 
 def _recent(since: Mapping[CountKind, Millis]) -> sql.ColumnElement[bool]:
-    return sql.or_(*((signs.c.kind == kind) & (signs.c.time >= time) for kind, time in since.items()))
+    return sql.or_(*((counts.c.kind == kind) & (counts.c.time >= time) for kind, time in since.items()))
 
 
 def totals(db: Connection, since: Mapping[CountKind, Millis]) -> list[StreamCount]:
-    key = signs.c.kind, signs.c.detail
-    query = sql.select(*key, sql.func.sum(signs.c.amount)).where(_recent(since)).group_by(*key).order_by(*key)
+    key = counts.c.kind, counts.c.detail
+    query = (
+        sql.select(*key, sql.func.sum(counts.c.amount)).where(_recent(since)).group_by(*key).order_by(*key)
+    )
     return [StreamCount(kind, int(amount), detail) for kind, detail, amount in db.execute(query)]
 
 
 def trim(db: Connection, since: Mapping[CountKind, Millis]) -> None:
-    db.execute(signs.delete().where(~_recent(since)))
+    db.execute(counts.delete().where(~_recent(since)))

@@ -6,6 +6,8 @@ from streamwatch.results import Alert, Record
 from streamwatch.store.database import get, put
 from streamwatch.times import Millis
 
+_KEY = "outlook"  # As stores of format 1 have it
+
 
 class StreamState(Record):
     watermark: Millis | None = None
@@ -15,8 +17,8 @@ class StreamState(Record):
 
 
 def load(db: Connection) -> StreamState:
-    return StreamState.model_validate_json(get(db, "outlook") or "{}")
+    return StreamState.model_validate_json(get(db, _KEY) or "{}")
 
 
-def save(db: Connection, outlook: StreamState) -> None:
-    put(db, "outlook", outlook.model_dump_json())
+def save(db: Connection, state: StreamState) -> None:
+    put(db, _KEY, state.model_dump_json())

@@ -6,11 +6,11 @@ from streamwatch.escapes import visible
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.page import rejection_table
-from streamwatch.report.wording import count, moment, number, percent
 from streamwatch.settings.experiment import Rules
 from streamwatch.store.dead_letters import StoredDeadLetter
 from streamwatch.times import Millis, to_datetime
 from streamwatch.web.states import lateness
+from streamwatch.wording import count, moment, number, percent
 
 _MOST_PARTITIONS = 20
 _RECORD_LENGTH = 400

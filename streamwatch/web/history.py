@@ -5,36 +5,27 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from streamwatch.report.blocks import Plot
-from streamwatch.report.drawing import (
-    STROKES,
-    axis,
-    banded,
-    colour,
-    figure,
-    fitted,
-    guide,
-    instant,
-    time_axis,
-)
-from streamwatch.report.wording import STATISTICS, number, signed
-from streamwatch.results import Baseline, Estimate, Evaluation, Range, Reference, Statistic
+from streamwatch.report.drawing import axis, banded, colour, figure, fitted, guide, instant, time_axis
+from streamwatch.results import Baseline, Estimate, Evaluation, Range, Reference
 from streamwatch.store.outbox import Incident
 from streamwatch.times import Millis
+from streamwatch.watched import STATISTICS, Statistic
+from streamwatch.wording import number, signed
 
 
 def history_plots(
     evaluations: Sequence[Evaluation], incidents: Sequence[Incident], every: Millis, baseline: Baseline | None
 ) -> Iterator[Plot]:
-    """One for each statistic that the series has had."""
+    """Yield a plot for each statistic that the series has had."""
     times, points = _with_gaps(evaluations, timedelta(milliseconds=every))
-    for name, label in STATISTICS.items():
+    for name, statistic in STATISTICS.items():
         estimates = [getattr(point, name, None) for point in points]
         if not any(estimates):
             continue
         references = [point.baseline.references.get(name) if point else None for point in points]
         traces = [
             *_normal(times, [point.normal.get(name) if point else None for point in points]),
-            *banded(label, times, estimates, STROKES[name][0], "solid", hoverinfo="x+text"),
+            *banded(statistic.label, times, estimates, statistic.stroke[0], "solid", hoverinfo="x+text"),
             *_limits(times, references),
         ]
         shapes = list(_shading(name, incidents, evaluations[0].time, evaluations[-1].time))
@@ -43,7 +34,7 @@ def history_plots(
         plot["layout"]["margin"]["t"] = 8
         now = baseline.references.get(name) if baseline else None
         yield Plot(
-            label,
+            statistic.label,
             plot,
             f"Baseline {signed(now.value)}, margin {number(now.margin)}" if now else "No baseline",
         )

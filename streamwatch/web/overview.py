@@ -4,21 +4,23 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from streamwatch.monitor.status import SeriesView, Snapshot, Status
-from streamwatch.results import Estimate, Reference, Statistic
+from streamwatch.results import Estimate, Reference
 from streamwatch.times import Millis
-from streamwatch.web.states import LOOKS, state_of
-
-Order: TypeAlias = Literal["attention", "name", "n", "ue", "floor", "mean", "auuc"]
+from streamwatch.watched import COLUMNS, STATISTICS, Statistic
+from streamwatch.web.states import BADGES, state_of
 
 PAGE_ROWS = 50
-SHOWN: tuple[Statistic, ...] = ("ue", "floor", "mean", "auuc")
+if TYPE_CHECKING:
+    Order: TypeAlias = str
+else:
+    Order = Literal["attention", "name", "n", *COLUMNS]
 
 _WIDTH, _HEIGHT = 70, 22  # Of a sparkline, as in its template
 _FEWEST_PLACES = 12
-_URGENCY = {state: rank for rank, state in enumerate(LOOKS)}
+_URGENCY = {state: rank for rank, state in enumerate(BADGES)}
 _CALM = _URGENCY["collecting"]
 
 
@@ -40,9 +42,10 @@ class Row:
         )
 
     def has_fallen(self, name: Statistic) -> bool:
-        """An alert on Qini is an `AUUCDecay` too."""
-        watched = (name, "qini") if name == "auuc" else (name,)
-        return any(alert.statistic in watched for alert in self.view.standing.firing)
+        return any(
+            one.statistic and STATISTICS[one.statistic].alert == STATISTICS[name].alert
+            for one in self.view.standing.firing
+        )
 
 
 class Listing(NamedTuple):
@@ -69,7 +72,7 @@ def listing(
     pages = max(1, math.ceil(len(rows) / PAGE_ROWS))
     page = min(page, pages)
     start = (page - 1) * PAGE_ROWS
-    by_state = {name: counts[name] for name in LOOKS if counts[name] or name == state}
+    by_state = {name: counts[name] for name in BADGES if counts[name] or name == state}
     return Listing(rows[start : start + PAGE_ROWS], by_state, len(rows), start + 1, page, pages)
 
 

@@ -10,13 +10,14 @@ from streamwatch.analysis.stored import NothingStoredError
 from streamwatch.report import sections, verdict
 from streamwatch.report.blocks import Section, Text
 from streamwatch.report.stored import source_of
-from streamwatch.report.wording import sentence
 from streamwatch.times import to_millis
+from streamwatch.watched import COLUMNS, STATISTICS
 from streamwatch.web import health, overview, states
 from streamwatch.web.context import Series, Visiting
 from streamwatch.web.history import history_plots
 from streamwatch.web.rendering import page
 from streamwatch.web.reports import window
+from streamwatch.wording import sentence
 
 LENGTHS = (72, 288, 2016)  # Of a history, in intervals: 6 hours, a day and a week by default
 _INCIDENTS = 100
@@ -36,13 +37,13 @@ def all_series(
     order: overview.Order = "attention",
     number: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> HTMLResponse:
-    state = state if state in states.LOOKS else None
+    state = state if state in states.BADGES else None
     return page(
         visit,
         "overview.html",
         listing=overview.listing(visit.snapshot, visit.now, q, state, order, number),
         chosen={"q": q or None, "state": state, "order": None if order == "attention" else order},
-        shown=overview.SHOWN,
+        shown={name: STATISTICS[name].label for name in COLUMNS},
         snapshot=visit.snapshot,
         now=visit.now,
     )

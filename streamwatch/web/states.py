@@ -6,9 +6,9 @@ from typing import NamedTuple
 from streamwatch.monitor.status import SeriesView, Snapshot, State, Status
 from streamwatch.report.blocks import Tone
 from streamwatch.report.causes import words_for
-from streamwatch.report.wording import count, moment, percent, sentence, span
 from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, to_millis
+from streamwatch.wording import count, moment, percent, sentence, span
 
 
 class Badge(NamedTuple):
@@ -27,7 +27,7 @@ class Banner(NamedTuple):
 
 # Most urgent first. `superseded` is the stale state of a version that is expected to be silent, and
 # `unknown` that of any series while the daemon is not ready.
-LOOKS: dict[State | str, Badge] = {
+BADGES: dict[State | str, Badge] = {
     "broken": Badge("✕", "Broken", "bad"),
     "decayed": Badge("▼", "Decayed", "bad"),
     "unhealthy": Badge("!", "Data problem", "warn"),
@@ -78,12 +78,12 @@ def age(status: Status, now: Millis) -> str:
 
 def lateness(status: Status) -> str:
     delay, late = status.delay_seconds, status.late
-    signs = [f"{span(delay * SECOND)} of delay"] if delay and delay >= 1 else []
-    return "; ".join([*signs, *([f"{percent(late / status.n)} of events late"] if late else [])])
+    delays = [f"{span(delay * SECOND)} of delay"] if delay and delay >= 1 else []
+    return "; ".join([*delays, *([f"{percent(late / status.n)} of events late"] if late else [])])
 
 
 def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterator[Banner]:
-    """What a reader has to know beside the figures and the alerts."""
+    """Yield what a reader has to know beside the figures and the alerts."""
     state, evaluation, baseline = state_of(view, status), view.standing.evaluation, status.baseline
     if view.broken:
         text = (
@@ -151,7 +151,7 @@ def _first_result(view: SeriesView, settings: Settings) -> str:
 
 
 def stream_notices(snapshot: Snapshot, now: Millis) -> Iterator[Banner]:
-    """What bears on every series, and so stands on every page."""
+    """Yield what bears on every series, and so stands on every page."""
     if snapshot.unready:
         yield Banner("Not ready", sentence(snapshot.unready), "warn")
     for alert in snapshot.stream_alerts:

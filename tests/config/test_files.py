@@ -12,12 +12,12 @@ import yaml
 from config.generate import ROOT, generated
 from streamwatch.metrics.daemon import DAEMON_FAMILIES
 from streamwatch.metrics.per_series import SERIES_ALERTS, SERIES_FAMILIES, STREAM_ALERTS
-from streamwatch.results import GATE_FAILING, AlertName
 from streamwatch.settings.root import Settings
+from streamwatch.watched import AlertName
 from tests.conftest import require
 
 CONFIG = ROOT / "config"
-ALERT_NAMES = {name for literal in get_args(AlertName) for name in get_args(literal)}
+ALERT_NAMES = set(get_args(AlertName))
 
 
 def rules(name):
@@ -59,7 +59,10 @@ def test_rules_and_dashboards_name_only_metrics_that_exist():
 def test_each_alert_has_a_metric_and_a_rule_with_the_severity_that_is_pushed():
     assert {*SERIES_ALERTS, *STREAM_ALERTS} == ALERT_NAMES
     severities = {rule["alert"]: rule["labels"]["severity"] for rule in rules("incidents.yml")}
-    assert severities == {name: "critical" if name in GATE_FAILING else "warning" for name in ALERT_NAMES}
+    assert severities == {
+        name: "critical" if name in ("FloorDecay", "MeanDecay", "AUUCDecay") else "warning"
+        for name in ALERT_NAMES
+    }
     assert all(f'alert="{rule["alert"]}"' in rule["expr"] for rule in rules("incidents.yml"))
 
 

@@ -112,7 +112,7 @@ def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(old_store, sto
     assert (delivered.count(("MeanDecay", "firing")), delivered.count("retrain")) == (1, 1)
     with old.store.transaction() as db:
         gate = MonitorState.decode(monitors.state(db, SeriesKey("x").id)[1]).gate
-    assert gate.ledgers["mean"].moments.n == 18 * 25
+    assert gate.sequences["mean"].moments.n == 18 * 25
     with old.store.transaction() as db:
         audit.verify(db, head)
     for one in (old, new):

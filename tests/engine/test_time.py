@@ -22,7 +22,7 @@ def judged(one, experiment="x"):
     with one.store.transaction() as db:
         return (
             MonitorState.decode(monitors.state(db, SeriesKey(experiment).id)[1])
-            .gate.ledgers["mean"]
+            .gate.sequences["mean"]
             .moments.n
         )
 

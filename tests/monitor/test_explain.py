@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamwatch.monitor.wording import number
+from streamwatch.wording import brief
 from tests.monitor.driver import Driver, number_of, seasoned, uplift
 from tests.summaries import of_pairs
 
@@ -14,13 +14,13 @@ def test_an_alert_has_all_that_someone_woken_needs():
     current, baseline = alert.current, alert.baseline
     assert (alert.statistic, alert.n, number_of(alert.onset)) == ("mean", 500, 30)
     assert current.low < -0.01 < current.high and baseline.value == pytest.approx(0.02, abs=0.002)
-    now, before = number(current.value), number(baseline.value)
+    now, before = brief(current.value), brief(baseline.value)
     assert alert.summary == f"The mean lift fell to {now}, against a baseline of {before}."
     for fact in (
         "Experiment ranker, metric ndcg, version v7.",
         f"last 5m (500 events) the mean lift is {now}",
-        f"95% interval: {number(current.low)} to {number(current.high)}",
-        f"baseline of {before} with a margin of {number(baseline.margin)}",
+        f"95% interval: {brief(current.low)} to {brief(current.high)}",
+        f"baseline of {before} with a margin of {brief(baseline.margin)}",
         "began at 1970-01-01T02:30:00Z",
     ):
         assert fact in alert.description

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamwatch.monitor import one_look
+from streamwatch.monitor import fixed_sample_gate
 from streamwatch.monitor.confidence_sequence import ConfidenceSequence
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.figures import figures
@@ -18,7 +18,7 @@ def test_a_high_ue_passes_nothing():
     series.feed(MOSTLY_WORSE)
     last = series.last
     assert (last.ue.value, last.floor.value, last.mean.value) == pytest.approx((0.1, -0.5, -0.44))
-    assert series.gate.verdict == one_look(last, Rules()).verdict == "fail"
+    assert series.gate.verdict == fixed_sample_gate(last, Rules()).verdict == "fail"
 
 
 # With a lift of 0.02 and an s.d. of 0.05, the UE is 0.102 and the floor -0.062.
@@ -40,7 +40,7 @@ def test_a_high_ue_passes_nothing():
 def test_verdicts_in_sequence_and_at_one_look(lift, gate, verdict, reason):
     series = Driver(gate=gate)
     series.run(10, lift=lift)
-    for found in (series.gate, one_look(series.last, Rules(gate=gate))):
+    for found in (series.gate, fixed_sample_gate(series.last, Rules(gate=gate))):
         assert found.verdict == verdict and reason in found.reason
 
 
@@ -61,7 +61,7 @@ def test_unknown_thin_or_unhealthy_data_decides_nothing(interval, reason):
     rules = {"treated_share": 0.5} if reason == "planned" else {}
     series = Driver(**rules)
     series.feed(interval)
-    for found in (series.gate, one_look(figures(interval, Rules()), Rules(**rules))):
+    for found in (series.gate, fixed_sample_gate(figures(interval, Rules()), Rules(**rules))):
         assert found.verdict == "inconclusive" and reason in found.reason
 
 
@@ -192,7 +192,7 @@ def test_no_pass_rests_on_sentinels_in_a(sentinels):
     series.run(40, draw)
     assert {evaluation.gate.verdict for evaluation in series.evaluations} == {"inconclusive"}
     whole = merge(series.window)
-    assert one_look(figures(whole, Rules()), Rules(), whole=whole).cause == "wild_value"
+    assert fixed_sample_gate(figures(whole, Rules()), Rules(), whole=whole).cause == "wild_value"
 
 
 def test_declared_bounds_vouch_for_rare_large_gains():

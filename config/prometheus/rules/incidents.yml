@@ -1,5 +1,6 @@
 # streamwatch's own alerts, for those who would rather have Prometheus send them. The daemon has already
 # weighed the evidence, so these rules add no `for`. See docs/metrics.md.
+# The alerting rules are written by `python -m config.generate`.
 groups:
   - name: streamwatch-incidents
     rules:
@@ -56,6 +57,13 @@ groups:
           summary: Events have stopped coming.
           runbook: docs/runbook.md#staleinput
 
+      - alert: ConsumerLag
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="ConsumerLag"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: streamwatch is behind its topics.
+          runbook: docs/runbook.md#consumerlag
+
       - alert: HighRejectRate
         expr: max without (alert) (streamwatch:alert_firing:held{alert="HighRejectRate"})
         labels: {service: streamwatch, severity: warning}
@@ -83,13 +91,6 @@ groups:
         annotations:
           summary: The treated share is not the one planned.
           runbook: docs/runbook.md#sampleratiomismatch
-
-      - alert: ConsumerLag
-        expr: max without (alert) (streamwatch:alert_firing:held{alert="ConsumerLag"})
-        labels: {service: streamwatch, severity: warning}
-        annotations:
-          summary: streamwatch is behind its topics.
-          runbook: docs/runbook.md#consumerlag
 
       - alert: LimitReached
         expr: max without (alert) (streamwatch:alert_firing:held{alert="LimitReached"})

@@ -18,13 +18,14 @@ from streamwatch.engine.evaluate.journal import commit_decisions
 from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import StreamTime
 from streamwatch.monitor import stream as health
-from streamwatch.results import Alert
+from streamwatch.monitor.incidents import OpenAlerts
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Partition
 from streamwatch.store import Store, monitors, outbox, partitions, pending, stream_counts, stream_state
 from streamwatch.store.partitions import PartitionProgress
 from streamwatch.store.stream_state import StreamState
 from streamwatch.times import SECOND, Millis
+from streamwatch.watched import ALERTS
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class Leader:
         self._kept_up_at = 0
 
     def take_turn(self, settings: Settings, expected: Collection[Partition], now: Millis) -> Turn:
-        """One transaction of about a second. `expected` is all partitions of the topics, whoever reads them."""
+        """Work for one transaction of about a second. `expected` is all partitions, whoever reads them."""
         with self._store.lead(wait=False) as db:
             if db is None:
                 return Turn(Decisions(), is_done=True)
@@ -64,8 +65,9 @@ class Leader:
             stream_counts.append(db, [health.StreamCount("gap", pending.take_lost(db), damage)], now)
 
             before = stream_state.load(db)
+            open_alerts = OpenAlerts({alert.alert: alert for alert in before.alerts})
             changes = health.judge(
-                before.alerts,
+                open_alerts,
                 health.Observed(
                     stream_counts.totals(
                         db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)
@@ -78,8 +80,8 @@ class Leader:
                 settings,
                 now,
             )
-            alerts = _still_firing(before.alerts, changes)
-            problems = [alert.summary for alert in alerts if alert.alert in health.DATA_FAULTS]
+            alerts = list(open_alerts.open.values())
+            problems = [alert.summary for alert in alerts if ALERTS[alert.alert].cause == "data_fault"]
             deadline = time.monotonic() + _TURN_SECONDS
             evaluation = EvaluationRound(
                 db, settings, now, problems, deadline=deadline, is_joining=is_joining
@@ -134,8 +136,3 @@ def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis
 def _least(marks: list[PartitionProgress], name: str) -> Millis | None:
     values: list[Millis] = [getattr(mark, name) for mark in marks]
     return None if None in values else min(values, default=None)
-
-
-def _still_firing(alerts: list[Alert], changes: list[Alert]) -> list[Alert]:
-    latest = {alert.alert: alert for alert in (*alerts, *changes)}
-    return [alert for alert in latest.values() if alert.state == "firing"]

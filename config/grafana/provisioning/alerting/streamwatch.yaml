@@ -378,6 +378,40 @@ groups:
             type: gt
             params:
             - 0
+  - uid: streamwatch-consumerlag
+    title: ConsumerLag
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: streamwatch is behind its topics.
+      runbook: docs/runbook.md#consumerlag
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="ConsumerLag"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
   - uid: streamwatch-highrejectrate
     title: HighRejectRate
     condition: B
@@ -501,40 +535,6 @@ groups:
       model:
         refId: A
         expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="SampleRatioMismatch"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
-        instant: true
-    - refId: B
-      datasourceUid: __expr__
-      model:
-        refId: B
-        type: threshold
-        expression: A
-        conditions:
-        - evaluator:
-            type: gt
-            params:
-            - 0
-  - uid: streamwatch-consumerlag
-    title: ConsumerLag
-    condition: B
-    for: 0s
-    noDataState: KeepLast
-    execErrState: KeepLast
-    labels:
-      service: streamwatch
-      severity: warning
-    annotations:
-      summary: streamwatch is behind its topics.
-      runbook: docs/runbook.md#consumerlag
-    data:
-    - refId: A
-      datasourceUid: streamwatch-prometheus
-      relativeTimeRange:
-        from: 600
-        to: 0
-      model:
-        refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="ConsumerLag"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamwatch.report.wording import interval, number, percent, point, span
 from streamwatch.results import Estimate
 from streamwatch.times import DAY, HOUR, MINUTE
+from streamwatch.wording import interval, number, percent, point, span
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300))

@@ -4,23 +4,10 @@ import math
 from collections.abc import Iterable
 from datetime import datetime
 
-from streamwatch.report.blocks import Tone
-from streamwatch.results import Estimate, Statistic, Verdict
+from streamwatch.results import Estimate
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
 
 UNKNOWN = "n/a"
-STATISTICS: dict[Statistic, str] = {
-    "ue": "Upper envelope",
-    "floor": "Floor",
-    "mean": "Mean lift",
-    "auuc": "AUUC",
-    "qini": "Qini",
-}
-VERDICTS: dict[Verdict, tuple[str, Tone]] = {
-    "pass": ("✓ Pass", "good"),
-    "fail": ("✕ Fail", "bad"),
-    "inconclusive": ("? Inconclusive", "quiet"),
-}
 
 _DIGITS = 3
 _MOST_DIGITS = 6
@@ -35,6 +22,11 @@ def number(value: float | None, sign: str = "", digits: int = _DIGITS) -> str:
         return f"{value:{sign}.{digits - 1}e}"
     magnitude = int(f"{value:.{digits - 1}e}".partition("e")[2])
     return f"{value:{sign},.{max(0, digits - 1 - magnitude)}f}"
+
+
+def brief(value: float, sign: str = "", digits: int = _DIGITS) -> str:
+    """Format a number without trailing zeros, for a sentence or a narrow column."""
+    return number(value, sign, 1) if 1000 <= abs(value) < 1e12 else f"{value + 0.0:{sign}.{digits}g}"
 
 
 def signed(value: float | None, digits: int = _DIGITS) -> str:
@@ -59,7 +51,7 @@ def with_interval(estimate: Estimate | None, sign: str = "+") -> str:
 
 
 def _digits(estimate: Estimate) -> int:
-    """Enough to tell the ends of a narrow interval apart."""
+    """Count the digits that it takes to tell the ends of a narrow interval apart."""
     if estimate.low is None or estimate.high is None or estimate.high <= estimate.low or not estimate.value:
         return _DIGITS
     ratio = abs(estimate.value) / (estimate.high - estimate.low)
@@ -67,7 +59,7 @@ def _digits(estimate: Estimate) -> int:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds some to none, nor most to all."""
+    """Format a share, without rounding some to none or most to all."""
     if share is None:
         return UNKNOWN
     if 0 < share < 0.001:
@@ -78,7 +70,7 @@ def percent(share: float | None) -> str:
 
 
 def level(share: float) -> str:
-    """A chosen level, such as a confidence, exactly."""
+    """Format a chosen level, such as a confidence, exactly."""
     return f"{100 * share:.10g}%"
 
 
@@ -86,17 +78,21 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def listing(items: Iterable[str]) -> str:
+def listing(items: Iterable[str], joint: str = "and") -> str:
     *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {joint} {last}" if others else last
 
 
 def segment_name(field: str, value: str | None) -> str:
     return f"{field} = {'(none)' if value is None else value}"
 
 
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+    return capital(text) + ("" if text.endswith(".") else ".")
 
 
 def moment(time: datetime) -> str:
@@ -104,7 +100,7 @@ def moment(time: datetime) -> str:
 
 
 def span(duration: float) -> str:
-    """Milliseconds, roughly."""
+    """Round milliseconds to a whole number of days, hours, minutes or seconds."""
     units: list[tuple[Millis, str]] = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")]
     unit, name = next(
         ((unit, name) for unit, name in units if duration >= 2 * unit or duration == unit), (SECOND, "second")
