@@ -60,7 +60,7 @@ def replay(
         files = open_files(paths, settings, o.columns_named(fields, where, scales))
         engine.read(with_progress(files), o.instant("--as-of", as_of))
         width = max((len(visible(key)) for key in engine.series()), default=0)
-        line = f"{{:20}}  {{:{max(width, 6)}}} {{:>10}} {{:>10}} {{:>10}} {{:>10}} {{:>10}}  {{}}".format
+        line = f"{{:20}}  {{:{max(width, 6)}}}{' {:>10}' * (1 + len(text.HEADLINES))}  {{}}".format
         if output == "table":
             print(line("Window ends", "Series", "n", *text.HEADLINES, "Gate"))
         for one in engine.decisions():
