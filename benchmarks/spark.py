@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from streamwatch.engine.finite.collect import collect
 from streamwatch.engine.finite.spark import Backfill, summarize_parquet
-from streamwatch.events import collect, wanted
+from streamwatch.events import wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files
 from streamwatch.summary import fold

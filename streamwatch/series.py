@@ -3,8 +3,8 @@
 import difflib
 import hashlib
 import json
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 DEFAULT_METRIC = "score"
@@ -16,14 +16,26 @@ def canonical(name: str) -> str:
 
 
 class SeriesKey(NamedTuple):
+    """The names of a series. The catalog and the store's columns derive from these fields."""
+
     experiment: str
     metric: str = DEFAULT_METRIC
     version: str = ""
 
     @classmethod
     def of(cls, *names: str) -> "SeriesKey":
-        """From names as a record or a person spells them."""
+        """Make a key from names as a record or a person spells them."""
         return cls(*map(canonical, names))
+
+    @classmethod
+    def named_in(cls, record: Mapping[Any, Any]) -> "SeriesKey":
+        """Take the key from a row or record that has its fields among others."""
+        return cls(**{name: record[name] for name in cls._fields if name in record})
+
+    @property
+    def family(self) -> "SeriesKey":
+        """The key without its version. Within a family, one version hands over to the next."""
+        return self._replace(version="")
 
     @property
     def id(self) -> int:
@@ -39,7 +51,7 @@ class SeriesKey(NamedTuple):
 def fitting(
     known: Iterable[SeriesKey], experiment: str | None, metric: str | None = None, version: str | None = None
 ) -> list[SeriesKey]:
-    """In order. None fits any name. An empty metric or version fits the events that name none."""
+    """List the series that fit, in order. None fits any name, and an empty one the events that name none."""
     wishes = experiment, DEFAULT_METRIC if metric == "" else metric, version
     given = [(at, canonical(wish)) for at, wish in enumerate(wishes) if wish is not None]
     return sorted(key for key in known if all(key[at] == wish for at, wish in given))
@@ -48,7 +60,7 @@ def fitting(
 def find_all_series(
     known: Collection[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
 ) -> list[SeriesKey]:
-    """Those that fit. Where none does, raises `LookupError` with similar names."""
+    """List the series that fit. Where none does, raise `LookupError` with similar names."""
     if found := fitting(known, experiment, metric, version):
         return found
     asked = _asked(experiment, metric, version)
@@ -61,7 +73,7 @@ def find_all_series(
 def find_series(
     known: Collection[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
 ) -> SeriesKey:
-    """The series meant. Metric and version may be left out where only one fits; else raises `LookupError`."""
+    """Return the series meant. Metric and version may be left out where only one fits; else raise `LookupError`."""
     found = find_all_series(known, experiment, metric, version)
     if len(found) == 1:
         return found[0]

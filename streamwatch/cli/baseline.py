@@ -69,13 +69,13 @@ def _adopt(
     is_asked: Callable[[SeriesKey], bool],
     experiment: str | None,
 ) -> None:
-    from streamwatch.cli.reading import intervals_of
+    from streamwatch.cli.reading import file_run
     from streamwatch.engine.evaluate import operations
     from streamwatch.monitor import Monitor
 
     learnt = {
         key: Monitor(key, settings).learn_baseline(intervals)
-        for key, intervals in intervals_of(paths, settings, spark=spark)
+        for key, intervals in file_run(paths, settings, spark=spark).intervals()
         if is_asked(key)
     }
     if not learnt and experiment and os.path.exists(experiment):  # noqa: PTH110

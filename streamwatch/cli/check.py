@@ -88,9 +88,9 @@ def _show(sample: Sample) -> None:
     if rows:
         text.console().print(text.table(["Series", "Kind", "Events", "Scores"], rows))
     for reason, count in sample.rejected.most_common():
-        letter = sample.examples[reason]
+        example = sample.examples[reason]
         print(f"\nRejected {explain({reason: count})[0]}")
-        record = visible(letter.record[:300].decode(errors="backslashreplace"))
-        print(f"  {letter.origin}[{letter.partition}] offset {letter.offset}: {record}")
+        record = visible(example.record[:300].decode(errors="backslashreplace"))
+        print(f"  {example.origin}[{example.partition}] offset {example.offset}: {record}")
     for hint in sample.hints(wall_clock()):
         print(f"Hint: {visible(hint)}")

@@ -1,7 +1,11 @@
 """Options that several commands share, and the settings that they amount to."""
 
+# ruff: noqa: RUF009
 from __future__ import annotations
 
+from dataclasses import dataclass, field, fields
+from functools import update_wrapper
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,7 +15,7 @@ from streamwatch.errors import InputError
 from streamwatch.times import Millis, parse_instant
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
     from streamwatch.series import SeriesKey
     from streamwatch.settings.root import Settings
@@ -33,116 +37,116 @@ Paths = Annotated[
     list[str] | None,
     typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet; gzip, globs and - for stdin work."),
 ]
-Fields = Annotated[
-    list[str] | None,
-    option("--field", metavar="FIELD=COLUMN", help="Where a field is: a column, or a path such as a.0.b."),
-]
-Constants = Annotated[
-    list[str] | None, option("--set", metavar="FIELD=VALUE", help="A fixed value for a field.")
-]
-Where = Annotated[list[str] | None, option("--where", metavar="COLUMN=VALUE", help="Read only such rows.")]
-Segments = Annotated[list[str] | None, option("--segment", metavar="FIELD", help="Break results down by it.")]
-Scales = Annotated[
-    list[str] | None,
-    option("--scale", metavar="FIELD=HOW", help="Map a score to [0, 1]: sigmoid, or MIN,MAX."),
-]
-Arms = Annotated[str | None, option(metavar="A,B", help="The values of `arm`; others are skipped.")]
-Treatments = Annotated[
-    str | None, option(metavar="CONTROL,TREATED", help="The values of `treatment`; others are skipped.")
-]
-Bounds = Annotated[str | None, option(metavar="LOW,HIGH", help="Reject scores outside them.")]
-Alpha = Annotated[float | None, option(metavar="SHARE", help="Share of pairs above the UE; 0.05 by default.")]
-LowerIsBetter = Annotated[bool, typer.Option("--lower-is-better", help="For scores such as latency or loss.")]
-TimeUnit = Annotated[
-    str | None, option(metavar="s|ms|us|ns", help="Of numeric timestamps; else told by size.")
-]
-TimeFormat = Annotated[str | None, option(metavar="PATTERN", help="Of timestamps, such as '%d/%m/%Y %H:%M'.")]
-Decimal = Annotated[str | None, option(metavar=".|,", help="The decimal mark of a CSV file.")]
-Separator = Annotated[
-    str | None, option(metavar="CHARACTER|tab|space", help="Between the fields of a CSV file; else detected.")
-]
-Columns = Annotated[
-    str | None, option(metavar="NAME,...", help="All columns of a CSV file in order, in place of a header.")
-]
-Attribution = Annotated[
-    str | None, option(metavar="DURATION", help="How late an outcome may come; 24h by default.")
-]
-AsOf = Annotated[
-    str | None, option(metavar="TIME", help="Delayed outcomes are complete up to this time, or `now`.")
-]
+
+
+def _flag(usage: str, help: str) -> Any:
+    name, _, metavar = usage.partition(" ")
+    return field(default=None, metadata={"option": option(name, metavar=metavar, help=help)})
+
+
+@dataclass(frozen=True)
+class ReadingFlags:
+    """The flags on how to read files, which `with_reading_flags` gives to a command."""
+
+    fields: list[str] | None = _flag(
+        "--field FIELD=COLUMN", "Where a field is: a column, or a path like a.0.b."
+    )
+    constants: list[str] | None = _flag("--set FIELD=VALUE", "A fixed value for a field.")
+    where: list[str] | None = _flag("--where COLUMN=VALUE", "Read only such rows.")
+    segments: list[str] | None = _flag("--segment FIELD", "Break results down by it.")
+    scales: list[str] | None = _flag("--scale FIELD=HOW", "Map a score to [0, 1]: sigmoid, or MIN,MAX.")
+    arms: str | None = _flag("--arms A,B", "The values of `arm`; others are skipped.")
+    treatments: str | None = _flag(
+        "--treatments CONTROL,TREATED", "The values of `treatment`; others are skipped."
+    )
+    bounds: str | None = _flag("--bounds LOW,HIGH", "Reject scores outside them.")
+    alpha: float | None = _flag("--alpha SHARE", "Share of pairs above the UE; 0.05 by default.")
+    lower_is_better: bool | None = _flag("--lower-is-better", "For scores such as latency or loss.")
+    time_unit: str | None = _flag("--time-unit s|ms|us|ns", "Of numeric timestamps; else told by size.")
+    time_format: str | None = _flag("--time-format PATTERN", "Of timestamps, such as '%d/%m/%Y %H:%M'.")
+    decimal: str | None = _flag("--decimal .|,", "The decimal mark of a CSV file.")
+    separator: str | None = _flag(
+        "--separator CHARACTER|tab|space", "Between the fields of a CSV file; else detected."
+    )
+    columns: str | None = _flag(
+        "--columns NAME,...", "All columns of a CSV file in order, in place of a header."
+    )
+    attribution: str | None = _flag("--attribution DURATION", "How late an outcome may come; 24h by default.")
+    as_of: str | None = _flag("--as-of TIME", "Delayed outcomes are complete up to this time, or `now`.")
+
+    def mapping(self) -> dict[str, Any]:
+        filters: dict[str, list[str]] = {}
+        for path, wanted in _assignments("--where", self.where):
+            filters.setdefault(path, []).append(wanted)
+        return given(
+            fields=dict(_assignments("--field", self.fields)),
+            constants=dict(_assignments("--set", self.constants)),
+            where=filters,
+            scale={
+                name: how if how == "sigmoid" else _two("--scale", how, "min", "max")
+                for name, how in _assignments("--scale", self.scales)
+            },
+            time_unit=self.time_unit,
+            time_format=self.time_format,
+            decimal=self.decimal,
+            separator=self.separator,
+            columns=[name.strip() for name in self.columns.split(",")] if self.columns else None,
+            **_two("--arms", self.arms, "arm_a", "arm_b"),
+            **_two("--treatments", self.treatments, "control", "treated"),
+        )
+
+    def rules(self) -> dict[str, Any]:
+        return given(
+            bounds=list(_two("--bounds", self.bounds, "low", "high").values()),
+            alpha=self.alpha,
+            attribution=self.attribution,
+            higher_is_better=False if self.lower_is_better else None,
+        )
+
+    def columns_named(self) -> list[str]:
+        """List the columns that the files must have. Unlike flags, a configuration may serve other input too."""
+        return [
+            *(path for _, path in _assignments("--field", self.fields)),
+            *(path for path, _ in _assignments("--where", self.where)),
+            *(name for name, _ in _assignments("--scale", self.scales)),
+            *(self.segments or ()),
+        ]
+
+
+def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter `reading` by the flags, since Typer has no groups of options."""
+    flags, own = (dict(signature(one, eval_str=True).parameters) for one in (ReadingFlags, command))
+    for one in fields(ReadingFlags):
+        flags[one.name] = flags[one.name].replace(
+            annotation=Annotated[flags[one.name].annotation, one.metadata["option"]]
+        )
+
+    def spread(**values: Any) -> None:
+        command(reading=ReadingFlags(**{name: values.pop(name) for name in flags}), **values)
+
+    listed = [one for name in own for one in (flags.values() if name == "reading" else [own[name]])]
+    vars(spread)["__signature__"], spread.__annotations__ = Signature(listed), {}
+    return update_wrapper(spread, command, ("__name__", "__doc__"))
+
+
+NO_FLAGS = ReadingFlags()
 
 
 def settings_from(
     config: Path | None,
-    *,
-    fields: list[str] | None = None,
-    constants: list[str] | None = None,
-    where: list[str] | None = None,
-    segments: list[str] | None = None,
-    scales: list[str] | None = None,
-    arms: str | None = None,
-    treatments: str | None = None,
-    bounds: str | None = None,
-    alpha: float | None = None,
-    lower_is_better: bool = False,
-    time_unit: str | None = None,
-    time_format: str | None = None,
-    decimal: str | None = None,
-    separator: str | None = None,
-    columns: str | None = None,
-    attribution: str | None = None,
+    flags: ReadingFlags = NO_FLAGS,
     value: dict[str, Any] | None = None,
     **top_level: object,
 ) -> Settings:
-    """The file's settings, with the flags laid over them."""
+    """Load the file's settings, and lay the flags over them."""
     from streamwatch.settings.load import load
     from streamwatch.settings.overrides import overridden
 
-    filters: dict[str, list[str]] = {}
-    for path, wanted in _assignments("--where", where):
-        filters.setdefault(path, []).append(wanted)
-    mapping = given(
-        fields=dict(_assignments("--field", fields)),
-        constants=dict(_assignments("--set", constants)),
-        where=filters,
-        scale={
-            name: how if how == "sigmoid" else _two("--scale", how, "min", "max")
-            for name, how in _assignments("--scale", scales)
-        },
-        time_unit=time_unit,
-        time_format=time_format,
-        decimal=decimal,
-        separator=separator,
-        columns=[name.strip() for name in columns.split(",")] if columns else None,
-        **_two("--arms", arms, "arm_a", "arm_b"),
-        **_two("--treatments", treatments, "control", "treated"),
-    )
-    rules = given(
-        bounds=list(_two("--bounds", bounds, "low", "high").values()),
-        alpha=alpha,
-        attribution=attribution,
-        higher_is_better=False if lower_is_better else None,
-        value=value,
-    )
+    mapping, rules = flags.mapping(), flags.rules() | given(value=value)
     settings = load(config, given(**top_level))
-    if rules or mapping or segments:
-        return load(None, overridden(settings, rules, mapping, segments or ()))
+    if rules or mapping or flags.segments:
+        return load(None, overridden(settings, rules, mapping, flags.segments or ()))
     return settings
-
-
-def columns_named(
-    fields: list[str] | None,
-    where: list[str] | None,
-    scales: list[str] | None,
-    segments: list[str] | None = None,
-) -> list[str]:
-    """Flags are about the files at hand, so these have to be there. A configuration may serve other input too."""
-    return [
-        *(path for _, path in _assignments("--field", fields)),
-        *(path for path, _ in _assignments("--where", where)),
-        *(name for name, _ in _assignments("--scale", scales)),
-        *(segments or ()),
-    ]
 
 
 def given(**values: object) -> dict[str, Any]:
@@ -150,10 +154,10 @@ def given(**values: object) -> dict[str, Any]:
 
 
 def _assignments(flag: str, texts: Iterable[str] | None) -> list[tuple[str, str]]:
-    parts = [text.partition("=") for text in texts or ()]
-    if wrong := next((name for name, equals, _ in parts if not equals), None):
+    split = [text.partition("=") for text in texts or ()]
+    if wrong := next((name for name, equals, _ in split if not equals), None):
         raise InputError(f"{flag} {wrong}: expected NAME=VALUE")
-    return [(name.strip(), value) for name, _, value in parts]
+    return [(name.strip(), value) for name, _, value in split]
 
 
 def _two(flag: str, text: str | None, first: str, second: str) -> dict[str, str]:

@@ -6,59 +6,26 @@ from streamwatch.cli import options as o
 from streamwatch.escapes import visible
 
 
+@o.with_reading_flags
 def replay(
     paths: o.Paths = None,
     config: o.Config = None,
     output: o.Format = "table",
     evaluate_every: Annotated[str | None, typer.Option(metavar="DURATION", help="5m by default.")] = None,
     window: Annotated[str | None, typer.Option(metavar="DURATION", help="12 intervals by default.")] = None,
-    fields: o.Fields = None,
-    constants: o.Constants = None,
-    where: o.Where = None,
-    scales: o.Scales = None,
-    arms: o.Arms = None,
-    treatments: o.Treatments = None,
-    bounds: o.Bounds = None,
-    alpha: o.Alpha = None,
-    lower_is_better: o.LowerIsBetter = False,
-    time_unit: o.TimeUnit = None,
-    time_format: o.TimeFormat = None,
-    decimal: o.Decimal = None,
-    separator: o.Separator = None,
-    columns: o.Columns = None,
-    attribution: o.Attribution = None,
-    as_of: o.AsOf = None,
+    reading: o.ReadingFlags = o.NO_FLAGS,
 ) -> None:
     """Show what the daemon would have made of these events. Notifies nobody, and leaves the store alone."""
     from streamwatch.cli import text
-    from streamwatch.cli.reading import open_files, warn_of_rejections, with_progress
+    from streamwatch.cli.reading import file_run, warn_of_rejections, with_progress
     from streamwatch.engine.finite.replay import Replay
     from streamwatch.results import Evaluation, Trigger
     from streamwatch.times import rfc3339, to_millis
 
-    settings = o.settings_from(
-        config,
-        evaluate_every=evaluate_every,
-        window=window,
-        fields=fields,
-        constants=constants,
-        where=where,
-        scales=scales,
-        arms=arms,
-        treatments=treatments,
-        bounds=bounds,
-        alpha=alpha,
-        lower_is_better=lower_is_better,
-        time_unit=time_unit,
-        time_format=time_format,
-        decimal=decimal,
-        separator=separator,
-        columns=columns,
-        attribution=attribution,
-    )
+    settings = o.settings_from(config, reading, evaluate_every=evaluate_every, window=window)
     with Replay(settings) as engine:
-        files = open_files(paths, settings, o.columns_named(fields, where, scales))
-        engine.read(with_progress(files), o.instant("--as-of", as_of))
+        files = file_run(paths or (), settings, reading.columns_named()).open()
+        engine.read(with_progress(files), o.instant("--as-of", reading.as_of))
         width = max((len(visible(key)) for key in engine.series()), default=0)
         line = f"{{:20}}  {{:{max(width, 6)}}}{' {:>10}' * (1 + len(text.HEADLINES))}  {{}}".format
         if output == "table":

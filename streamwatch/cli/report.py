@@ -64,6 +64,7 @@ _IMPLIED = {
 }
 
 
+@o.with_reading_flags
 def report(
     paths: o.Paths = None,
     config: o.Config = None,
@@ -75,23 +76,7 @@ def report(
     version: Only = None,
     since: Since = None,
     until: Until = None,
-    fields: o.Fields = None,
-    constants: o.Constants = None,
-    where: o.Where = None,
-    segments: o.Segments = None,
-    scales: o.Scales = None,
-    arms: o.Arms = None,
-    treatments: o.Treatments = None,
-    bounds: o.Bounds = None,
-    alpha: o.Alpha = None,
-    lower_is_better: o.LowerIsBetter = False,
-    time_unit: o.TimeUnit = None,
-    time_format: o.TimeFormat = None,
-    decimal: o.Decimal = None,
-    separator: o.Separator = None,
-    columns: o.Columns = None,
-    attribution: o.Attribution = None,
-    as_of: o.AsOf = None,
+    reading: o.ReadingFlags = o.NO_FLAGS,
     spark: Spark = False,
     volume: Volume = None,
     per_point: PerPoint = None,
@@ -112,29 +97,13 @@ def report(
     from streamwatch.settings.faults import validated
     from streamwatch.settings.value import ValueSettings
 
-    reading = o.given(
-        fields=fields,
-        constants=constants,
-        where=where,
-        segments=segments,
-        scales=scales,
-        arms=arms,
-        treatments=treatments,
-        bounds=bounds,
-        time_unit=time_unit,
-        time_format=time_format,
-        decimal=decimal,
-        separator=separator,
-        columns=columns,
-        attribution=attribution,
-    )
     if experiment is None and o.given(metric=metric, version=version, since=since, until=until):
         raise InputError("--metric, --version, --from and --to go with --experiment; for files, use --where")
-    if experiment is not None and (paths or reading or lower_is_better or as_of or spark):
+    if experiment is not None and (paths or spark or reading != o.ReadingFlags(alpha=reading.alpha)):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
     money = o.given(volume=volume, per_point=per_point, cost=cost, budget=budget)
     validated(ValueSettings, money, _flag)
-    settings = o.settings_from(config, alpha=alpha, lower_is_better=lower_is_better, value=money, **reading)
+    settings = o.settings_from(config, reading, money)
     tuning = o.given(
         seed=seed,
         bootstrap_values=bootstrap_values,
@@ -150,15 +119,11 @@ def report(
     format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     parts = parts or ("all" if format in ("html", "markdown") else "")
     # Segments in the configuration are checked as those of the flag are, so that none loses unnamed.
-    options = _options(
-        parts, tuning, flags={*reading, *money, *tuning, *["segments"] * bool(settings.segments)}
-    )
+    options = _options(parts, tuning, flags={*money, *tuning, *["segments"] * bool(settings.segments)})
     if output:
         _check_output(output, paths or [])
     if experiment is None:
-        found = _from_files(
-            paths, settings, options, as_of, spark, o.columns_named(fields, where, scales, segments)
-        )
+        found = _from_files(paths or [], settings, options, reading, spark)
     else:
         found = from_store(settings, options, experiment, metric, version, since, until)
     _write(*found, format, output)
@@ -180,7 +145,7 @@ def _flag(steps: list[str]) -> str:
 
 
 def _check_output(output: Path, paths: list[str]) -> None:
-    """Before the work, which can be long."""
+    """Check the output's path before the work, which can be long."""
     from glob import glob
 
     if output.is_dir() or not output.parent.is_dir():
@@ -191,18 +156,14 @@ def _check_output(output: Path, paths: list[str]) -> None:
 
 
 def _from_files(
-    paths: list[str] | None,
-    settings: Settings,
-    options: Options,
-    as_of: str | None,
-    spark: bool,
-    columns: list[str],
+    paths: list[str], settings: Settings, options: Options, reading: o.ReadingFlags, spark: bool
 ) -> tuple[Report, Source]:
-    from streamwatch.cli.reading import analyze_files
+    from streamwatch.cli.reading import file_run
     from streamwatch.report.blocks import Source
 
-    found = analyze_files(paths, settings, options, o.instant("--as-of", as_of), spark=spark, columns=columns)
-    names = ["standard input" if path == "-" else Path(path).name for path in paths or ()]
+    as_of = o.instant("--as-of", reading.as_of)
+    found = file_run(paths, settings, reading.columns_named(), as_of, spark).report(options)
+    names = ["standard input" if path == "-" else Path(path).name for path in paths]
     source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return found, Source(source + ", summarised on Spark" * spark)
 

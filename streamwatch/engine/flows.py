@@ -17,6 +17,7 @@ from sqlalchemy import Connection
 from streamwatch.engine.progress import Arrival, StreamTime
 from streamwatch.events.attribution import scopes_serving
 from streamwatch.events.batch import Events
+from streamwatch.events.kinds import EXPOSURES, HALVES, OUTCOMES, SCOPED, WAITING, Kind
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import flows
@@ -32,35 +33,28 @@ _FIRST_WINDOWS = 24  # How long exposures wait for outcomes of which none has ev
 _FLOWS_PER_SERIES = 8  # Records can name any number of scopes, so only the latest are kept.
 
 
-def shortest_silence(settings: Settings) -> Millis:
-    """Return the wall time without more rows after which a burst of them is taken to be complete."""
-    return max(min(settings.limits.lag, settings.evaluate_every), settings.grace)
-
-
 def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[Batch]:
     """Measure the delay of each flow among these events. That of its most punctual producer counts."""
     time = pl.col("time")
     # Outcomes that one producer sends in batches are as late as the first of them. Those beyond a gap are another's.
     ordered = time.sort()
     unbroken_since = ordered.filter((ordered.diff() > every).fill_null(True)).last()
-    for kind, owners in (("halves", ["series", "arm"]), ("exposures", ["series"]), ("outcomes", ["scope"])):
-        if (rows := getattr(events, kind)).height:
-            last_lag = pl.col("lag").get(time.arg_max()) if "lag" in rows.columns else pl.lit(0)
-            found = rows.group_by(owners).agg(
-                pl.len(),
-                time.max(),
-                early=unbroken_since if kind == "outcomes" else time.max(),
-                lag=last_lag,
-            )
-            for *owner, count, latest, early, lag in found.iter_rows():
-                # In a backlog only the last row tells the delay.
-                delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
-                lag = max(lag, arrival.delay(latest).in_stream)
-                yield Batch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
+    for kind, rows in events.of(WAITING):
+        found = rows.group_by(kind.owner, *kind.sides).agg(
+            pl.len(),
+            time.max(),
+            early=unbroken_since if kind in SCOPED else time.max(),
+            lag=pl.col("lag").get(time.arg_max()) if "lag" in rows.columns else pl.lit(0),
+        )
+        for *owner, count, latest, early, lag in found.iter_rows():
+            # In a backlog only the last row tells the delay.
+            delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
+            lag = max(lag, arrival.delay(latest).in_stream)
+            yield Batch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
 
 
-def _name(kind: str, *owner: int) -> str:
-    return " ".join([kind, *map(str, owner)])
+def _name(kind: Kind, *owner: int) -> str:
+    return " ".join([kind.name, *map(str, owner)])
 
 
 def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
@@ -123,7 +117,7 @@ class JoinTime:
         """Return the event time that a series' exposures, and all outcomes that can serve them, have passed."""
         wait = self.settings.rules(key).attribution
         clocks = [self._clock(flow, wait, may_stall=True) for flow in self._awaited(key)]
-        if own := self.flows.get(_name("exposures", key.id)):
+        if own := self.flows.get(_name(EXPOSURES, key.id)):
             if (
                 not clocks
                 and (self.stream.complete_at or 0)
@@ -138,11 +132,11 @@ class JoinTime:
 
     def outcomes(self, key: SeriesKey) -> list[Flow]:
         """List the flows of the outcomes that can serve a series."""
-        return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name("outcomes", scope)))]
+        return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name(OUTCOMES, scope)))]
 
     def delay(self, key: SeriesKey) -> Millis:
         """Return the delay of the slowest flow that a series' joins wait for, or 0 if all have ended."""
-        exposures = self.flows.get(_name("exposures", key.id))
+        exposures = self.flows.get(_name(EXPOSURES, key.id))
         own = [*self._arms(key), exposures, *(self._awaited(key) if exposures else ())]
         return max(
             [0, *(median_high(flow.delays) for flow in own if flow and self._clock(flow, 0) < math.inf)]
@@ -150,15 +144,15 @@ class JoinTime:
 
     def _awaited(self, key: SeriesKey) -> list[Flow]:
         """List the outcomes that a series waits for. If some name its experiment, the others are taken for others'."""
-        named = (self.flows.get(_name("outcomes", scope)) for scope in scopes_serving(key)[:2])
+        named = (self.flows.get(_name(OUTCOMES, scope)) for scope in scopes_serving(key)[:2])
         return [flow for flow in named if flow and self._clock(flow, 0) < math.inf] or self.outcomes(key)
 
     def _has_just_begun(self, flow: Flow) -> bool:
         """Tell whether a flow's delay is new, as at its start or in a backfill. Its partners may be yet to come."""
-        return (self.stream.complete_at or 0) < flow.steady_since + shortest_silence(self.settings)
+        return (self.stream.complete_at or 0) < flow.steady_since + self.settings.shortest_silence
 
     def _arms(self, key: SeriesKey) -> list[Flow]:
-        return [flow for arm in (False, True) if (flow := self.flows.get(_name("halves", key.id, arm)))]
+        return [flow for arm in (False, True) if (flow := self.flows.get(_name(HALVES, key.id, arm)))]
 
     def _clock(self, flow: Flow, wait: Millis, *, may_stall: bool = False) -> float:
         """With `may_stall`, the clock stands still during a silence that is too long for chance."""
@@ -166,7 +160,7 @@ class JoinTime:
         silence = max((self.stream.complete_at or 0) - flow.heard_at, 0)
         # A producer that has kept its delay for long is expected back. A burst has kept none.
         credit = min(flow.heard_at - flow.steady_since, max(delay, wait, settings.window))
-        least = settings.grace if self.stream.is_silent else shortest_silence(settings)
+        least = settings.grace if self.stream.is_silent else settings.shortest_silence
         if silence > max(least, _GAPS * flow.gap, credit):
             return math.inf
         has_stalled = may_stall and silence > flow.gap * max(_MISSED_BATCHES, _MISSED_ROWS / flow.rows)

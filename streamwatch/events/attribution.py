@@ -25,7 +25,7 @@ def scopes_serving(key: SeriesKey) -> list[int]:
 
 
 def scope_of(outcomes: pl.DataFrame) -> pl.Series:
-    """Which exposures of its id an outcome serves: those of the experiment and metric that it names, if any.
+    """Return each outcome's scope: the experiment and metric, if it names any, whose exposures it serves.
 
     A version is ignored, because an outcome belongs to the version that predicted it.
     """
@@ -41,19 +41,12 @@ def scope_of(outcomes: pl.DataFrame) -> pl.Series:
 
 
 def attribution(names: Mapping[int, SeriesKey], settings: Settings) -> pl.Expr:
-    """How long after each exposure its outcome may come."""
+    """Return how long after each exposure its outcome may come."""
     return pl.col("series").replace_strict({id: settings.rules(key).attribution for id, key in names.items()})
 
 
-def outcomes_complete_until(as_of: Millis | None, latest: Millis, has_outcomes: bool) -> Millis | None:
-    """Of a finite input whose last event is at `latest`. None where its outcomes seem to have been left out."""
-    if as_of is not None:
-        return as_of
-    return latest if has_outcomes else None
-
-
 def link(rows: pl.DataFrame) -> pl.Series:
-    """The key on which an exposure and its outcome meet. Some writers turn the id 7 into 7.0."""
+    """Return the key on which an exposure and its outcome meet. Some writers turn the id 7 into 7.0."""
     if not rows["id"].str.ends_with(".0").any():
         return rows["key"]
     is_exact = pl.col("id").str.contains(r"^-?\d{1,15}\.0$")  # A longer float may be another id, rounded.
@@ -157,7 +150,7 @@ def _candidates(
         orient="row",
     )
     own, linked = exposures.select("key", "series", exposed="time").with_row_index("row"), link(exposures)
-    # Outcomes that release 0.1.0 stored are under the key of their own spelling.
+    # Release 0.1.0 stored the outcome of id 7.0 under that spelling's hash alone, which no migration can reverse.
     asking = pl.concat([own.with_columns(linked), own.filter(linked != own["key"])])
     delay = (pl.col("time") - pl.col("exposed")).fill_null(0)
     for piece in outcomes:

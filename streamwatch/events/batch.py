@@ -14,11 +14,12 @@ These are there only if some event carries them, and may hold nulls:
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 
 import polars as pl
 
+from streamwatch.events.kinds import KINDS, Kind
 from streamwatch.series import SeriesKey
 from streamwatch.sources.table import stacked
 from streamwatch.times import Millis
@@ -56,14 +57,18 @@ class Events:
     def concat(cls, batches: Iterable["Events"]) -> "Events":
         batches = list(batches)
         names = {series: key for batch in batches for series, key in batch.names.items()}
-        return cls(names, **{kind: stack(getattr(batch, kind) for batch in batches) for kind in KINDS})
+        return cls(names, **{kind: stack(getattr(batch, kind) for batch in batches) for kind in FRAMES})
+
+    def of(self, kinds: Iterable[Kind] = KINDS) -> Iterator[tuple[Kind, pl.DataFrame]]:
+        """Yield those of the kinds that have rows, each with its frame."""
+        return ((kind, rows) for kind in kinds if (rows := getattr(self, kind.name)).height)
 
 
-KINDS = tuple(kind.name for kind in fields(Events) if kind.name != "names")
+FRAMES = tuple(kind.name for kind in fields(Events) if kind.name != "names")
 
 
 def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """As `stacked`, for frames of which any or all may be empty."""
+    """Concatenate frames whose columns may differ, and of which any or all may be empty."""
     filled = [frame for frame in frames if frame.height]
     return stacked(filled) if filled else pl.DataFrame()
 
@@ -84,6 +89,5 @@ def counted(tallies: pl.DataFrame) -> Counter[str]:
 
 
 def event_count(events: Events) -> int:
-    """Events of every kind, where a record that is both a pair and an uplift event is one."""
-    frames = [getattr(events, kind) for kind in KINDS if kind != "tallies"]
-    return sum(frame.height - (frame["repeat"].sum() if "repeat" in frame.columns else 0) for frame in frames)
+    """Count the events of every kind. A record that is both a pair and an uplift event counts once."""
+    return sum(rows.height - int(rows["repeat"].sum() if "repeat" in rows else 0) for _, rows in events.of())

@@ -7,10 +7,10 @@ from operator import xor
 
 import polars as pl
 
-from streamwatch.series import DEFAULT_METRIC, SeriesKey
+from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Limits
 
-_DEFAULTS = {"experiment": "", "metric": DEFAULT_METRIC, "version": ""}
+_DEFAULTS = SeriesKey("")._asdict()
 MAX_NAME_BYTES = 256
 
 
@@ -21,20 +21,20 @@ class Catalog:
         self._per_experiment = Counter(key.experiment for key in self._ids)
 
     def identify(self, fields: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, SeriesKey]]:
-        """Each row's `series`, or the `refusal` that says why it has none; and the names of those series."""
+        """Return each row's `series`, or the `refusal` that says why it has none, and the names of those series."""
         given = [fields[name].hash(seed) for seed, name in enumerate(_DEFAULTS) if name in fields.columns]
         group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
         first = group.arg_unique()
         order = group[first].arg_sort()
         # Each row's place in `first`. A search is twice as quick as `replace_strict`.
         which = order.gather(group[first[order]].search_sorted(group))
-        parts = (
+        columns_of_key = (
             fields[name].gather(first).fill_null(default)
             if name in fields.columns
             else [default] * len(first)
             for name, default in _DEFAULTS.items()
         )
-        keys = [SeriesKey.of(*names) for names in zip(*parts, strict=True)]
+        keys = [SeriesKey.of(*names) for names in zip(*columns_of_key, strict=True)]
         verdicts = [self._admit(key) for key in keys]
         ids = pl.Series(
             [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64

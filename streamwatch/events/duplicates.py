@@ -6,7 +6,6 @@ old fingerprints, and one sort of the rest with the new ones proves it; only tho
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -16,8 +15,8 @@ import polars as pl
 
 from streamwatch.events.batch import Events, stack, tally
 from streamwatch.events.hashing import hash_values, hash_word
+from streamwatch.events.kinds import KINDS, SCOPED, Kind
 from streamwatch.events.reasons import CONFLICT, DUPLICATE
-from streamwatch.events.validate import VALUES
 from streamwatch.settings.root import Settings
 from streamwatch.times import Millis
 
@@ -27,18 +26,17 @@ SeenIds = npt.NDArray[np.void]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
 _SLOTS_PER_PRINT = 16
-# Their id is a person, who may well come again. Only the same moment makes a copy, and the join judges the rest.
-_OF_PEOPLE = ("exposures", "outcomes")
 
 
-def fingerprints(frame: pl.DataFrame, kind: str) -> npt.NDArray[np.uint64]:
-    owner = frame["scope" if kind == "outcomes" else "series"].to_numpy().view(np.uint64)
-    prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ owner ^ hash_word(kind)
-    return prints ^ (frame["arm"].to_numpy() * hash_word("b")) if kind == "halves" else prints
+def fingerprints(frame: pl.DataFrame, kind: Kind) -> npt.NDArray[np.uint64]:
+    prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ frame[kind.owner].to_numpy().view(np.uint64)
+    for side in kind.sides:
+        prints ^= frame[side].to_numpy() * hash_word("b")
+    return prints ^ hash_word(kind.name)
 
 
 class _Sieve:
-    """Passes the sightings that have one of some fingerprints, and at most 6% of the others."""
+    """Passes the seen ids that have one of some fingerprints, and at most 6% of the others."""
 
     def __init__(self, prints: npt.NDArray[np.uint64]) -> None:
         self._slots = np.zeros(1 << (_SLOTS_PER_PRINT * len(prints)).bit_length(), bool)
@@ -52,7 +50,7 @@ class _Sieve:
 
 
 class Archive:
-    """Sightings in files, for an input that may go back in time. One that never does only writes here."""
+    """Keeps seen ids in files, for an input that may go back in time. One that never does only writes here."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -60,12 +58,12 @@ class Archive:
 
     def keep(self, block: SeenIds) -> None:
         if len(block):
-            path = self._folder / f"{len(self._blocks)}.sightings"
+            path = self._folder / f"{len(self._blocks)}.ids"
             path.write_bytes(block.data)  # A tenth of the time of `tofile`
             self._blocks.append((path, block["time"].min(), block["time"].max()))
 
     def overlapping(self, new: SeenIds, within: Millis) -> Iterator[SeenIds]:
-        """The blocks that `new` goes back into."""
+        """Yield the blocks whose times overlap those of `new`."""
         earliest, latest = new["time"].min(), new["time"].max()
         for path, first, last in self._blocks:
             if earliest <= last and first <= latest + within:
@@ -73,7 +71,7 @@ class Archive:
 
 
 class Memory:
-    """The last `capacity` events or somewhat more. Of two repeats, the one that came first counts.
+    """Remembers the ids of the last `capacity` events or somewhat more. Of two repeats, the one that came first counts.
 
     Older events go to the `archive`, and are forgotten if there is none.
     """
@@ -92,20 +90,20 @@ class Memory:
         """Return the new events with tallies of the others, the counts of those, and what to store to remember all."""
         found, seen = {}, [np.empty(0, SEEN_ID)]
         for kind, frame in _with_ids(events, self._settings):
-            sightings = np.empty(frame.height, SEEN_ID)
-            sightings["print"] = fingerprints(frame, kind)
-            sightings["time"], sightings["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
-            sightings["digest"] = hash_values(frame, VALUES[kind])
-            found[kind] = self._repeats(frame, kind, sightings)
-            seen.append(sightings)  # Repeats too, so that where a batch ends makes no difference
+            ids = np.empty(frame.height, SEEN_ID)
+            ids["print"] = fingerprints(frame, kind)
+            ids["time"], ids["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
+            ids["digest"] = hash_values(frame, kind.values)
+            found[kind] = self._repeats(frame, kind, ids)
+            seen.append(ids)  # Repeats too, so that where a batch ends makes no difference
         block = seen[1] if len(seen) == 2 else np.concatenate(seen)
         self._remember(block)
         return *_set_aside(events, found, self._settings), block
 
-    def _repeats(self, frame: pl.DataFrame, kind: str, new: SeenIds) -> pl.DataFrame:
+    def _repeats(self, frame: pl.DataFrame, kind: Kind, new: SeenIds) -> pl.DataFrame:
         archived = self._archive.overlapping(new, self.within) if self._archive else ()
         found, old = [], []
-        # The oldest sighting decides, so they can be looked at a few at a time.
+        # The oldest seen id decides, so they can be looked at a few at a time.
         for block in map(_Sieve(new["print"]), chain(archived, self._blocks)):
             old.append(block)
             if sum(map(len, old)) > 2 * self.capacity:
@@ -137,25 +135,24 @@ def distinct(events: Events, settings: Settings) -> tuple[Events, Counter[str]]:
     return _set_aside(events, found, settings)
 
 
-def _with_ids(events: Events, settings: Settings) -> Iterator[tuple[str, pl.DataFrame]]:
-    for kind in VALUES if settings.duplicates.within else ():
-        frame: pl.DataFrame = getattr(events, kind)
-        if frame.height and (kind == "outcomes" or ("id" in frame.columns and frame["id"].count())):
+def _with_ids(events: Events, settings: Settings) -> Iterator[tuple[Kind, pl.DataFrame]]:
+    for kind, frame in events.of(KINDS if settings.duplicates.within else ()):
+        if kind in SCOPED or ("id" in frame.columns and frame["id"].count()):
             yield kind, frame
 
 
 def _set_aside(
-    events: Events, found: dict[str, pl.DataFrame], settings: Settings
+    events: Events, found: dict[Kind, pl.DataFrame], settings: Settings
 ) -> tuple[Events, Counter[str]]:
-    frames = {kind: getattr(events, kind).drop("lane", "lag", strict=False) for kind in VALUES}
+    frames = {kind.name: rows.drop("lane", "lag", strict=False) for kind, rows in events.of()}
     tallies, counts = [events.tallies], Counter[str]()
     for kind, repeats in found.items():
-        if kind == "outcomes" and repeats.height:  # Only the join knows the series that a conflict concerns.
+        if kind in SCOPED and repeats.height:  # Only the join knows the series that a conflict concerns.
             repeats = repeats.filter(~pl.col("differs"))
         if not repeats.height:
             continue
-        frame = frames[kind]
-        frames[kind] = without(frame, repeats["row"])
+        frame = frames[kind.name]
+        frames[kind.name] = without(frame, repeats["row"])
         aside = frame.select(pl.col("^(series|time|repeat)$"))[repeats["row"]].with_columns(
             repeats["differs"]
         )
@@ -163,10 +160,10 @@ def _set_aside(
             aside = aside.filter(~pl.col("repeat").fill_null(False))
         conflicts = int(aside["differs"].sum())
         counts += Counter({CONFLICT: conflicts, DUPLICATE: aside.height - conflicts})
-        if kind != "outcomes":
+        if kind not in SCOPED:
             reason = pl.when("differs").then(pl.lit(CONFLICT)).otherwise(pl.lit(DUPLICATE))
             tallies.append(tally(aside, reason, settings.evaluate_every))
-    return replace(events, tallies=stack(tallies), **frames), counts
+    return Events(events.names, tallies=stack(tallies), **frames), counts
 
 
 def without(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
@@ -201,14 +198,14 @@ def with_first(rows: pl.DataFrame, within: Millis) -> pl.DataFrame:
 
 
 def _repeats(
-    frame: pl.DataFrame, kind: str, prints: npt.NDArray[np.uint64], within: Millis, blocks: list[SeenIds]
+    frame: pl.DataFrame, kind: Kind, prints: npt.NDArray[np.uint64], within: Millis, blocks: list[SeenIds]
 ) -> pl.DataFrame:
-    """Find each `row` that repeats an earlier one or a sighting, and whether it `differs` from that."""
+    """Find each `row` that repeats an earlier one or a seen id, and whether it `differs` from that."""
     suspects = repeated([prints, *(block["print"] for block in blocks)])
     if not len(suspects):
         return pl.DataFrame()
     suspect = pl.col("print").is_in(suspects.implode())
-    values = [name for name in VALUES[kind] if name in frame.columns]
+    values = [name for name in kind.values if name in frame.columns]
     new = frame.select(pl.col("time").fill_null(0), *values).with_columns(print=prints).with_row_index("row")
     new = new.filter(suspect & (frame["id"].is_not_null() if "id" in frame.columns else True))
     new = new.select("row", "print", "time", digest=hash_values(new, values))
@@ -216,7 +213,7 @@ def _repeats(
         pl.DataFrame({name: block[name] for name in ("print", "time", "digest")}).filter(suspect)
         for block in blocks
     ]
-    found = with_first(pl.concat([*old, new], how="diagonal"), 0 if kind in _OF_PEOPLE else within)
+    found = with_first(pl.concat([*old, new], how="diagonal"), 0 if kind.id_recurs else within)
     return found.drop_nulls("row").select(
         "row", "differs", is_remembered=pl.col("first") < sum(map(len, old))
     )

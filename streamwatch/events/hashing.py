@@ -16,7 +16,7 @@ def hash_text(text: pl.Expr) -> pl.Expr:
 
 
 def lanes(origin: str, partitions: npt.ArrayLike) -> npt.NDArray[np.uint32]:
-    """A number for each partition of a topic. A file is one partition."""
+    """Return a number for each partition of a topic. A file is one partition."""
     return np.asarray(partitions).astype(np.uint32) + np.uint32(zlib.crc32(origin.encode(errors="replace")))
 
 
@@ -42,7 +42,7 @@ def hash_values(rows: pl.DataFrame, names: Iterable[str]) -> npt.NDArray[np.uint
 
 
 def _scramble(values: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:
-    """The finaliser of SplitMix64, in place."""
+    """Apply the finaliser of SplitMix64, in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values ^= values >> np.uint64(shift)
         values *= np.uint64(factor)

@@ -1,4 +1,4 @@
-"""From the paths of a record to the fields of an event, as typed columns."""
+"""Maps the paths of a record to the fields of an event, as typed columns."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -44,7 +44,7 @@ class Plan:
         return found | fixed
 
     def fields(self, records: pl.DataFrame) -> pl.DataFrame:
-        """The fields that the records have. Segments get their prefix; `timestamp` is in milliseconds."""
+        """Return the fields that the records have. Segments get their prefix; `timestamp` is in milliseconds."""
         columns = []
         for name, found in self.raw(records).items():
             values = plain(found)
@@ -92,16 +92,16 @@ def plans(settings: Settings, origin: str) -> list[Plan]:
 
 
 def _plans(mapping: Mapping, segments: list[str]) -> list[Plan]:
-    parts = mapping.each or [Extraction()]
-    claimed = [path for layer in (mapping, *parts) for path in layer.fields.values() if path]
+    entries = mapping.each or [Extraction()]
+    mapped = [path for layer in (mapping, *entries) for path in layer.fields.values() if path]
     # A field is found under its own name, unless the mapping has given that name, or a part of it, to another.
-    taken = {path.split(".")[0] for path in claimed}
+    taken = {path.split(".")[0] for path in mapped}
     usual = {name: name for name in EVENT_FIELDS if name not in taken} | {name: name for name in segments}
     result = []
-    for part in parts:
-        constants = {name: value for name, value in mapping.constants.items() if name not in part.fields}
-        constants |= part.constants
-        paths = usual | mapping.fields | part.fields
+    for entry in entries:
+        constants = {name: value for name, value in mapping.constants.items() if name not in entry.fields}
+        constants |= entry.constants
+        paths = usual | mapping.fields | entry.fields
         id_only_joins = paths.get("unit") == "id" and "id" not in paths | constants
         if id_only_joins:
             paths["id"] = "id"
@@ -110,7 +110,7 @@ def _plans(mapping: Mapping, segments: list[str]) -> list[Plan]:
                 mapping,
                 {name: path for name, path in paths.items() if path and name not in constants},
                 constants,
-                {str(name): scale for name, scale in (mapping.scale | part.scale).items()},
+                {str(name): scale for name, scale in (mapping.scale | entry.scale).items()},
                 id_only_joins,
             )
         )
@@ -118,7 +118,7 @@ def _plans(mapping: Mapping, segments: list[str]) -> list[Plan]:
 
 
 def wanted(settings: Settings, origin: str) -> Wanted:
-    """The paths that a source has to read from this topic or file."""
+    """Return the paths that a source has to read from this topic or file."""
     paths: dict[str, Literal["text", "number", "time"]] = {}
     for plan in plans(settings, origin):
         for name, path in plan.paths.items():
@@ -128,7 +128,7 @@ def wanted(settings: Settings, origin: str) -> Wanted:
 
 
 def selected(records: pl.DataFrame, mapping: Mapping) -> pl.Series:
-    """Which records pass the mapping's `where`."""
+    """Tell which records pass the mapping's `where`."""
     keep = pl.repeat(True, records.height, eager=True)
     for path, values in mapping.where.items():
         keep &= (

@@ -1,8 +1,8 @@
-"""A table of records to events, and to the reasons why the others are none."""
+"""Parses a table of records into events, and gives the reason for each record that is rejected."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from streamwatch.events.attribution import link, scope_of
 from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.events.catalog import Catalog
 from streamwatch.events.hashing import hash_positions, hash_text, lanes
+from streamwatch.events.kinds import COUNTS, KINDS, PAIRS, SCOPED, WAITING, WAITING_IN_SERIES, Kind
 from streamwatch.events.mapping import SPELLINGS, UNREADABLE, Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.events.timestamps import lacks_zone, may_count_days
-from streamwatch.events.validate import VALUES, Fault, FieldMasks
+from streamwatch.events.validate import Fault, FieldMasks
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import Mapping as FieldMapping
 from streamwatch.settings.root import Settings
@@ -23,7 +24,7 @@ from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Rec
 from streamwatch.times import HOUR, Millis
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
-MAX_LETTER_BYTES = 4096
+MAX_DEAD_LETTER_BYTES = 4096
 SETTLED_ROWS = 1000
 _ROW, _LANE = "$row", "$lane"
 _EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
@@ -40,7 +41,7 @@ class DeadLetter(NamedTuple):
 
 
 class Room(NamedTuple):
-    """What the store holds, as far as limits go."""
+    """The series that the store holds, and which of its limits have been reached."""
 
     known: Mapping[int, SeriesKey]
     full: list[int]  # Series that may add no more rows that wait for a join
@@ -65,7 +66,7 @@ class Parsed:
 
     events: list[Events] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)
-    letters: list[DeadLetter] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
     skipped: int = 0  # Records that a `where` passed over, or of other arms than the two that were named
     nameless: int = 0  # Faulty records that name no series, and so count against the whole stream
     reached: list[Reach] = field(default_factory=list)
@@ -86,7 +87,7 @@ class Parser:
         self._catalog, self._room = Catalog(self._settings.limits, room.known), room
 
     def parse(self, table: RecordTable, into: Parsed, now: Millis | None = None) -> None:
-        """With `now`, events ahead of the clock are set aside."""
+        """Add a table's events and rejections to `into`. With `now`, events ahead of the clock are set aside."""
         if table.origin not in self._plans:
             self._plans[table.origin] = plans(self._settings, table.origin)
         records = _with_positions(table)
@@ -118,8 +119,7 @@ class Parser:
         fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
         rows = FieldMasks(fields)
         if plan.id_only_joins and "id" in fields.columns:
-            joins = rows.kinds["halves"] | rows.kinds["exposures"] | rows.kinds["outcomes"]
-            fields = fields.with_columns(id=pl.when(joins).then("id"))
+            fields = fields.with_columns(id=pl.when(rows.of(WAITING)).then("id"))
         ahead = self._ahead(table, records, plan, fields["time"], now)
         faults = list(self._faults(fields, rows, names, ahead))
         if RECORD_TIME in table.frame.columns:  # The reader of a file can judge its column as a whole.
@@ -130,7 +130,7 @@ class Parser:
         if not good.all():
             tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), into, now)
         fields = _with_hashes(fields)
-        frames = {kind: _frame(kind, fields, rows, good) for kind in VALUES}
+        frames = {kind.name: _frame(kind, fields, rows, good) for kind in KINDS}
         if PARTITION in table.frame.columns:
             frames |= _with_lags(frames, fields, rows, good)
         into.events.append(Events(names, tallies=tallies, **frames))
@@ -162,7 +162,7 @@ class Parser:
     ) -> Iterator[Fault]:
         if "refusal" in fields.columns:
             for reason in fields["refusal"].drop_nulls().unique():
-                yield reason, (fields["refusal"] == reason) & ~rows.kinds["outcomes"]
+                yield reason, (fields["refusal"] == reason) & ~rows.of(SCOPED)
         bounds = {
             series: bounds for series, key in names.items() if (bounds := self._settings.rules(key).bounds)
         }
@@ -178,10 +178,9 @@ class Parser:
             yield "missing_timestamp", fields["time"].is_null()
         yield "future_timestamp", ahead
         if self._room.full:
-            waits = rows.kinds["halves"] | rows.kinds["exposures"]
-            yield "limit_pending", waits & fields["series"].is_in(self._room.full)
+            yield "limit_pending", rows.of(WAITING_IN_SERIES) & fields["series"].is_in(self._room.full)
         if not self._room.takes_outcomes:
-            yield "limit_outcomes", rows.kinds["outcomes"]
+            yield "limit_outcomes", rows.of(SCOPED)
 
     def _reject(
         self, table: RecordTable, fields: pl.DataFrame, into: Parsed, now: Millis | None
@@ -205,14 +204,22 @@ class Parser:
             faulty.filter(~pl.col("reason").is_in(enough)).group_by("reason", maintain_order=True).tail(keep)
         )
         into.rejected.update(dict(faulty["reason"].value_counts().iter_rows()))
-        into.letters += (
-            DeadLetter(reason, table.origin, partition, offset, table.raw(row)[:MAX_LETTER_BYTES])
+        into.dead_letters += (
+            DeadLetter(reason, table.origin, partition, offset, table.raw(row)[:MAX_DEAD_LETTER_BYTES])
             for reason, partition, offset, row in kept.select("reason", PARTITION, OFFSET, _ROW).iter_rows()
         )
         harmful = faulty.filter(~pl.col("reason").is_in(list(HARMLESS)))
         into.nameless += harmful.filter(~pl.col("reason").str.starts_with("limit_"))["series"].null_count()
         named = harmful.drop_nulls(["series", "time"] if self._needs_time else "series")
         return named.select("series", "time", tally="reason", count=pl.lit(1, pl.Int64))
+
+
+def parse_all(tables: Iterable[RecordTable], settings: Settings, now: Millis | None) -> tuple[Parsed, Events]:
+    """Parse a finite input, whose events need no timestamps."""
+    parser, parsed = Parser(settings, needs_time=False), Parsed()
+    for table in tables:
+        parser.parse(table, parsed, now)
+    return replace(parsed, events=[]), Events.concat(parsed.events)
 
 
 def _split(records: pl.DataFrame, mapping: FieldMapping) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -258,28 +265,26 @@ def _with_lags(
     frames: dict[str, pl.DataFrame], fields: pl.DataFrame, rows: FieldMasks, good: pl.Series
 ) -> dict[str, pl.DataFrame]:
     """Give the rows that wait for a join their `lag` behind the latest event before them in their lane."""
-    if not (kinds := [kind for kind in ("halves", "exposures", "outcomes") if frames[kind].height]):
+    if not (kinds := [kind for kind in WAITING if frames[kind.name].height]):
         return {}
     timed = fields.select("lane", time=pl.when(good).then("time"))
     lag = timed.select(lag=pl.col("time").cum_max().over("lane") - pl.col("time"))
-    return {kind: frames[kind].hstack(lag.filter(rows.kinds[kind] & good)) for kind in kinds}
+    return {kind.name: frames[kind.name].hstack(lag.filter(rows.kinds[kind] & good)) for kind in kinds}
 
 
-def _frame(kind: str, fields: pl.DataFrame, rows: FieldMasks, good: pl.Series) -> pl.DataFrame:
+def _frame(kind: Kind, fields: pl.DataFrame, rows: FieldMasks, good: pl.Series) -> pl.DataFrame:
     chosen = rows.kinds[kind] & good
     if not chosen.any():
         return pl.DataFrame()
-    if kind == "outcomes":
-        outcomes = fields.filter(chosen)
-        return outcomes.select("time", link(outcomes), "lane", "outcome").with_columns(
-            scope=scope_of(outcomes)
-        )
+    values = [name for name in kind.values if name in fields.columns]
+    if kind in SCOPED:
+        own = fields.filter(chosen)
+        return own.select("time", link(own), "lane", *values).with_columns(scope=scope_of(own))
     context = [name for name in fields.columns if name in ("id", "unit") or name.startswith(SEGMENT)]
-    values = [name for name in VALUES[kind] if name in fields.columns]
     frame = fields.select("series", "time", "key", "lane", *context, *values)
-    if kind in ("uplift", "exposures"):
+    if "uplift_score" in kind.values:
         if "uplift_score" not in values:
             frame = frame.with_columns(uplift_score=pl.lit(None, pl.Float64))
-        if (repeat := rows.kinds["pairs"] | rows.kinds["counts"]).any():
+        if (repeat := rows.of((PAIRS, COUNTS))).any():
             frame = frame.with_columns(repeat=repeat)
     return frame if chosen.all() else frame.filter(chosen)

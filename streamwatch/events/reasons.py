@@ -80,6 +80,6 @@ def faulty(rejected: Mapping[str, int]) -> dict[str, int]:
 
 
 def explain(rejected: Mapping[str, int]) -> list[str]:
-    """A line per reason, the most frequent first."""
+    """Return a line per reason, the most frequent first."""
     ranked = sorted(rejected.items(), key=lambda item: -item[1])
     return [f"{count:,} {reason}. {HINTS.get(reason, '')}".strip() for reason, count in ranked]

@@ -11,7 +11,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.base import ByName, Certified, Duration, SettingsSection
 from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
-from streamwatch.settings.mapping import Mapping, NumberField, TextField, applying, unshadowed
+from streamwatch.settings.mapping import Mapping, NumberField, TextField, unshadowed
 from streamwatch.settings.receivers import Receivers
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
 
@@ -185,13 +185,14 @@ class Settings(SettingsSection):
     def longest_attribution(self) -> Millis:
         return max(rules.attribution for rules in (self.defaults, *self._rules.values()))
 
-    def rules(self, series: SeriesKey) -> Rules:
-        by_name = self._rules
-        return by_name.get(series[:2]) or by_name.get(series[:1]) or self.defaults
+    @property
+    def shortest_silence(self) -> Millis:
+        """The wall time without more rows after which a burst of them is taken to be complete."""
+        return max(min(self.limits.lag, self.evaluate_every), self.grace)
 
-    def mapping(self, origin: str) -> Mapping:
-        """The first mapping that matches a topic or file."""
-        return applying(self.mappings, origin)[0]
+    def rules(self, series: SeriesKey) -> Rules:
+        by_name, experiment = self._rules, series.experiment
+        return by_name.get((experiment, series.metric)) or by_name.get((experiment,)) or self.defaults
 
     @cached_property
     def _rules(self) -> dict[tuple[str, ...], Rules]:
@@ -209,7 +210,7 @@ def _refined(base: Rules, layer: Rules) -> Rules:
 
 
 def overlay(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    """`base` with the values of `layer`, section by section."""
+    """Return `base` with the values of `layer`, section by section."""
     merged = dict(base)
     for key, value in layer.items():
         below = base.get(key)

@@ -1,4 +1,4 @@
-"""From a caller's arrays or data frame to checked columns, in the form that events have."""
+"""Turns a caller's arrays or data frame into checked columns, in the form that events have."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
@@ -9,11 +9,13 @@ import polars as pl
 from streamwatch.errors import InputError
 from streamwatch.events.batch import SEGMENT
 from streamwatch.events.hashing import hash_text
-from streamwatch.events.validate import LARGEST
+from streamwatch.events.validate import FIELD_CHECKS, NUMBER_CHECKS, Check
 from streamwatch.sources.values import MISSING, NEVER_A_LABEL, as_text, plain, without_missing
 
 # A list, a NumPy array, or a pandas or Polars series; in first place also a data frame.
 Column: TypeAlias = Any
+# Records spell a treatment as their mapping says, but arrays hold numbers.
+_CHECKS = FIELD_CHECKS | {"treatment": (Check("", "0, 1, False or True", lambda x: (x == 0) | (x == 1)),)}
 
 
 def is_frame(data: object) -> bool:
@@ -35,7 +37,7 @@ def series_of(name: str, values: Column) -> pl.Series:
 
 
 def _converted(name: str, values: Column) -> pl.Series:
-    """Without pyarrow, which Polars would need for most pandas columns."""
+    """Convert a column without pyarrow, which Polars would need for most pandas columns."""
     if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
         return _converted(name, values.data).set(pl.Series(np.ma.getmaskarray(values)), None)
     if hasattr(values, "isna") and values.ndim == 1:  # pandas
@@ -88,21 +90,7 @@ def _typed(column: pl.Series) -> pl.Series:
         labels = as_text(without_missing(column, MISSING if name == "unit" else NEVER_A_LABEL))
         return labels.to_frame().select(hash_text(pl.col(name))).to_series() if name == "unit" else labels
     numbers = column.cast(pl.Float64, strict=False)
-    values = numbers.to_numpy()
-    if name == "treatment":
-        good, wanted = (values == 0) | (values == 1), "0, 1, False or True"
-    elif name == "propensity":
-        good, wanted = (values > 0) & (values < 1), "a number above 0 and below 1"
-    elif name.startswith(("clicks_", "impressions_")):
-        good, wanted = np.isfinite(values) & (values >= 0) & (values == values.round()), "a count"
-    else:
-        good, wanted = np.isfinite(values), "a finite number"
-    if good.all():
-        if name == "propensity":
-            good, wanted = values > 1 / LARGEST, f"a number above {1 / LARGEST:g}"
-        else:
-            good, wanted = np.abs(values) < LARGEST, f"a number below {LARGEST:g} in size"
-    if not good.all():
-        row = int(good.argmin())
-        raise InputError(f"{name}: expected {wanted}, but row {row} has {column[row]!r}")
+    for check in (*_CHECKS.get(name, ()), *NUMBER_CHECKS):
+        if len(bad := (~check.passes(numbers).fill_null(False)).arg_true()):
+            raise InputError(f"{name}: expected {check.expected}, but row {bad[0]} has {column[bad[0]]!r}")
     return numbers.cast(pl.Boolean) if name == "treatment" else numbers

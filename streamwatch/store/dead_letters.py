@@ -22,8 +22,8 @@ class StoredDeadLetter(Record):
     record: str
 
 
-def append(db: Connection, letters: Sequence[DeadLetter], now: Millis) -> None:
-    insert_all(db, dead_letters, [{**letter._asdict(), "time": now} for letter in letters])
+def append(db: Connection, rejected: Sequence[DeadLetter], now: Millis) -> None:
+    insert_all(db, dead_letters, [{**one._asdict(), "time": now} for one in rejected])
 
 
 def trim(db: Connection, keep: int) -> None:

@@ -24,7 +24,7 @@ def _from_1(db: Connection) -> None:
     db.exec_driver_sql(f"ALTER TABLE sw_partitions RENAME TO {schema.partitions.name}")
     db.exec_driver_sql("DROP INDEX sw_summaries_by_time")
     _add_what_is_missing(db)
-    _widen_sightings(db)
+    _widen_seen_ids(db)
     series = schema.series
     for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():
         stored = db.scalar(sql.select(series.c.monitor).where(series.c.id == id))
@@ -47,9 +47,9 @@ def _rhythm(db: Connection, id: int) -> Rhythm:
     return rhythm
 
 
-def _widen_sightings(db: Connection) -> None:
+def _widen_seen_ids(db: Connection) -> None:
     """Give each remembered id the digest 0, which stands for unknown values and so conflicts with none."""
-    table, old = schema.sightings, np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
+    table, old = schema.seen_ids, np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4")])
     for id in db.scalars(sql.select(table.c.id)).all():
         block = np.frombuffer(db.scalar(sql.select(table.c.block).where(table.c.id == id)) or b"", old)
         db.execute(

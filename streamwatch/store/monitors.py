@@ -28,19 +28,16 @@ class Entry(NamedTuple):
     broken: str | None = None  # Why it has been set aside
 
 
-_ENTRIES = sql.select(
-    series.c.id,
-    series.c.experiment,
-    series.c.metric,
-    series.c.version,
-    *(series.c[n] for n in Entry._fields[2:]),
-)
+_ENTRIES = sql.select(*(series.c[name] for name in ("id", *Entry._fields[2:], *SeriesKey._fields)))
 _SAVE = series.update().where(series.c.id == sql.bindparam("series"))
 
 
 def entries(db: Connection, ids: Sequence[int] | None = None) -> dict[int, Entry]:
     rows = db.execute(_ENTRIES if ids is None else _ENTRIES.where(series.c.id.in_(ids)))
-    return {row[0]: Entry(row[0], SeriesKey(*row[1:4]), *row[4:]) for row in rows}
+    return {
+        row.id: Entry(row.id, SeriesKey.named_in(row._mapping), *row[1 : len(Entry._fields) - 1])
+        for row in rows
+    }
 
 
 def register(db: Connection, names: Mapping[int, SeriesKey], now: Millis) -> None:
@@ -50,7 +47,7 @@ def register(db: Connection, names: Mapping[int, SeriesKey], now: Millis) -> Non
 
 
 def standings(db: Connection, ids: Sequence[int]) -> dict[int, Standing | None]:
-    """None stands for one that cannot be read."""
+    """Return the standing of each series, with None for one that cannot be read."""
     query = sql.select(series.c.id, series.c.standing)
     rows = (row for batch in batches(ids) for row in db.execute(query.where(series.c.id.in_(batch))))
     return {id: _readable(text) for id, text in rows}
@@ -83,7 +80,9 @@ def set_aside(db: Connection, id: int, why: str, now: Millis) -> None:
 
 
 def broken(db: Connection) -> list[SeriesKey]:
-    return sorted(SeriesKey(*row[1:4]) for row in db.execute(_ENTRIES.where(series.c.broken.is_not(None))))
+    return sorted(
+        map(SeriesKey.named_in, db.execute(_ENTRIES.where(series.c.broken.is_not(None))).mappings())
+    )
 
 
 def retract(db: Connection, id: int, time: Millis) -> None:

@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,15 +12,15 @@ import zstandard
 from sqlalchemy import Connection
 
 from streamwatch.events.batch import stack
+from streamwatch.events.kinds import WAITING_IN_SERIES
 from streamwatch.store.database import batches, delete_ids, get, insert_all, put
 from streamwatch.store.schema import pending
 from streamwatch.times import Millis
 
-# `people` are what is kept of settled exposures, to know their repeats by.
-PendingKind: TypeAlias = Literal["halves", "exposures", "outcomes", "people"]
+# The name of a kind of event that waits, or of what a join keeps of settled rows to know their repeats by
+PendingKind: TypeAlias = str
 
-_OF_SERIES = "halves", "exposures"
-
+_OF_SERIES = [kind.name for kind in WAITING_IN_SERIES]
 _PIECE_ROWS, _SMALL = 250_000, 25_000
 _LOST = "pending_lost"
 
@@ -64,7 +64,7 @@ def listing(
     due_by: Millis | None = None,
     starts: tuple[Millis, Millis] | None = None,
 ) -> list[Listed]:
-    """In order of time. `starts` is a half-open range."""
+    """List chunks in order of time. `starts` is a half-open range."""
     query = sql.select(*(pending.c[name] for name in Listed._fields)).where(pending.c.kind == kind)
     if due_by is not None:
         query = query.where(pending.c.due <= due_by)
@@ -74,7 +74,7 @@ def listing(
 
 
 def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
-    """The rows of the chunks, a bounded number at a time."""
+    """Yield the rows of the chunks, a bounded number at a time."""
     for group in groups(chunks):
         yield load(db, group)
 
@@ -121,7 +121,7 @@ def remove(db: Connection, chunks: Sequence[Listed]) -> None:
 
 
 def census(db: Connection) -> pl.DataFrame:
-    """The halves and exposures that wait: their number of `rows` per `series` and interval `start`."""
+    """Count the `rows` that wait for a join, per `series` and interval `start`."""
     query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(_OF_SERIES))
     chunks = db.execute(query).all()
     series, rows = np.frombuffer(b"".join(chunk.census for chunk in chunks), "<i8").reshape(-1, 2).T
@@ -139,7 +139,7 @@ def series_in(db: Connection, kind: PendingKind, due_by: Millis) -> dict[int, li
 
 
 def totals(db: Connection) -> Counter[str]:
-    """Rows by kind."""
+    """Count the rows of each kind."""
     query = sql.select(pending.c.kind, sql.func.sum(pending.c.height)).group_by(pending.c.kind)
     return Counter({kind: int(rows) for kind, rows in db.execute(query)})
 

@@ -5,6 +5,8 @@ A monitor's state and the records in JSON are held under field names, so a field
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
+from streamwatch.series import SeriesKey
+
 FORMAT = 2
 
 metadata = MetaData()
@@ -30,7 +32,7 @@ partitions = Table(
     _text("topic", key=True),
     _number("number", key=True),
     _text("topic_id"),
-    _text("owner"),  # New with every claim
+    _text("owner"),  # New with every lease
     _number("position"),
     _number("event_time", nullable=True),
     _number("watermark", nullable=True),
@@ -42,9 +44,7 @@ series = Table(
     "sw_series",
     metadata,
     _number("id", key=True),
-    _text("experiment"),
-    _text("metric"),
-    _text("version"),
+    *map(_text, SeriesKey._fields),
     _number("revision"),
     _number("active_at"),
     _number("first_end", nullable=True),
@@ -57,7 +57,7 @@ series = Table(
     Column("broken", Text),
 )
 
-parts = Table(
+summaries = Table(
     "sw_summaries",
     metadata,
     _serial(),
@@ -102,7 +102,7 @@ pending = Table(
 
 arrivals = Table("sw_arrivals", metadata, _serial(), _text("record"))
 
-sightings = Table(
+seen_ids = Table(
     "sw_sightings", metadata, _serial(), _number("height"), Column("block", LargeBinary, nullable=False)
 )
 

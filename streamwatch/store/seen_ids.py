@@ -9,19 +9,19 @@ from sqlalchemy import Connection
 
 from streamwatch.events.duplicates import SEEN_ID, SeenIds
 from streamwatch.store.database import delete_ids
-from streamwatch.store.schema import sightings
+from streamwatch.store.schema import seen_ids
 
 _SMALL = 20_000
 
 
 def append(db: Connection, block: SeenIds) -> None:
     if len(block):
-        db.execute(sightings.insert().values(height=len(block), block=block.view(np.uint8).data))
+        db.execute(seen_ids.insert().values(height=len(block), block=block.view(np.uint8).data))
 
 
 def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[SeenIds]:
-    """Those from some partitions, oldest first."""
-    query = sql.select(sightings.c.block).order_by(sightings.c.id).execution_options(yield_per=8)
+    """Yield the seen ids of some partitions, oldest first."""
+    query = sql.select(seen_ids.c.block).order_by(seen_ids.c.id).execution_options(yield_per=8)
     for stored in db.scalars(query):
         block = np.frombuffer(stored, SEEN_ID)
         yield block[np.isin(block["lane"], lanes)]
@@ -30,7 +30,7 @@ def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[SeenIds]:
 def trim(db: Connection, keep: int) -> None:
     """Keep the last `keep` or somewhat more, and merge the small blocks of a slow stream."""
     newest_first = db.execute(
-        sql.select(sightings.c.id, sightings.c.height).order_by(sightings.c.id.desc())
+        sql.select(seen_ids.c.id, seen_ids.c.height).order_by(seen_ids.c.id.desc())
     ).all()
     old, small = [], []
     for id, height in newest_first:
@@ -39,12 +39,12 @@ def trim(db: Connection, keep: int) -> None:
         elif height < _SMALL:
             small.append(id)
         keep -= height
-    delete_ids(db, sightings, old)
+    delete_ids(db, seen_ids, old)
     if len(small := small[:1000]) > 16:
         blocks = db.scalars(
-            sql.select(sightings.c.block).where(sightings.c.id.in_(small)).order_by(sightings.c.id)
+            sql.select(seen_ids.c.block).where(seen_ids.c.id.in_(small)).order_by(seen_ids.c.id)
         )
         merged = b"".join(blocks)
         changes = {"height": len(merged) // SEEN_ID.itemsize, "block": merged}
-        db.execute(sightings.update().where(sightings.c.id == small[0]).values(changes))
-        delete_ids(db, sightings, small[1:])
+        db.execute(seen_ids.update().where(seen_ids.c.id == small[0]).values(changes))
+        delete_ids(db, seen_ids, small[1:])

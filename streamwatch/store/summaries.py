@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from streamwatch import summary as summaries
 from streamwatch.errors import StreamwatchError
 from streamwatch.store.database import DamagedStoreError, batches, delete_ids, insert_all
-from streamwatch.store.schema import parts as table
+from streamwatch.store.schema import summaries as table
 from streamwatch.summary import Summary
 from streamwatch.times import Millis
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.events.validate import VALUES
+from streamwatch.events.kinds import COUNTS
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.histogram import Floats, Hashes, Integers
 from streamwatch.summary.reservoir import RESERVOIR, smallest
 
-COLUMNS = VALUES["counts"]
+COLUMNS = COUNTS.values
 
 
 class Counts(Struct, frozen=True, array_like=True):

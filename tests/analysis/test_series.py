@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import streamwatch
 from streamwatch.analysis import Options, analyze_events, analyze_summaries
 from streamwatch.analysis.model import SeriesPart
-from streamwatch.events import collect
+from streamwatch.engine.finite.collect import collect
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable

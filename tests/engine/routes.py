@@ -7,9 +7,10 @@ import polars as pl
 
 from streamwatch import analyze
 from streamwatch.analysis import Options, analyze_summaries
-from streamwatch.cli.reading import analyze_files, open_files
+from streamwatch.engine.finite.files import FileRun
 from streamwatch.engine.finite.replay import Replay
-from streamwatch.engine.finite.shards import Census, Job
+from streamwatch.engine.finite.shards import Job
+from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.summary import decode, merge
@@ -50,14 +51,14 @@ def by_replay(records, config, folder):
     write(path := folder / "replayed.jsonl", records)
     settings = Settings(**config)
     with Replay(settings) as engine:
-        engine.read(open_files([str(path)], settings))
+        engine.read(FileRun([str(path)], settings).open())
         evaluations = {one.experiment: one for one in engine.decisions() if one.type == "evaluation"}
         return Found(evaluations, dict(engine.rejected))
 
 
 def by_report(records, config, folder, suffix, spark=False):
     write(path := folder / f"events.{suffix}", records)
-    return of_report(analyze_files([str(path)], Settings(**config), Options(parts=()), None, spark=spark))
+    return of_report(FileRun([str(path)], Settings(**config), spark=spark).report(Options(parts=())))
 
 
 def by_analyze(records, config, folder):
@@ -68,18 +69,18 @@ def by_analyze(records, config, folder):
 def by_shards(records, config, folder):
     """Take the steps of a Spark job in this process."""
     write(path := folder / "sharded.parquet", records)
-    job, census = Job(Settings(**config), 3, False, None, now=wall_clock()), Census()
-    shards, aside, parts = [[], [], []], Census(), {}
+    job, totals = Job(Settings(**config), 3, False, None, now=wall_clock()), InputTotals()
+    shards, aside, parts = [[], [], []], InputTotals(), {}
     for item in job.deal((0, str(path))):
-        census.add(item) if isinstance(item, Census) else shards[item[0]].append(item[1])
-    census.check(job.settings)
-    for item in (item for packets in shards for item in job.settle(census, packets)):
-        if isinstance(item, Census):
+        totals.add(item) if isinstance(item, InputTotals) else shards[item[0]].append(item[1])
+    job.check(totals)
+    for item in (item for packets in shards for item in job.settle(totals, packets)):
+        if isinstance(item, InputTotals):
             aside.add(item)
         elif not item[0][2]:
-            parts.setdefault(census.names[item[0][0]], []).append(decode(*item[1]))
+            parts.setdefault(totals.names[item[0][0]], []).append(decode(*item[1]))
     whole = {SeriesKey(*key): merge(summaries) for key, summaries in parts.items()}
-    rejected = dict(census.rejected + aside.rejected)
+    rejected = dict(totals.rejected + aside.rejected)
     return of_report(analyze_summaries(whole, job.settings, Options(parts=()), rejected=rejected))
 
 

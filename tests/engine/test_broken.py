@@ -14,7 +14,7 @@ X = SeriesKey("x")
 DAMAGE = {
     "monitor": schema.series.update().where(schema.series.c.id == X.id).values(monitor=b"\x02\xc1"),
     "standing": schema.series.update().where(schema.series.c.id == X.id).values(standing="{"),
-    "summary": schema.parts.update().where(schema.parts.c.series == X.id).values(body=b"nonsense"),
+    "summary": schema.summaries.update().where(schema.summaries.c.series == X.id).values(body=b"nonsense"),
 }
 
 

@@ -10,9 +10,10 @@ import pytest
 from benchmarks.spark import SETTINGS, in_one_process, write_files
 from services.daemon import PROGRAM
 from streamwatch.analysis import Options
-from streamwatch.cli.reading import analyze_files, intervals_of
-from streamwatch.engine.finite.shards import Census, Job
+from streamwatch.engine.finite.files import FileRun
+from streamwatch.engine.finite.shards import Job
 from streamwatch.engine.finite.spark import summarize_parquet
+from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.errors import InputError
 from streamwatch.events.attribution import link
 from streamwatch.settings.root import Settings
@@ -33,12 +34,16 @@ def pairs(path, **columns):
     return str(path)
 
 
-def census_of(paths, settings, by_interval=False):
-    total, job = Census(), Job(settings, 2, by_interval, None)
+def totals_of(paths, settings, by_interval=False):
+    total, job = InputTotals(), Job(settings, 2, by_interval, None)
     for item in (item for file in enumerate(paths) for item in job.deal(file)):
-        if isinstance(item, Census):
+        if isinstance(item, InputTotals):
             total.add(item)
     return total
+
+
+def check(paths, settings, by_interval=False):
+    Job(settings, 2, by_interval, None).check(totals_of(paths, settings, by_interval))
 
 
 def test_spark_gives_the_summaries_of_one_process(spark, tmp_path):
@@ -96,8 +101,10 @@ def test_a_baseline_is_the_same_on_spark(spark, tmp_path):
 def test_the_first_duplicate_counts_in_whatever_order_they_reach_their_shard(tmp_path):
     paths = [pairs(tmp_path / f"{score}.parquet", id="same", score_b=score) for score in (1.0, 2.0)]
     job = Job(Settings(), 1, False, None)
-    dealt = [item for file in enumerate(paths) for item in job.deal(file) if not isinstance(item, Census)]
-    (_, encoded), _ = job.settle(census_of(paths, job.settings), [packet for _, packet in reversed(dealt)])
+    dealt = [
+        item for file in enumerate(paths) for item in job.deal(file) if not isinstance(item, InputTotals)
+    ]
+    (_, encoded), _ = job.settle(totals_of(paths, job.settings), [packet for _, packet in reversed(dealt)])
     assert decode(*encoded).pairs.b.mean == 1.0
 
 
@@ -123,36 +130,36 @@ def test_another_format_is_refused_before_spark_starts(tmp_path):
 def test_the_limit_on_series_holds_across_files(tmp_path):
     settings = Settings(limits={"series": 1})
     paths = [pairs(tmp_path / f"{name}.parquet", experiment=name) for name in "xy"]
-    census_of(paths[:1], settings).check(settings)
+    check(paths[:1], settings)
     with pytest.raises(InputError, match=r"limits\.series"):
-        census_of(paths, settings).check(settings)
+        check(paths, settings)
 
 
 def test_intervals_need_timestamps(tmp_path):
     with pytest.raises(InputError, match="missing_timestamp"):
-        census_of([pairs(tmp_path / "a.parquet")], Settings(), by_interval=True).check(Settings())
+        check([pairs(tmp_path / "a.parquet")], Settings(), by_interval=True)
 
 
 def test_a_file_without_events_is_named(tmp_path):
     pl.DataFrame({"colour": ["red"]}).write_parquet(path := tmp_path / "other.parquet")
     with pytest.raises(InputError, match=r"other\.parquet"):
-        census_of([pairs(tmp_path / "a.parquet"), str(path)], Settings()).check(Settings())
+        check([pairs(tmp_path / "a.parquet"), str(path)], Settings())
 
 
 def test_halves_far_apart_pair_in_a_report_but_in_no_baseline(spark, tmp_path):
     halves = {"id": 1, "arm": ["a", "b"], "score": 1, "timestamp": [TEN, TEN + 10 * MINUTE]}
     pl.DataFrame({"experiment": "x", **halves}).write_parquet(path := tmp_path / "halves.parquet")
     settings = Settings(defaults={"pair_tolerance": "15m"})
-    assert analyze_files([str(path)], settings, Options(), None, spark=False).only.result.n == 1
+    assert FileRun([str(path)], settings, spark=False).report(Options()).only.result.n == 1
     for on_spark in (False, True):
-        [(_, intervals)] = intervals_of([str(path)], settings, spark=on_spark)
+        [(_, intervals)] = FileRun([str(path)], settings, spark=on_spark).intervals()
         assert [summary.tallies for summary in intervals.values()] == [{"unmatched_a": 1}, {"unmatched_b": 1}]
 
 
 def test_a_misspelt_column_is_refused(spark, tmp_path):
     paths, settings = [pairs(tmp_path / "a.parquet")], Settings(mappings=[{"fields": {"unit": "usr"}}])
     with pytest.raises(InputError, match=r"there is no column 'usr' in .*a\.parquet"):
-        analyze_files(paths, settings, Options(), None, spark=True, columns=["usr"])
+        FileRun(paths, settings, spark=True, columns=["usr"]).report(Options())
 
 
 @pytest.mark.parametrize("slice_every", [None, "1d"])
@@ -163,7 +170,7 @@ def test_a_loss_at_the_end_holds_the_pass_back_on_spark_too(spark, tmp_path, sli
         score_b=[(0.05 if minute < 9880 else -0.01) + minute % 3 / 1000 for minute in range(10_000)],
     )
     one, on_spark = (
-        analyze_files([path], Settings(), Options(slice_every=slice_every), None, spark=flag).only.result.gate
+        FileRun([path], Settings(), spark=flag).report(Options(slice_every=slice_every)).only.result.gate
         for flag in (False, True)
     )
     assert (on_spark.cause, on_spark) == ("recent_loss", one)

@@ -3,8 +3,8 @@ import random
 import polars as pl
 import pytest
 
+from streamwatch.engine.finite.collect import collect
 from streamwatch.errors import InputError
-from streamwatch.events import collect
 from streamwatch.events.attribution import attribute, scope_of
 from streamwatch.events.parse import Parsed, Parser
 from streamwatch.settings.root import Settings

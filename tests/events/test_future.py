@@ -5,9 +5,11 @@ import polars as pl
 import pytest
 
 from streamwatch import analyze
+from streamwatch.engine.finite.collect import collect
 from streamwatch.engine.finite.replay import Replay
-from streamwatch.engine.finite.shards import Census, Job
-from streamwatch.events import collect, wanted
+from streamwatch.engine.finite.shards import Job
+from streamwatch.engine.finite.totals import InputTotals
+from streamwatch.events import wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files
 from streamwatch.times import wall_clock
@@ -28,7 +30,7 @@ def test_a_row_ahead_of_the_clock_is_set_aside_unless_it_may_be_a_local_time(tmp
         engine.read(files)
         assert engine.rejected == expected
     dealt = Job(settings, 1, True, None, now=wall_clock()).deal((0, str(path)))
-    assert [one.rejected for one in dealt if isinstance(one, Census)] == [expected]
+    assert [one.rejected for one in dealt if isinstance(one, InputTotals)] == [expected]
 
 
 @pytest.mark.parametrize(("zone", "set_aside"), [("UTC", 2), (None, 1)])

@@ -1,7 +1,7 @@
 import pytest
 
-from streamwatch.cli.options import settings_from
-from streamwatch.events import collect
+from streamwatch.cli.options import ReadingFlags, settings_from
+from streamwatch.engine.finite.collect import collect
 from streamwatch.settings.root import Settings
 from streamwatch.times import DAY
 from tests.records import TEN, pair, table
@@ -66,7 +66,7 @@ def test_a_mapping_that_would_lose_its_records_to_another_is_refused(first, seco
 def test_a_where_flag_leaves_each_record_to_its_own_mapping(tmp_path, kind, expected):
     mappings = [named("first", where={"type": "a"}), named("second", where={"type": "b"}), named("rest")]
     (tmp_path / "c.yaml").write_text(f"mappings: {mappings}")
-    settings = settings_from(tmp_path / "c.yaml", where=[f"type={kind}"])
+    settings = settings_from(tmp_path / "c.yaml", ReadingFlags(where=[f"type={kind}"]))
     assert metrics(collect([table([pair(type=one) for one in "abc"], settings)], settings)) == [expected]
 
 

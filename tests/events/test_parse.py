@@ -55,7 +55,7 @@ def only(**fields):
 def test_a_faulty_record_is_counted_kept_and_costs_nothing_else(record, reason):
     events, parsed = parse([pair(), record, pair()], defaults={"bounds": [0, 1]})
     assert (events.pairs.height, parsed.rejected) == (2, {reason: 1})
-    assert [(letter.reason, letter.offset) for letter in parsed.letters] == [(reason, 2)]
+    assert [(letter.reason, letter.offset) for letter in parsed.dead_letters] == [(reason, 2)]
     assert reason in HINTS
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from streamwatch import analyze
-from streamwatch.cli.options import settings_from
+from streamwatch.cli.options import ReadingFlags, settings_from
 from streamwatch.events.mapping import plans
 from streamwatch.settings.root import Settings
 
@@ -10,7 +10,7 @@ from streamwatch.settings.root import Settings
 def flagged(tmp_path):
     def settings(text, **flags):
         (tmp_path / "c.yaml").write_text(text)
-        return settings_from(tmp_path / "c.yaml", **flags)
+        return settings_from(tmp_path / "c.yaml", ReadingFlags(**flags))
 
     return settings
 
@@ -45,5 +45,5 @@ def test_a_flag_outranks_whatever_the_mapping_says_of_its_field(flagged, mapping
 def test_flags_reach_inputs_that_no_mapping_matches_and_leave_the_rest(flagged):
     text = "{store: 'sqlite:///own.db', evaluate_every: 1m, mappings: [{match: other}]}"
     settings = flagged(text, time_unit="s", alpha=0.1)
-    assert [settings.mapping(name).time_unit for name in ("other", "file")] == ["s", "s"]
+    assert [plans(settings, name)[0].mapping.time_unit for name in ("other", "file")] == ["s", "s"]
     assert (settings.store.get_secret_value(), settings.window) == ("sqlite:///own.db", 12 * 60_000)

@@ -1,6 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
+from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 
 THRESHOLDS = {"decay": {"thresholds": {"mean": 0.01}}}
@@ -14,4 +15,4 @@ def test_thresholds_that_no_rule_reads_are_refused():
 def test_an_experiment_may_leave_the_rule_of_the_defaults():
     defaults = {"decay": THRESHOLDS["decay"] | {"rule": "threshold"}}
     settings = Settings(defaults=defaults, experiments={"ranker": {"decay": {"rule": "cusum"}}})
-    assert settings.rules(("ranker", "score")).decay.rule == "cusum"
+    assert settings.rules(SeriesKey("ranker")).decay.rule == "cusum"

@@ -12,8 +12,9 @@ import pytest
 
 from streamwatch import analyze, stats
 from streamwatch.analysis import Options, analyze_events
+from streamwatch.engine.finite.collect import collect
 from streamwatch.errors import InputError
-from streamwatch.events import collect, wanted
+from streamwatch.events import wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.files import Files
 from streamwatch.sources.table import RECORD_TIME, RecordTable

@@ -102,4 +102,4 @@ def test_arbitrary_records_are_all_accounted_for_and_harm_no_other(records):
     intake.add(table([*records, pair(experiment="the good one")], settings), TEN)
     work = intake.flush()
     assert work.accepted + work.rejected.total() == len(records) + 1
-    assert [part.n for part in work.parts if work.names[part.series].experiment == "the good one"] == [1]
+    assert [part.n for part in work.summaries if work.names[part.series].experiment == "the good one"] == [1]

@@ -11,7 +11,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from streamwatch.engine.flows import JoinTime
-from streamwatch.engine.ingest.intake import chunked, fold_parts
+from streamwatch.engine.ingest.intake import chunked, fold_intervals
 from streamwatch.engine.progress import StreamTime
 from streamwatch.events.attribution import any_meet, attribute, exposure_gap, first_exposures, people
 from streamwatch.events.batch import Events, counted, stack, tally
@@ -36,7 +36,7 @@ _OUTCOMES_MET = "outcomes_met"  # "yes", "no", or empty while no exposure has ma
 def run_joins(
     db: Connection, settings: Settings, stream: StreamTime, event_time: Millis, rejected: Counter[str]
 ) -> bool:
-    """Run a bounded part of the joins that are due, and return whether there was any."""
+    """Run a bounded share of the joins that are due, and return whether there was any."""
     joiner = Joiner(
         db, settings, JoinTime.advanced(db, settings, stream, event_time), settings.reservoir, rejected
     )
@@ -233,11 +233,11 @@ class Joiner:
         return kept
 
     def _save(self, events: Events) -> None:
-        folded = fold_parts(events, self.settings, self.reservoir)
-        delays = {id: self.time.delay(self._names[id]) for id in {part.series for part in folded}}
+        folded = fold_intervals(events, self.settings, self.reservoir)
+        delays = {id: self.time.delay(self._names[id]) for id in {one.series for one in folded}}
         # The join has waited for the series' clock already, so the delay is only to be shown.
         summaries.append(
-            self.db, (part.delayed(Delay(delays[part.series], delays[part.series], 0)) for part in folded)
+            self.db, (one.delayed(Delay(delays[one.series], delays[one.series], 0)) for one in folded)
         )
 
 

@@ -1,8 +1,9 @@
-"""A finite input through the engine, on a store that is thrown away. The rows may be in any order."""
+"""Runs a finite input through the engine, on a store that is thrown away. The rows may be in any order."""
 
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -10,14 +11,12 @@ from sqlalchemy import Connection
 
 from streamwatch.engine.evaluate.evaluator import EvaluationRound
 from streamwatch.engine.evaluate.joiner import Joiner
+from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.engine.flows import JoinTime
 from streamwatch.engine.ingest.intake import Intake
 from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
-from streamwatch.events.attribution import outcomes_complete_until
-from streamwatch.events.collect import require_usable
 from streamwatch.events.duplicates import Archive
-from streamwatch.events.parse import DeadLetter
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNUSED_OUTCOME
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
@@ -31,14 +30,11 @@ _END_OF_TIME = 2**62
 
 class Replay:
     def __init__(self, settings: Settings) -> None:
-        self.accepted = 0
-        self.rejected: Counter[str] = Counter()
+        self._totals = InputTotals()
+        self.rejected = self._totals.rejected
         self._settings = settings
-        self.skipped = 0
         self._now = wall_clock()
-        self._latest = 0  # The time of the last event
         self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
-        self._examples: dict[str, DeadLetter] = {}
         self._folder = tempfile.TemporaryDirectory(prefix="streamwatch-")
         self._store = Store(f"sqlite:///{Path(self._folder.name, 'replay.db')}", create=True)
 
@@ -49,30 +45,36 @@ class Replay:
         self._store.close()
         self._folder.cleanup()
 
+    @property
+    def skipped(self) -> int:
+        return self._totals.skipped
+
     def read(self, tables: Iterable[RecordTable], as_of: Millis | None = None) -> None:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
         intake = Intake(self._settings, reservoir=0, archive=Archive(Path(self._folder.name)))
+        totals = self._totals
         for table in tables:
-            self._latest = max([self._latest, *(one.latest for one in intake.add(table, self._now))])
+            totals.latest = max([totals.latest, *(one.latest for one in intake.add(table, self._now))])
             if intake.is_full:
                 self._save(intake)
         self._save(intake)
-        if self.rejected["missing_timestamp"] and not self.accepted:
+        if self.rejected["missing_timestamp"] and not totals.accepted:
             raise InputError(
                 "the input has no timestamps, so it cannot be replayed; `streamwatch report` reads it"
             )
         repeats = Counter({reason: self.rejected[reason] for reason in (DUPLICATE, CONFLICT)})
-        readable = self.accepted + repeats.total()
-        require_usable(readable, self.rejected - repeats, self._examples.values(), self.skipped)
+        replace(
+            totals, accepted=totals.accepted + repeats.total(), rejected=self.rejected - repeats
+        ).require_usable()
         self._join(Joiner.join_halves, _END_OF_TIME)
         self._attribute(as_of)
 
     def _attribute(self, as_of: Millis | None) -> None:
         with self._store.transaction() as db:
-            outcomes = pending.totals(db)["outcomes"]
+            self._totals.outcomes = outcomes = pending.totals(db)["outcomes"]
             if not self._joiner(db, 0).any_outcome_meets():
                 self.rejected += Counter({UNUSED_OUTCOME: outcomes})
-        if (until := outcomes_complete_until(as_of, self._latest, outcomes > 0)) is not None:
+        if (until := self._totals.complete_until(as_of)) is not None:
             self._join(Joiner.join_outcomes, until)
         with self._store.transaction(write=True) as db:
             self.rejected += Counter({OUTCOME_PENDING: pending.totals(db)["exposures"]})
@@ -93,28 +95,32 @@ class Replay:
         with self._store.transaction(write=True) as db:
             work.save_events(db, 0)
         self._store.checkpoint()
-        self._last_start = max([self._last_start, *(part.start for part in work.parts)])
-        self.accepted += work.accepted
-        self.rejected += work.rejected
-        self.skipped += work.skipped
-        self._examples = {letter.reason: letter for letter in reversed(work.letters)} | self._examples
+        self._last_start = max([self._last_start, *(one.start for one in work.summaries)])
+        self._totals.add(
+            InputTotals(
+                accepted=work.accepted,
+                rejected=work.rejected,
+                examples=work.dead_letters,
+                skipped=work.skipped,
+            )
+        )
 
     def series(self) -> list[SeriesKey]:
         return sorted(self._store.evaluated())
 
     def intervals(self, key: SeriesKey) -> list[Slice]:
-        """What was read, until `decisions` uses it up."""
+        """Return the summaries of a series, which `decisions` uses up."""
         return self._store.slices(key, 0, _END_OF_TIME, samples=False)
 
     def decisions(self) -> Iterator[Evaluation | Message]:
-        """In order of time, an evaluation before the messages that it gave rise to."""
+        """Yield the decisions in order of time, an evaluation before the messages that it gave rise to."""
         every = self._settings.evaluate_every
         is_done = False
         while not is_done:
             with self._store.transaction(write=True) as db:
                 evaluation = EvaluationRound(db, self._settings, 0, [], keeps_history=False)
                 is_done = evaluation.run(
-                    StreamTime((max(self._latest, self._last_start) // every + 1) * every)
+                    StreamTime((max(self._totals.latest, self._last_start) // every + 1) * every)
                 )
             taken: list[Evaluation | Message] = [
                 *evaluation.decisions.evaluations,

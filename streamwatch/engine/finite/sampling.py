@@ -1,10 +1,11 @@
-"""A look at what the configuration makes of some records, for `streamwatch check`. Nothing is saved."""
+"""Shows what the configuration makes of some records, for `streamwatch check`. Nothing is saved."""
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import get_args
 
 import msgspec
 import polars as pl
@@ -12,11 +13,11 @@ import polars as pl
 from streamwatch.events.attribution import any_meet
 from streamwatch.events.batch import Events
 from streamwatch.events.duplicates import distinct
-from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.kinds import KINDS, SCOPED
+from streamwatch.events.parse import DeadLetter, parse_all
 from streamwatch.events.reasons import CONFLICT, HINTS, UNUSED_OUTCOME, explain
-from streamwatch.events.validate import VALUES
 from streamwatch.series import SeriesKey
-from streamwatch.settings.mapping import applying
+from streamwatch.settings.mapping import ScoreField, applying
 from streamwatch.settings.root import EVENT_FIELDS, Settings
 from streamwatch.sources.stream import Extent, Partition, Stream
 from streamwatch.sources.table import RecordTable
@@ -27,7 +28,7 @@ _YEAR_2000 = 946_684_800_000
 
 
 def last_records(stream: Stream, extents: dict[Partition, Extent], count: int) -> Iterator[RecordTable]:
-    """About `count` records from the ends of the partitions."""
+    """Yield about `count` records from the ends of the partitions."""
     each = -(-count // len(extents))
     stream.seek({name: max(extent.first, extent.end - each) for name, extent in extents.items()})
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -51,25 +52,17 @@ class Sample:
     def __init__(self, tables: Iterable[RecordTable], settings: Settings, now: Millis) -> None:
         self._settings = settings
         self._tables = list(tables)
-        self._parsed = self._parse(settings, now)
-        self._events = Events.concat(self._parsed.events)
+        parsed, self._events = parse_all(self._tables, settings, now)
         self.records = sum(table.frame.height for table in self._tables)
-        self.rejected: Counter[str] = self._parsed.rejected
-        self.skipped = self._parsed.skipped
+        self.rejected: Counter[str] = parsed.rejected
+        self.skipped = parsed.skipped
         self.outcomes = self._events.outcomes.height
-        self.examples: dict[str, DeadLetter] = {letter.reason: letter for letter in self._parsed.letters}
+        self.examples: dict[str, DeadLetter] = {one.reason: one for one in parsed.dead_letters}
         self.found = list(_found(self._events))
-
-    def _parse(self, settings: Settings, now: Millis) -> Parsed:
-        parser, parsed = Parser(settings, needs_time=False), Parsed()
-        for table in self._tables:
-            parser.parse(table, parsed, now)
-        return parsed
 
     @property
     def times(self) -> tuple[Millis, Millis] | None:
-        frames = [getattr(self._events, kind) for kind in VALUES]
-        return _span([frame["time"] for frame in frames if frame.height])
+        return _span([rows["time"] for _, rows in self._events.of()])
 
     def hints(self, now: Millis) -> Iterator[str]:
         if self.rejected["out_of_bounds"]:
@@ -122,7 +115,7 @@ class Sample:
 
     def _bounds_hints(self, now: Millis) -> Iterator[str]:
         unbounded = self._settings.model_dump(include={"mappings", "segments"}, exclude_unset=True)
-        for one in _found(Events.concat(self._parse(Settings.model_validate(unbounded), now).events)):
+        for one in _found(parse_all(self._tables, Settings.model_validate(unbounded), now)[1]):
             bounds = self._settings.rules(one.key).bounds
             if bounds and one.scores and not bounds[0] <= one.scores[0] <= one.scores[1] <= bounds[1]:
                 yield (
@@ -132,14 +125,10 @@ class Sample:
 
 
 def _found(events: Events) -> Iterator[Found]:
-    for kind in VALUES:
-        frame: pl.DataFrame = getattr(events, kind)
-        if frame.height and kind != "outcomes":
-            for (series,), rows in frame.group_by("series"):
-                scores = [
-                    rows[name] for name in ("score_a", "score_b", "score", "uplift_score") if name in rows
-                ]
-                yield Found(events.names[series], kind, rows.height, _span(scores))
+    for kind, frame in events.of(kind for kind in KINDS if kind not in SCOPED):
+        for (series,), rows in frame.group_by("series"):
+            scores = [rows[name] for name in get_args(ScoreField) if name in rows]
+            yield Found(events.names[series], kind.name, rows.height, _span(scores))
 
 
 def _span(columns: list[pl.Series]) -> tuple[int, int] | None:

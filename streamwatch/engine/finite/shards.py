@@ -6,22 +6,22 @@ half and its outcome all share that id, so each shard is de-duplicated, joined a
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
+from streamwatch.engine.finite.collect import settle
+from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.errors import InputError
 from streamwatch.events import wanted
-from streamwatch.events.attribution import link, outcomes_complete_until
-from streamwatch.events.batch import KINDS, Events, event_count
-from streamwatch.events.collect import require_usable, settle
-from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.attribution import link
+from streamwatch.events.batch import FRAMES, Events
+from streamwatch.events.parse import Parsed, Parser
 from streamwatch.events.reasons import UNUSED_OUTCOME
-from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.sources.files.reader import Columns, Files
+from streamwatch.sources.files.reader import Files
 from streamwatch.stats.latest import latest_intervals
 from streamwatch.summary import decode, encode, fold, merge
 from streamwatch.times import Millis
@@ -35,47 +35,6 @@ class Packet(NamedTuple):
     rows: dict[str, bytes]  # Arrow IPC, by kind of event
 
 
-@dataclass
-class Census:
-    """What has to be known of the whole input, before any shard can be settled."""
-
-    names: dict[int, SeriesKey] = field(default_factory=dict)
-    accepted: int = 0
-    outcomes: int = 0
-    latest: Millis = 0
-    rejected: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, DeadLetter] = field(default_factory=dict)
-    skipped: int = 0
-    columns: Columns = field(default_factory=Columns)
-    failure: str | None = None  # as text, since Spark would bury an exception in a Java trace
-    uses_outcomes: bool = False  # Some outcome has met an exposure.
-
-    def add(self, other: "Census") -> "Census":
-        self.names |= other.names
-        self.accepted += other.accepted
-        self.outcomes += other.outcomes
-        self.latest = max(self.latest, other.latest)
-        self.rejected += other.rejected
-        self.examples = other.examples | self.examples
-        self.skipped += other.skipped
-        self.columns |= other.columns
-        self.failure = self.failure or other.failure
-        self.uses_outcomes |= other.uses_outcomes
-        if self.uses_outcomes:  # Those of the other shards are then merely of other people.
-            del self.rejected[UNUSED_OUTCOME]
-        return self
-
-    def check(self, settings: Settings) -> None:
-        if self.failure:
-            raise InputError(self.failure)
-        # One process keeps the series that it sees first. Here none comes first.
-        most = max(Counter(key.experiment for key in self.names.values()).values(), default=0)
-        for limit, found in (("series", len(self.names)), ("series_per_experiment", most)):
-            if found > getattr(settings.limits, limit) or self.rejected[f"limit_{limit}"]:
-                raise InputError(f"the files hold more series than `limits.{limit}` allows; raise it")
-        require_usable(self.accepted, self.rejected, self.examples.values(), self.skipped)
-
-
 @dataclass(frozen=True)
 class Job:
     settings: Settings
@@ -86,8 +45,8 @@ class Job:
     now: Millis | None = None  # Rows dated ahead of it are set aside.
     every: Millis | None = None  # The length of an interval, if not `evaluate_every`
 
-    def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | Census]:
-        """A numbered file's events as packets with the number of their shard, and its census."""
+    def deal(self, file: tuple[int, str]) -> Iterator[tuple[int, Packet] | InputTotals]:
+        """Yield a numbered file's events as packets with the number of their shard, and its totals."""
         number, path = file
         parser = Parser(self.settings, needs_time=self.by_interval)
         try:
@@ -96,28 +55,28 @@ class Job:
                 parser.parse(table, parsed := Parsed(), self.now)
                 events = Events.concat(parsed.events)
                 yield from self._packets(events, (number, at))
-                yield Census(
-                    events.names,
-                    event_count(events),
-                    events.outcomes.height,
-                    parsed.latest,
-                    parsed.rejected,
-                    {letter.reason: letter for letter in reversed(parsed.letters)},
-                    parsed.skipped,
-                    files.columns,
-                )
+                yield replace(InputTotals.of(parsed, events), columns=files.columns)
         except InputError as error:
-            yield Census(failure=str(error))
+            yield InputTotals(failure=str(error))
 
-    def settle(self, census: Census, packets: Iterable[Packet]) -> Iterator[tuple[Slot, Encoded] | Census]:
-        """A shard's summaries, and a census of the rows that it set aside."""
+    def check(self, totals: InputTotals) -> None:
+        """Refuse too many series. One process would keep those that it sees first, but here none comes first."""
+        most = max(Counter(key.experiment for key in totals.names.values()).values(), default=0)
+        for limit, found in (("series", len(totals.names)), ("series_per_experiment", most)):
+            if found > getattr(self.settings.limits, limit) or totals.rejected[f"limit_{limit}"]:
+                raise InputError(f"the files hold more series than `limits.{limit}` allows; raise it")
+        totals.require_usable()
+
+    def settle(
+        self, totals: InputTotals, packets: Iterable[Packet]
+    ) -> Iterator[tuple[Slot, Encoded] | InputTotals]:
+        """Yield a shard's summaries, and the totals of the rows that it set aside."""
         # In the order of the input, whatever the shuffle did: of two duplicates, the first counts.
         read = Events.concat(
-            Events(census.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.rows.items()})
+            Events(totals.names, **{kind: pl.read_ipc_stream(rows) for kind, rows in packet.rows.items()})
             for packet in sorted(packets)
         )
-        until = outcomes_complete_until(self.as_of, census.latest, census.outcomes > 0)
-        settled = settle(read, self.settings, until, self.pair_wait)
+        settled = settle(read, self.settings, totals.complete_until(self.as_of), self.pair_wait)
         every = (self.every or self.settings.evaluate_every) if self.by_interval else None
         for series, start, summary in fold(settled.events, every, self.settings.reservoir):
             yield (series, start, False), encode(summary)
@@ -125,19 +84,19 @@ class Job:
         for series, intervals in latest.items():
             yield from (((series, start, True), encode(summary)) for start, _, summary in intervals)
         uses_outcomes = read.outcomes.height > 0 and UNUSED_OUTCOME not in settled.rejected
-        yield Census(rejected=Counter(settled.rejected), uses_outcomes=uses_outcomes)
+        yield InputTotals(rejected=Counter(settled.rejected), uses_outcomes=uses_outcomes)
 
     def _packets(self, events: Events, place: tuple[int, int]) -> Iterator[tuple[int, Packet]]:
         packets: dict[int, Packet] = defaultdict(lambda: Packet(place, {}))
-        for kind in KINDS:
+        for kind in FRAMES:
             if (rows := getattr(events, kind)).height:
                 keys = link(rows) if kind == "exposures" else rows["series" if kind == "tallies" else "key"]
                 dealt = rows.with_columns(shard=keys % self.shards)
-                for (shard,), part in dealt.partition_by("shard", as_dict=True, include_key=False).items():
-                    packets[shard].rows[kind] = part.write_ipc_stream(None).getvalue()
+                for (shard,), one in dealt.partition_by("shard", as_dict=True, include_key=False).items():
+                    packets[shard].rows[kind] = one.write_ipc_stream(None).getvalue()
         yield from packets.items()
 
 
-def combine(parts: Iterable[Encoded]) -> Encoded:
-    """In a fixed order, so that sums are rounded alike in every run."""
-    return encode(merge(decode(*part) for part in sorted(parts)))
+def combine(summaries: Iterable[Encoded]) -> Encoded:
+    """Merge summaries in a fixed order, so that sums are rounded alike in every run."""
+    return encode(merge(decode(*one) for one in sorted(summaries)))

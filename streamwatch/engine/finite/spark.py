@@ -14,7 +14,8 @@ from typing import Any
 
 import polars as pl
 
-from streamwatch.engine.finite.shards import Census, Job, combine
+from streamwatch.engine.finite.shards import Job, combine
+from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import CONNECTIONS, Settings
@@ -48,7 +49,7 @@ def summarize_parquet(
     pair_wait: Millis | None = None,
     columns: Sequence[str] = (),
 ) -> Backfill:
-    """Summaries of files, folders or globs, validated, de-duplicated and joined as by `events.collect`.
+    """Summarise files, folders or globs, validated, de-duplicated and joined as by `collect`.
 
     Without `by_interval`, a series has one summary, under the start 0, and events need no timestamps.
     With it, intervals last `every`, by default `evaluate_every`.
@@ -71,33 +72,33 @@ def summarize_parquet(
 
 def _run(spark: Any, job: Job, paths: list[str], columns: Sequence[str]) -> Backfill:
     numbered = list(enumerate(map(glob.escape, paths)))
-    dealt, census = _apart(spark.parallelize(numbered, len(paths)).flatMap(job.deal))
-    if not census.failure:
-        census.columns.require(columns, paths)
-    census.check(job.settings)
+    dealt, totals = _apart(spark.parallelize(numbered, len(paths)).flatMap(job.deal))
+    if not totals.failure:
+        totals.columns.require(columns, paths)
+    job.check(totals)
     shards = dealt.partitionBy(job.shards, int).values()
-    parts, aside = _apart(shards.mapPartitions(partial(job.settle, census)))
-    merged = parts.groupByKey(job.shards).mapValues(combine)
+    summaries, aside = _apart(shards.mapPartitions(partial(job.settle, totals)))
+    merged = summaries.groupByKey(job.shards).mapValues(combine)
     intervals: dict[SeriesKey, dict[Millis, Summary]] = {}
     latest: dict[SeriesKey, list[Interval]] = {}
     for (series, start, is_latest), encoded in merged.toLocalIterator():
-        key, summary = census.names[series], decode(*encoded)
+        key, summary = totals.names[series], decode(*encoded)
         if is_latest:
             latest.setdefault(key, []).append((start, start + job.settings.evaluate_every, summary))
         else:
             intervals.setdefault(key, {})[start] = summary
     ordered = {key: dict(sorted(intervals[key].items())) for key in sorted(intervals)}
     in_order = {key: sorted(latest[key], key=lambda one: one[0]) for key in sorted(latest)}
-    return Backfill(ordered, dict(census.rejected + aside.rejected), in_order, census.skipped)
+    return Backfill(ordered, dict(totals.rejected + aside.rejected), in_order, totals.skipped)
 
 
-def _apart(mixed: Any) -> tuple[Any, Census]:
-    """Run a step once: its results, which stay on the executors' disks, and the total of its censuses."""
+def _apart(mixed: Any) -> tuple[Any, InputTotals]:
+    """Run a step once, and return its results, which stay on the executors' disks, and the sum of its totals."""
     from pyspark import StorageLevel
 
     mixed.persist(StorageLevel.DISK_ONLY)
-    census = mixed.filter(lambda item: isinstance(item, Census)).fold(Census(), Census.add)
-    return mixed.filter(lambda item: not isinstance(item, Census)), census
+    totals = mixed.filter(lambda item: isinstance(item, InputTotals)).fold(InputTotals(), InputTotals.add)
+    return mixed.filter(lambda item: not isinstance(item, InputTotals)), totals
 
 
 def _rows(file: inputs.Input) -> int:

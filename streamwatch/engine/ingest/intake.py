@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import polars as pl
 from sqlalchemy import Connection
 
-from streamwatch.engine.flows import batches_of, shortest_silence
+from streamwatch.engine.flows import batches_of
 from streamwatch.engine.progress import Arrival
-from streamwatch.events.attribution import attribution
 from streamwatch.events.batch import Events, event_count, stack
 from streamwatch.events.duplicates import Archive, Memory, SeenIds
+from streamwatch.events.kinds import WAITING, WAITING_IN_SERIES, Kind
 from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
 from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
@@ -26,7 +26,6 @@ from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
-_FULL_WAITING = {"halves": 200_000, "exposures": 100_000}  # These have no such cost, and fewer save memory.
 _ARRIVAL_STEPS = 10  # Per interval. Late rows that arrive in the same step are joined together.
 
 
@@ -35,27 +34,27 @@ class Work:
     """A batch, ready to be saved in one transaction."""
 
     names: dict[int, SeriesKey]
-    parts: list[StoredSummary]
+    summaries: list[StoredSummary]
     chunks: list[Chunk]
     batches: list[Batch]
-    sightings: SeenIds
-    letters: list[DeadLetter]
-    signs: list[StreamCount]
+    seen_ids: SeenIds
+    dead_letters: list[DeadLetter]
+    stream_counts: list[StreamCount]
     accepted: int
     rejected: Counter[str]
     skipped: int
 
     def save_events(self, db: Connection, now: Millis) -> None:
         monitors.register(db, self.names, now)
-        summaries.append(db, self.parts)
+        summaries.append(db, self.summaries)
         pending.append(db, self.chunks)
 
     def save(self, db: Connection, now: Millis) -> None:
         self.save_events(db, now)
         flows.append(db, self.batches)
-        seen_ids.append(db, self.sightings)
-        dead_letters.append(db, self.letters, now)
-        stream_counts.append(db, self.signs, now)
+        seen_ids.append(db, self.seen_ids)
+        dead_letters.append(db, self.dead_letters, now)
+        stream_counts.append(db, self.stream_counts, now)
 
 
 class Intake:
@@ -77,12 +76,13 @@ class Intake:
     @property
     def is_full(self) -> bool:
         return self.rows >= _FULL_ROWS or any(
-            sum(getattr(events, kind).height for events in self._parsed.events) >= most
-            for kind, most in _FULL_WAITING.items()
+            sum(getattr(events, kind.name).height for events in self._parsed.events) >= kind.batch_rows
+            for kind in WAITING
+            if kind.batch_rows
         )
 
     def add(self, table: RecordTable, now: Millis | None = None) -> list[Reach]:
-        """Returns how far event time has got in each lane of the table."""
+        """Parse a table, and return how far event time has got in each lane of the table."""
         self.parser.parse(table, self._parsed, now)
         self.rows += table.frame.height
         reached, self._parsed.reached = self._parsed.reached, []
@@ -95,13 +95,11 @@ class Intake:
         batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
         events, repeats, seen = self._memory.filter(events)
         parsed.events.clear()
-        folded = fold_parts(events, self._settings, self._reservoir)
+        folded = fold_intervals(events, self._settings, self._reservoir)
         if arrival and folded:
             folded = _with_delays(folded, events, arrival)
-        used = {part.series for part in folded}
-        used.update(
-            *(frame["series"].unique() for frame in (events.halves, events.exposures) if frame.height)
-        )
+        used = {one.series for one in folded}
+        used.update(*(rows["series"].unique() for _, rows in events.of(WAITING_IN_SERIES)))
         accepted, rejected = event_count(events), parsed.rejected + repeats
         limits = [
             StreamCount("limit", count, reason)
@@ -112,16 +110,16 @@ class Intake:
             limits.append(StreamCount("gap", lost, "Outcomes were dropped at `limits.pending`."))
         return Work(
             names={id: events.names[id] for id in used},
-            parts=folded,
+            summaries=folded,
             chunks=[
                 chunk
-                for kind in ("halves", "exposures", "outcomes")
-                for chunk in chunks_of(kind, getattr(events, kind), events.names, self._settings, arrival)
+                for kind, rows in events.of(WAITING)
+                for chunk in chunks_of(kind, rows, events.names, self._settings, arrival)
             ],
             batches=batches,
-            sightings=seen,
-            letters=parsed.letters,
-            signs=[
+            seen_ids=seen,
+            dead_letters=parsed.dead_letters,
+            stream_counts=[
                 StreamCount("records", accepted + rejected.total()),
                 StreamCount("nameless", parsed.nameless),
                 *limits,
@@ -132,7 +130,7 @@ class Intake:
         )
 
 
-def fold_parts(events: Events, settings: Settings, reservoir: int) -> list[StoredSummary]:
+def fold_intervals(events: Events, settings: Settings, reservoir: int) -> list[StoredSummary]:
     every = settings.evaluate_every
     return [
         StoredSummary.of(series, start, every, summary)
@@ -141,18 +139,18 @@ def fold_parts(events: Events, settings: Settings, reservoir: int) -> list[Store
 
 
 def _with_delays(folded: list[StoredSummary], events: Events, arrival: Arrival) -> list[StoredSummary]:
-    """Give each part the delay of its last event."""
+    """Give each summary the delay of its last event."""
     every = folded[0].span
     times = stack(rows.select("series", "time") for kind in SAMPLED if (rows := getattr(events, kind)).height)
     if not times.height:
         return folded
     lasts = times.group_by("series", start=pl.col("time") // every * every).max()
     delays = {(series, start): arrival.delay(last) for series, start, last in lasts.iter_rows()}
-    return [part.delayed(delay) if (delay := delays.get(part[:2])) else part for part in folded]
+    return [one.delayed(delay) if (delay := delays.get((one.series, one.start))) else one for one in folded]
 
 
 def chunks_of(
-    kind: PendingKind,
+    kind: Kind,
     rows: pl.DataFrame,
     names: dict[int, SeriesKey],
     settings: Settings,
@@ -162,20 +160,16 @@ def chunks_of(
 
     Rows that come late still wait for a partner that is written just after them.
     """
-    if not rows.height:
-        return
+    assert kind.wait
     every = settings.evaluate_every
-    if kind == "halves":
-        wait, least = pl.lit(settings.pair_wait), pl.lit(min(settings.pair_wait, settings.window))
-    elif kind == "exposures":
-        wait = attribution(names, settings)
-        least = wait.clip(upper_bound=shortest_silence(settings))
-    else:  # Kept until the last exposure that it could serve has matured
-        wait = least = pl.lit(settings.longest_attribution + settings.grace + every)
+    wait, least = map(pl.lit, kind.wait(settings, settings.defaults))
+    if kind in WAITING_IN_SERIES and settings.experiments:
+        waits = (kind.wait(settings, settings.rules(key)) for key in names.values())
+        wait, least = (pl.col("series").replace_strict(list(names), one) for one in zip(*waits, strict=True))
     step = every // _ARRIVAL_STEPS
     arrived = -((settings.grace - arrival.stream_time) // step) * step if arrival else 0
     due = pl.max_horizontal(pl.col("time") // every * every + every + wait, least.cast(pl.Int64) + arrived)
-    yield from chunked(kind, rows, rows.select(due).to_series(), every)
+    yield from chunked(kind.name, rows, rows.select(due).to_series(), every)
 
 
 def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:

@@ -110,7 +110,7 @@ class Worker:
         """Tell whether unsaved live traffic ends an interval. A backlog does not count, since it always does."""
         cursors = self._held[0].cursors.values() if self._held else ()
         now, every = self._clock(), self._settings.evaluate_every
-        saved = min((cursor.mark.watermark or 0 for cursor in cursors), default=0)
+        saved = min((cursor.progress.watermark or 0 for cursor in cursors), default=0)
         reached = min((cursor.watermark(now) or 0 for cursor in cursors), default=0)
         return reached // every > saved // every and now - self._settings.grace - reached < every
 
@@ -148,7 +148,7 @@ class Worker:
             cursor.advance(self._stream.positions[name], extents[name].end, surveyed_at)
         try:
             with self._timed("save"), self._store.transaction(write=True) as db:
-                partitions.advance(db, lease.owner, [cursor.mark for cursor in lease.cursors.values()])
+                partitions.advance(db, lease.owner, [cursor.progress for cursor in lease.cursors.values()])
                 stream_counts.append(db, lease.gaps, surveyed_at)
                 if work:
                     work.save(db, surveyed_at)

@@ -11,9 +11,10 @@ import polars as pl
 from streamwatch.analysis.model import Report
 from streamwatch.analysis.options import Options
 from streamwatch.analysis.reports import analyze_events
+from streamwatch.engine.finite.collect import collect
 from streamwatch.errors import InputError
-from streamwatch.events import collect, wanted
-from streamwatch.events.validate import VALUES
+from streamwatch.events import wanted
+from streamwatch.events.kinds import KINDS
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.faults import validated
 from streamwatch.settings.mapping import Mapping, applying
@@ -38,7 +39,7 @@ def analyze(
     settings: Settings | None = None,
     **keywords: Any,
 ) -> Report:
-    """What `streamwatch report` finds, for a pandas or Polars data frame or a dict of columns.
+    """Return what `streamwatch report` finds, for a pandas or Polars data frame or a dict of columns.
 
     `columns` gives the frame's own name for an event field, as in `{"score_a": "old", "score_b": "new"}`.
     Keywords are rules (`alpha`, `bounds`, `higher_is_better`), money (`volume`, `per_point`, `cost`,
@@ -67,7 +68,7 @@ def analyze(
         path for path in (*(columns or {}).values(), *segments) if path not in (*present, *rows.columns)
     ]:
         raise InputError(f"no row has a value at the path {missing[0]!r}")
-    values = {name for names in VALUES.values() for name in names}
+    values = {name for kind in KINDS for name in kind.values}
     if not (any(one.fields or one.each for one in settings.mappings) or values & set(rows.columns)):
         raise InputError(
             "expected the columns score_a and score_b; uplift_score, treatment and outcome; or clicks and "
@@ -116,7 +117,7 @@ def _settings(
 
 
 def _spellings(paths: Wanted, present: list[Any]) -> dict[str, str]:
-    """The frame's name for each path that it has: the same, or else one that would match in a file."""
+    """Return the frame's name for each path that it has: the same, or else one that would match in a file."""
     others = {path: kind for path, kind in paths.items() if path not in present}
     loose = match(
         _ORIGIN, others, [(name,) for name in present if isinstance(name, str) and name not in paths]
