@@ -61,7 +61,10 @@ def _normal(times: list[str], ranges: list[Range | None]) -> list[dict[str, Any]
     ends = [Estimate(value=one.low, low=one.low, high=one.high) if one else None for one in ranges]
     texts = [one and f"Normal: {signed(one.low)} to {signed(one.high)}" for one in ranges]
     band, edge = banded("Normal range", times, ends, "muted", "solid", hoverinfo="text", text=texts)
-    return [band | {"fillcolor": colour("quiet-wash")}, edge | {"mode": "lines", "line": {"width": 0}}]
+    return [
+        band | {"fillcolor": colour("bars"), "opacity": 0.22},
+        edge | {"mode": "lines", "line": {"width": 0}},
+    ]
 
 
 def _limits(times: list[str], references: list[Reference | None]) -> Iterator[dict[str, Any]]:
