@@ -215,7 +215,9 @@ def _rare(
     ue, *_, under_tie, over_tie = cuts
     differ = _smoothed(1 - sketch.share_from(under_tie) + sketch.share_from(over_tie), sketch.n)
     is_watched = evidence.is_warm and ue > 0  # Else ties would not bring the UE under its margin.
-    yield _Row(differ, _FEWER_DIFFER * differ if is_watched else math.inf, differ * (1 - differ))
+    # Against the tiny variance of a share near 1, a single tie by chance would count as a wild swing.
+    variance = max(share * (1 - share) for share in (differ, differ - _FEWER_DIFFER * differ))
+    yield _Row(differ, _FEWER_DIFFER * differ if is_watched else math.inf, variance)
 
 
 def _share_from(sketch: Sketch, threshold: float) -> float:

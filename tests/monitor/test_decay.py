@@ -200,3 +200,11 @@ def test_the_real_drift_of_elec2_is_caught(public_data):
     series.feed(*(of_pairs(day["score_a"], day["score_b"]) for day in table.head(80 * 336).iter_slices(48)))
     is_open = [bool(evaluation.alerts) for evaluation in series.evaluations]
     assert np.mean(is_open[: 32 * 7]) < 0.05 and np.mean(is_open[32 * 7 :]) > 0.5
+
+
+def test_a_tie_by_chance_does_not_hide_a_fallback():
+    series, scores = Driver(), np.full(2, 0.5)
+    series.run(600, lift=0.001, n=2)
+    series.feed(of_pairs(scores, scores))
+    series.run(600, lift=0.001, n=2)
+    assert "UEDecay firing" in series.feed(*[of_pairs(scores, scores)] * 48)
