@@ -32,8 +32,7 @@ class Rhythm(Struct, dict=True):
     def add(self, previous: Millis | None, end: Millis, count: int) -> None:
         """Take in an interval with `count` records. The one before it with any ended at `previous`."""
         self._usual.clear()
-        if self.since is None:
-            self.since = end
+        self.since = self.since or end
         if previous is not None:
             gap = end - previous
             if self.gaps and gap > min(self.gaps) and 2 * gap > self._at_pace():
@@ -71,7 +70,5 @@ def batching(spreads: Sequence[Millis]) -> Millis:
 
     `spreads` are how far the delays of the intervals that came together lay apart, in each of the last deliveries.
     """
-    usual = (
-        sorted(spreads)[-2 if len(spreads) > 2 else -1] if spreads else 0
-    )  # One may be the end of an outage.
+    usual = sorted([0, *spreads])[-2 if len(spreads) > 2 else -1]  # One may be the end of an outage.
     return round(_LEEWAY * usual)

@@ -10,6 +10,7 @@ from streamwatch.results import Evaluation
 from streamwatch.series import SeriesKey
 from streamwatch.store import dead_letters, monitors, summaries
 from streamwatch.store.database import Database
+from streamwatch.store.dead_letters import StoredDeadLetter
 from streamwatch.store.outbox import Incident, Outbox, latest_incidents
 from streamwatch.summary import Summary
 from streamwatch.times import Millis
@@ -64,9 +65,7 @@ class Store(Database):
             for same, end in zip(groups, ends, strict=True)
         ]
 
-    def dead_letters(
-        self, reason: str | None = None, limit: int = 100
-    ) -> list[dead_letters.StoredDeadLetter]:
+    def dead_letters(self, reason: str | None = None, limit: int = 100) -> list[StoredDeadLetter]:
         """List the rejected records that were kept, newest first."""
         with self.transaction() as db:
             return dead_letters.latest(db, reason, limit)

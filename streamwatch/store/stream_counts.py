@@ -21,10 +21,9 @@ def _recent(since: Mapping[CountKind, Millis]) -> sql.ColumnElement[bool]:
 
 def totals(db: Connection, since: Mapping[CountKind, Millis]) -> list[StreamCount]:
     key = counts.c.kind, counts.c.detail
-    query = (
-        sql.select(*key, sql.func.sum(counts.c.amount)).where(_recent(since)).group_by(*key).order_by(*key)
-    )
-    return [StreamCount(kind, int(amount), detail) for kind, detail, amount in db.execute(query)]
+    query = sql.select(*key, sql.func.sum(counts.c.amount)).where(_recent(since))
+    rows = db.execute(query.group_by(*key).order_by(*key))
+    return [StreamCount(kind, int(amount), detail) for kind, detail, amount in rows]
 
 
 def trim(db: Connection, since: Mapping[CountKind, Millis]) -> None:

@@ -1,7 +1,6 @@
 """Stores summaries. Workers only append them, so they never contend; the leader merges them."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -61,14 +60,16 @@ _DELAY_FIELDS = "least_delay", "most_delay", "stream_delay"
 _ALL = [table.c[name] for name in StoredSummary._fields]
 _WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column for column in _ALL]
 _IS_OPEN, _IS_CLOSED = table.c.closed == sql.false(), table.c.closed == sql.true()
+_SINCE, _UNTIL = (sql.bindparam(name, type_=sql.BigInteger) for name in ("since", "until"))
+# Naming both values of `closed` lets the query use the index.
+_OF_SERIES = table.c.closed.in_([sql.false(), sql.true()]) & (table.c.series == sql.bindparam("of"))
 
 
 def combined(stored: Iterable[StoredSummary]) -> Summary:
     try:
-        decoded = [summaries.decode(one.body, one.sample) for one in stored]
+        return summaries.merge(summaries.decode(one.body, one.sample) for one in stored)
     except (StreamwatchError, ValueError) as error:
         raise DamagedStoreError(error) from error
-    return decoded[0] if len(decoded) == 1 else summaries.merge(decoded)
 
 
 def append(db: Connection, new: Iterable[StoredSummary]) -> None:
@@ -97,38 +98,28 @@ def open_intervals(db: Connection) -> list[OpenInterval]:
     ]
 
 
-def _range(columns: Sequence[Any]) -> sql.Select[*tuple[Any, ...]]:
-    return (
-        sql.select(*columns)
-        .where(table.c.closed.in_([sql.false(), sql.true()]), table.c.series == sql.bindparam("series"))
-        .where(table.c.start >= sql.bindparam("since"), table.c.start < sql.bindparam("until"))
-        .order_by(table.c.start, table.c.id)
-    )
+def _range(columns: Sequence[Any], *or_else: sql.ColumnElement[bool]) -> sql.Select[*tuple[Any, ...]]:
+    is_within = sql.or_(table.c.start >= _SINCE, *or_else) & (table.c.start < _UNTIL)
+    return sql.select(*columns).where(_OF_SERIES, is_within).order_by(table.c.start, table.c.id)
 
 
-_RANGES = {True: _range(_ALL), False: _range(_WITHOUT_SAMPLE)}
-
-
-def load(
-    db: Connection, series: int, since: Millis, until: Millis, *, samples: bool = False
-) -> list[StoredSummary]:
-    """Load the summaries of a series that start in a range, in order."""
-    return [
-        StoredSummary(*row)
-        for row in db.execute(_RANGES[samples], {"series": series, "since": since, "until": until})
-    ]
-
-
-_IN_WINDOW = (
-    sql.select(*_WITHOUT_SAMPLE)
-    .where(_IS_CLOSED, table.c.series == sql.bindparam("series"))
-    .where(table.c.start < sql.bindparam("since"), table.c.judged > sql.bindparam("since"))
+_BODIES, _WHOLE, _WINDOW = (
+    _range(_WITHOUT_SAMPLE),
+    _range(_ALL),
+    _range(_WITHOUT_SAMPLE, table.c.judged > _SINCE),
 )
 
 
-def judged_since(db: Connection, series: int, since: Millis) -> list[StoredSummary]:
-    """Load the summaries that start before `since`, but came late and entered a window after it."""
-    return [StoredSummary(*row) for row in db.execute(_IN_WINDOW, {"series": series, "since": since})]
+def load(
+    db: Connection, series: int, since: Millis, until: Millis, query: Any = _BODIES
+) -> list[StoredSummary]:
+    """Load the summaries of a series that start in a range, in order and without their samples."""
+    return [StoredSummary(*row) for row in db.execute(query, {"of": series, "since": since, "until": until})]
+
+
+def in_windows(db: Connection, series: int, since: Millis, until: Millis) -> list[StoredSummary]:
+    """Load as `load` does, with the earlier summaries that came late and entered a window after `since`."""
+    return load(db, series, since, until, _WINDOW)
 
 
 def age(db: Connection, series: int, by: Millis) -> None:
@@ -153,9 +144,8 @@ def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span:
         for row in db.execute(sql.select(*_ALL).where(table.c.id.in_(batch)))
     )
     first, timed = stored[0], [one for one in stored if one.least_delay is not None]
-    result = StoredSummary.of(first.series, start, span, combined(whole))._replace(
-        closed=first.closed, judged=first.judged
-    )
+    result = StoredSummary.of(first.series, start, span, combined(whole))
+    result = result._replace(closed=first.closed, judged=first.judged)
     if n := sum(one.n for one in timed):
         means = (sum(one.n * getattr(one, name) for one in timed) // n for name in _DELAY_FIELDS)
         return result.delayed(Delay(*means))
@@ -174,8 +164,9 @@ def _ids(stored: Sequence[StoredSummary]) -> list[int]:
 def drop_damaged(db: Connection, series: int) -> int:
     """Delete the summaries of a series that cannot be read, and return how many events they held."""
     damaged = []
-    query = sql.select(*_ALL).where(table.c.closed.in_([sql.false(), sql.true()]), table.c.series == series)
-    for row in db.execute(query.execution_options(yield_per=64)):
+    for row in db.execute(
+        sql.select(*_ALL).where(_OF_SERIES).execution_options(yield_per=64), {"of": series}
+    ):
         try:
             combined([one := StoredSummary(*row)])
         except DamagedStoreError:
@@ -189,35 +180,26 @@ def overlapping(
 ) -> list[StoredSummary]:
     """Load the summaries that overlap a range, and any late ones that lie within those, in order."""
     end = table.c.start + table.c.span
-    query = sql.select(sql.func.min(table.c.start), sql.func.max(end)).where(
-        table.c.closed.in_([sql.false(), sql.true()]), table.c.series == series
-    )
-    first, last = db.execute(query.where(table.c.start < until, end > since)).one()
-    return [] if first is None else load(db, series, first, last, samples=samples)
+    query = sql.select(sql.func.min(table.c.start), sql.func.max(end)).where(_OF_SERIES)
+    first, last = db.execute(query.where(table.c.start < until, end > since), {"of": series}).one()
+    return [] if first is None else load(db, series, first, last, _WHOLE if samples else _BODIES)
 
 
-_CLOSED_BEFORE = _IS_CLOSED, table.c.series == sql.bindparam("series"), table.c.start < sql.bindparam("time")
-_DROP_BEFORE = table.delete().where(
-    *_CLOSED_BEFORE, sql.func.coalesce(table.c.judged, 0) <= sql.bindparam("time")
-)
-
-
-@cache
-def _scattered(block: Millis) -> sql.Select[Any]:
-    start = table.c.start - table.c.start % sql.literal_column(str(block))
-    return sql.select(start).where(*_CLOSED_BEFORE).group_by(start).having(sql.func.count() > 1)
+_CLOSED_BEFORE = _IS_CLOSED, table.c.series == sql.bindparam("series"), table.c.start < _UNTIL
+_DROP_BEFORE = table.delete().where(*_CLOSED_BEFORE, sql.func.coalesce(table.c.judged, 0) <= _UNTIL)
 
 
 def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:
     """List the starts of the spans of length `block`, before a time, that hold several closed summaries."""
-    return list(db.scalars(_scattered(block), {"series": series, "time": before - before % block}))
+    start = table.c.start - table.c.start % sql.literal_column(str(block))
+    query = sql.select(start).where(*_CLOSED_BEFORE).group_by(start).having(sql.func.count() > 1)
+    return list(db.scalars(query, {"series": series, "until": before - before % block}))
 
 
 def drop_before(db: Connection, series: int, time: Millis) -> None:
-    db.execute(_DROP_BEFORE, {"series": series, "time": time})
+    db.execute(_DROP_BEFORE, {"series": series, "until": time})
 
 
 def drop_all(db: Connection, series: int, before: Millis = 2**62) -> None:
     """Delete the summaries of a series from before a time, whether they were evaluated or not."""
-    either = table.c.closed.in_([sql.false(), sql.true()])
-    db.execute(table.delete().where(either, table.c.series == series, table.c.start < before))
+    db.execute(table.delete().where(_OF_SERIES, table.c.start < before), {"of": series})

@@ -75,7 +75,10 @@ class EvaluationRound:
         ]
         chosen = _earliest(due)
         is_done = len(chosen) == len(due)
-        for family in self._families(chosen):
+        families = defaultdict(list)  # The versions of a series go together, as one hands over to the next.
+        for step in chosen:
+            families[self._entries[step.series].key[:2]].append(step)
+        for family in families.values():
             try:
                 self._evaluate(family)
             except _SetAsideError:
@@ -120,13 +123,6 @@ class EvaluationRound:
         """Tell whether an interval shows the series' producer at work. Older ones may come from a backfill."""
         closed_until = self._entries[interval.series].closed_until or 0
         return interval.start + self.settings.evaluate_every >= closed_until
-
-    def _families(self, steps: Sequence[_Step]) -> Iterable[list[_Step]]:
-        """Group steps by experiment and metric, in order of time, since each version hands over to the next."""
-        families = defaultdict(list)
-        for step in steps:
-            families[self._entries[step.series].key[:2]].append(step)
-        return families.values()
 
     def _evaluate(self, family: list[_Step]) -> None:
         decisions, watches = Decisions(), dict[int, Watch]()

@@ -3,10 +3,10 @@
 Nothing is carried from one transaction to the next but what is in the store, so any replica can take any turn.
 """
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -17,6 +17,7 @@ from streamwatch.engine.evaluate.joiner import run_joins, unused_outcomes
 from streamwatch.engine.evaluate.journal import commit_decisions
 from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import StreamTime
+from streamwatch.errors import StreamwatchError
 from streamwatch.monitor import stream as health
 from streamwatch.monitor.incidents import OpenAlerts
 from streamwatch.settings.root import Settings
@@ -26,8 +27,6 @@ from streamwatch.store.partitions import PartitionProgress
 from streamwatch.store.stream_state import StreamState
 from streamwatch.times import SECOND, Millis
 from streamwatch.watched import ALERTS
-
-log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 1.0
 _RELEASE_SLACK = 3 * SECOND  # Having read all that was there this long before a message counts as live.
@@ -52,28 +51,27 @@ class Leader:
         with self._store.lead(wait=False) as db:
             if db is None:
                 return Turn(Decisions(), is_done=True)
-            # Read before the summaries: all that came before these marks is then in them.
-            known = {mark.partition: mark for mark in partitions.load(db)}
-            marks = [known.get(name) or PartitionProgress(*name, "", 0) for name in expected]
-            reached = {name: _least(marks, name) for name in ("watermark", "complete_at", "live_at")}
+            # Read before the summaries: all that came before this progress is then in them.
+            known = {one.partition: one for one in partitions.load(db)}
+            reads = [known.get(name) or PartitionProgress(*name, "", 0) for name in expected]
+            reached = {name: _least(reads, name) for name in ("watermark", "complete_at", "live_at")}
             watermark, complete_at, live_at = reached.values()
-            is_silent = all(mark.is_silent(settings.grace) for mark in marks)
+            is_silent = all(one.is_silent(settings.grace) for one in reads)
             stream = StreamTime(watermark, complete_at, is_silent)
             rejected: Counter[str] = Counter()
-            is_joining = run_joins(db, settings, stream, _least(marks, "event_time") or 0, rejected)
+            is_joining = run_joins(db, settings, stream, _least(reads, "event_time") or 0, rejected)
             damage = "Rows that waited for a join were damaged in the store. Check its disk."
             stream_counts.append(db, [health.StreamCount("gap", pending.take_lost(db), damage)], now)
 
             before = stream_state.load(db)
             open_alerts = OpenAlerts({alert.alert: alert for alert in before.alerts})
+            horizons = health.horizons(settings, now, pending.totals(db)["exposures"] > 0)
             changes = health.judge(
                 open_alerts,
                 health.Observed(
-                    stream_counts.totals(
-                        db, health.horizons(settings, now, pending.totals(db)["exposures"] > 0)
-                    ),
+                    stream_counts.totals(db, horizons),
                     stream_counts.totals(db, health.latest_horizons(settings, now)),
-                    self._lagging(marks, before),
+                    self._lagging(reads, before),
                     monitors.broken(db),
                     unused_outcomes(db, (watermark or 0) - health.recent(settings)),
                 ),
@@ -88,51 +86,36 @@ class Leader:
             )
             is_done = evaluation.run(stream) and not is_joining
             evaluation.decisions.rejected += rejected
-            if is_done:
-                self._keep_up(db, settings, now, complete_at, evaluation.decisions)
+            if is_done and abs(now - self._kept_up_at) >= _UPKEEP_EVERY:
+                self._kept_up_at = now
+                upkeep.trim(db, settings, now)
+                upkeep.forget_idle(db, settings, complete_at or 0, evaluation.decisions)
             commit_decisions(db, Decisions(messages=list(changes)), settings, now, urgent=True)
             commit_decisions(db, evaluation.decisions, settings, now)
             evaluation.decisions.messages += changes
 
-            stream_state.save(
-                db, before.model_copy(update={"alerts": alerts, **(reached if is_done else {})})
-            )
+            after = before.model_copy(update={"alerts": alerts, **(reached if is_done else {})})
+            stream_state.save(db, after)
             released = _release(db, settings, live_at + _RELEASE_SLACK if is_done and live_at else 0, now)
         return Turn(evaluation.decisions, is_done, released)
 
-    def _lagging(self, marks: list[PartitionProgress], before: StreamState) -> dict[Partition, Millis]:
+    def _lagging(self, reads: list[PartitionProgress], before: StreamState) -> dict[Partition, Millis]:
         """A daemon that has just started gets time to catch up, unless it was behind before."""
         was_behind = any(alert.alert == "ConsumerLag" for alert in before.alerts)
-        return {
-            mark.partition: max(mark.complete_at or 0, 0 if was_behind else self._started) for mark in marks
-        }
-
-    def _keep_up(
-        self,
-        db: Connection,
-        settings: Settings,
-        now: Millis,
-        complete_at: Millis | None,
-        decisions: Decisions,
-    ) -> None:
-        if abs(now - self._kept_up_at) >= _UPKEEP_EVERY:
-            self._kept_up_at = now
-            upkeep.trim(db, settings, now)
-            if complete_at is not None:
-                upkeep.forget_idle(db, settings, complete_at, decisions)
+        return {one.partition: max(one.complete_at or 0, 0 if was_behind else self._started) for one in reads}
 
 
 def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis) -> int:
     released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify}, now)
     for trigger in dropped:
         for entry in monitors.entries(db, [trigger.key.id]).values():
-            if not entry.broken:
+            with suppress(StreamwatchError, ValueError):  # The next evaluation sets a damaged series aside.
                 watch = Watch(db, entry, settings, Decisions())
                 watch.monitor.withdraw(trigger)
                 watch.save()
     return released
 
 
-def _least(marks: list[PartitionProgress], name: str) -> Millis | None:
-    values: list[Millis] = [getattr(mark, name) for mark in marks]
+def _least(reads: list[PartitionProgress], name: str) -> Millis | None:
+    values: list[Millis] = [getattr(one, name) for one in reads]
     return None if None in values else min(values, default=None)

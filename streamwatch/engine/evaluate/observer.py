@@ -39,16 +39,13 @@ class Observer:
         views = {}
         for id, entry in entries.items():
             view = _view(entry, standings[id]) if id in standings else self._views.get(id)
-            flow = arriving.get(f"exposures {id}")
-            now = {
-                "pending": waiting.get(id, 0),
-                "collected": collected[id],
-                "heard_at": flow and flow.heard_at,
-            }
-            if view and any(getattr(view, name) != value for name, value in now.items()):
-                view = replace(view, **now)
             if view:  # Else another replica has just forgotten it.
-                views[id] = view
+                flow = arriving.get(f"exposures {id}")
+                now = waiting.get(id, 0), collected[id], flow.heard_at if flow else None
+                is_same = now == (view.pending, view.collected, view.heard_at)
+                views[id] = (
+                    view if is_same else replace(view, pending=now[0], collected=now[1], heard_at=now[2])
+                )
         self._views, self._revisions = views, {id: entries[id].revision for id in views}
         return Snapshot(
             series=sorted(views.values(), key=lambda view: view.key),

@@ -36,9 +36,8 @@ def forget_idle(db: Connection, settings: Settings, complete_at: Millis, decisio
     idle = [entry for entry in monitors.entries(db).values() if complete_at - entry.active_at > patience]
     if idle:
         busy = {one.series for one in summaries.open_intervals(db)}.union(pending.census(db)["series"])
-        for entry in idle:
-            if entry.id not in busy:
-                forget(db, entry, settings, complete_at, decisions)
+        for entry in (entry for entry in idle if entry.id not in busy):
+            forget(db, entry, settings, complete_at, decisions)
 
 
 def forget(db: Connection, entry: Entry, settings: Settings, now: Millis, decisions: Decisions) -> None:

@@ -103,9 +103,7 @@ class Watch:
         self._is_repeat = not starts
         first_end, last_end = (starts[0] + every, starts[-1] + every) if starts else (closed_until,) * 2
         since = first_end - self._settings.window
-        stored = summaries.load(self._db, id, since, last_end)
-        if self._standing.evaluation and self._standing.evaluation.late:
-            stored = summaries.judged_since(self._db, id, since) + stored
+        stored = summaries.in_windows(self._db, id, since, last_end)
         for (start, closed, judged), same in groupby(sorted(stored, key=_place), _place):
             if closed:
                 entered = max(start + every, judged - every * self._is_repeat)

@@ -44,7 +44,7 @@ class Worker:
         self._observer = Observer(store)
         self._held: tuple[Lease, Intake] | None = None
         self._extents: Mapping[Partition, Extent] = {}
-        self._progress = Progress()
+        self._progress = Progress(rejected=Counter())
         self._seconds: dict[str, float] = defaultdict(float)
         self._is_drained = self._has_more_to_lead = False
         self._cycled_at = self._cycle_cost = 0.0
@@ -166,16 +166,14 @@ class Worker:
             self.save()
 
     def _count(self, work: Work | None, lease: Lease, now: Millis) -> None:
-        old = self._progress
         lag = {name: max(0, self._extents[name].end - position) for name, position in lease.positions.items()}
-        self._progress = replace(old, lag=lag, saved_at=now)
+        self._progress = replace(self._progress, lag=lag, saved_at=now)
         if work:
-            self._progress = replace(
-                self._progress,
-                accepted=old.accepted + work.accepted,
-                rejected=work.rejected + Counter(old.rejected),
-                skipped=old.skipped + work.skipped,
-            )
+            self._add(accepted=work.accepted, rejected=work.rejected, skipped=work.skipped)
+
+    def _add(self, **counts: int | Counter[str]) -> None:
+        totals = {name: getattr(self._progress, name) + count for name, count in counts.items()}
+        self._progress = replace(self._progress, **totals)
 
     def _lead(self) -> None:
         deadline = time.monotonic() + _LONGEST_LEAD
@@ -183,12 +181,8 @@ class Worker:
         while True:
             with self._timed("evaluate"):
                 turn = self._leader.take_turn(self._settings, self._expected(), self._clock())
-            self._progress = replace(
-                self._progress,
-                late=self._progress.late + turn.decisions.late,
-                rejected=turn.decisions.rejected + Counter(self._progress.rejected),
-                evaluations=self._progress.evaluations + len(turn.decisions.evaluations),
-            )
+            decided = turn.decisions
+            self._add(late=decided.late, rejected=decided.rejected, evaluations=len(decided.evaluations))
             self.on_turn(turn)
             if turn.is_done or time.monotonic() > deadline:
                 self._has_more_to_lead = not turn.is_done
