@@ -22,7 +22,7 @@ class StoredSummary(NamedTuple):
     body: bytes
     sample: bytes | None
     closed: bool = False  # Whether it has been evaluated
-    least_delay: Millis | None = None  # See `Delay`; None where a join made the summary, or it has no events
+    least_delay: Millis | None = None  # See `Delay`; for joined rows, that of their slowest flow
     most_delay: Millis | None = None
     stream_delay: Millis | None = None
     judged: Millis | None = None  # Set if it came late: the end of the window that it entered

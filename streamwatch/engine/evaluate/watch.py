@@ -120,7 +120,7 @@ class Watch:
             ]
             if one.start >= oldest:
                 self._late.append(waiting)
-            else:
+            else:  # Closed without being judged
                 self._take(waiting, one.start + every, is_late=False)
                 self._decisions.rejected += Counter({TOO_LATE: one.n})
 
