@@ -60,10 +60,11 @@ class SeriesRecord(Record):
     experiment: str
     metric: str
     version: str
+    challenger: str = ""
 
     @property
     def key(self) -> SeriesKey:
-        return SeriesKey(self.experiment, self.metric, self.version)
+        return SeriesKey(self.experiment, self.metric, self.version, self.challenger)
 
 
 class Figures(Record):

@@ -4,10 +4,14 @@ import difflib
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 from unicodedata import normalize
 
 DEFAULT_METRIC = "score"
+# Predictions make a series for each loss, and one for how far B is from A. These are their metrics.
+Loss: TypeAlias = Literal["log_loss", "brier", "accuracy", "absolute_error", "squared_error"]
+DISAGREEMENT = "disagreement"
+_LOSSES = get_args(Loss)
 
 
 def canonical(name: str) -> str:
@@ -21,6 +25,7 @@ class SeriesKey(NamedTuple):
     experiment: str
     metric: str = DEFAULT_METRIC
     version: str = ""
+    challenger: str = ""
 
     @classmethod
     def of(cls, *names: str) -> "SeriesKey":
@@ -38,32 +43,69 @@ class SeriesKey(NamedTuple):
         return self._replace(version="")
 
     @property
+    def target(self) -> str:
+        """The metric that a prediction's record named, which comes before the dot in `click.log_loss`."""
+        return self.metric.rpartition(".")[0] or DEFAULT_METRIC
+
+    @property
+    def loss(self) -> str | None:
+        """The loss that the metric names, if any."""
+        name = self.metric.rpartition(".")[2]
+        return name if name in _LOSSES else None
+
+    @property
+    def is_disagreement(self) -> bool:
+        return self.metric.rpartition(".")[2] == DISAGREEMENT
+
+    @property
+    def disagreement(self) -> "SeriesKey":
+        """The series of B's distance from A, for the same predictions as this loss."""
+        return self.sibling(DISAGREEMENT)
+
+    def sibling(self, name: str) -> "SeriesKey":
+        """Return the series of the same predictions that has this loss, or their disagreement."""
+        return self._replace(metric=name if self.target == DEFAULT_METRIC else f"{self.target}.{name}")
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The fields for ids, labels and links. Without a challenger, these are as they were in stored ids."""
+        return {field: name for field, name in self._asdict().items() if name or field != "challenger"}
+
+    @property
     def id(self) -> int:
         """A positive 63-bit number that every process derives alike, so none has to hand them out."""
-        digest = hashlib.blake2b(json.dumps(self).encode(), digest_size=8).digest()
+        digest = hashlib.blake2b(json.dumps([*self.names.values()]).encode(), digest_size=8).digest()
         return int.from_bytes(digest) >> 1
 
     def __str__(self) -> str:
         name = self.experiment if self.metric == DEFAULT_METRIC else f"{self.experiment}/{self.metric}"
-        return f"{name}@{self.version}" if self.version else name
+        return name + f"@{self.version}" * bool(self.version) + f"#{self.challenger}" * bool(self.challenger)
 
 
 def fitting(
-    known: Iterable[SeriesKey], experiment: str | None, metric: str | None = None, version: str | None = None
+    known: Iterable[SeriesKey],
+    experiment: str | None,
+    metric: str | None = None,
+    version: str | None = None,
+    challenger: str | None = None,
 ) -> list[SeriesKey]:
     """List the series that fit, in order. None fits any name, and an empty one the events that name none."""
-    wishes = experiment, DEFAULT_METRIC if metric == "" else metric, version
+    wishes = experiment, DEFAULT_METRIC if metric == "" else metric, version, challenger
     given = [(at, canonical(wish)) for at, wish in enumerate(wishes) if wish is not None]
     return sorted(key for key in known if all(key[at] == wish for at, wish in given))
 
 
 def find_all_series(
-    known: Collection[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
+    known: Collection[SeriesKey],
+    experiment: str,
+    metric: str | None = None,
+    version: str | None = None,
+    challenger: str | None = None,
 ) -> list[SeriesKey]:
     """List the series that fit. Where none does, raise `LookupError` with similar names."""
-    if found := fitting(known, experiment, metric, version):
+    if found := fitting(known, experiment, metric, version, challenger):
         return found
-    asked = _asked(experiment, metric, version)
+    asked = _asked(experiment, metric, version, challenger)
     similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
     raise LookupError(
         f"No series {asked} is known." + (f" Similar: {', '.join(similar)}." if similar else "")
@@ -71,17 +113,25 @@ def find_all_series(
 
 
 def find_series(
-    known: Collection[SeriesKey], experiment: str, metric: str | None = None, version: str | None = None
+    known: Collection[SeriesKey],
+    experiment: str,
+    metric: str | None = None,
+    version: str | None = None,
+    challenger: str | None = None,
 ) -> SeriesKey:
-    """Return the series meant. Metric and version may be left out where only one fits; else raise `LookupError`."""
-    found = find_all_series(known, experiment, metric, version)
+    """Return the series meant. Names may be left out where only one fits; else raise `LookupError`."""
+    found = find_all_series(known, experiment, metric, version, challenger)
     if len(found) == 1:
         return found[0]
-    asked = _asked(experiment, metric, version)
-    if asked in found and version is not None:
+    asked = _asked(experiment, metric, version, challenger)
+    if any(key.challenger for key in found):
+        names = "metric, version and challenger"
+    elif asked in found and version is not None:
         return asked
-    raise LookupError(f"Name the metric and version: {asked} could be {', '.join(map(str, found[:10]))}.")
+    else:
+        names = "metric and version"
+    raise LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, found[:10]))}.")
 
 
-def _asked(experiment: str, metric: str | None, version: str | None) -> SeriesKey:
-    return SeriesKey.of(experiment, metric or DEFAULT_METRIC, version or "")
+def _asked(experiment: str, metric: str | None, version: str | None, challenger: str | None) -> SeriesKey:
+    return SeriesKey.of(experiment, metric or DEFAULT_METRIC, version or "", challenger or "")

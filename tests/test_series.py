@@ -3,7 +3,7 @@ import pytest
 from streamwatch.cli.options import named_series
 from streamwatch.errors import InputError
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
-from streamwatch.series import SeriesKey
+from streamwatch.series import SeriesKey, find_series
 from streamwatch.settings.root import Settings
 from streamwatch.store import Store, monitors
 from tests.notify.messages import alert, receiver_settings
@@ -49,3 +49,17 @@ def test_a_decomposed_name_finds_its_series_rules_and_receivers(meant):
     assert receiver.wants(alert(experiment=key.experiment))
     with pytest.raises(ValueError, match="twice"):
         Settings(experiments={typed: {}, key.experiment: {}})
+
+
+def test_a_challenger_is_a_series_of_its_own_and_changes_no_other_id():
+    plain = SeriesKey("ranker", "ndcg", "v7")
+    first, second = (plain._replace(challenger=name) for name in ("m1", "m2"))
+    assert plain.id == 8316505556971625609  # As stores of format 1 hold it
+    assert (
+        len({key.id for key in (plain, first, second)})
+        == len({key.family for key in (plain, first, second)})
+        == 3
+    )
+    assert find_series([first, second], "ranker", challenger="m2") == second
+    with pytest.raises(LookupError, match="and challenger: ranker could be ranker/ndcg@v7#m1"):
+        find_series([first, second], "ranker")

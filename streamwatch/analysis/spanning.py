@@ -46,7 +46,7 @@ def spanning(
     joint, comparisons = [], []
     if "joint" in options.parts:
         pairs = {key: events.pairs for key, events in series.items()}
-        for keys in _alike(pairs, lambda key: (key.experiment, key.version), []):
+        for keys in _alike(pairs, lambda key: (key.experiment, key.version, key.challenger), []):
             with suppress(UndefinedError, ValidationError):
                 joint.append(_joint({key: pairs[key] for key in keys}, settings, sampled))
     if "comparisons" in options.parts:

@@ -28,7 +28,7 @@ def list_entries(
     with o.open_store(o.settings_from(config or context.obj)).transaction() as db:
         for number, stored, _ in audit.entries(db, last):
             entry = json.loads(stored)
-            key = SeriesKey(*(entry[name] for name in SeriesKey._fields))
+            key = SeriesKey.named_in(entry)
             what = " ".join(entry[name] for name in ("alert", "state", "verdict") if name in entry)
             rows.append([number, entry["time"], key if key.experiment else "all", entry["kind"], what])
     text.console().print(text.table(["No.", "Time", "Series", "Kind", "Decision"], rows))

@@ -24,6 +24,7 @@ def baseline(
     config: o.Config = None,
     metric: o.Metric = None,
     version: o.Version = None,
+    challenger: o.Challenger = None,
     reset: Annotated[
         bool, typer.Option("--reset", help="Learn it anew. This ends open decay alerts.")
     ] = False,
@@ -39,7 +40,7 @@ def baseline(
     from streamwatch.store import Store
 
     def is_asked(key: SeriesKey) -> bool:
-        return bool(fitting([key], experiment, metric, version))
+        return bool(fitting([key], experiment, metric, version, challenger))
 
     if history and reset:
         raise InputError("--reset learns a baseline anew and --from pins it, so give only one of them")
@@ -54,10 +55,10 @@ def baseline(
         if experiment is None:
             raise InputError("--reset needs the name of an experiment")
         operations.reset_baseline(
-            store, settings, o.named_series(store, experiment, metric, version), wall_clock()
+            store, settings, o.named_series(store, experiment, metric, version, challenger), wall_clock()
         )
     elif experiment is not None and not any(map(is_asked, store.evaluated())):
-        o.named_series(store, experiment, metric, version)  # For its error, with similar names
+        o.named_series(store, experiment, metric, version, challenger)  # For its error, with similar names
     _show(store, settings, is_asked, output)
 
 
@@ -112,13 +113,17 @@ def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool
 
 
 def forget(
-    experiment: str, config: o.Config = None, metric: o.Metric = None, version: o.Version = None
+    experiment: str,
+    config: o.Config = None,
+    metric: o.Metric = None,
+    version: o.Version = None,
+    challenger: o.Challenger = None,
 ) -> None:
     """Delete a series that has ended, with its history, and end its alerts."""
     from streamwatch.engine.evaluate import operations
 
     settings = o.settings_from(config)
     store = o.open_store(settings)
-    key = o.named_series(store, experiment, metric, version)
+    key = o.named_series(store, experiment, metric, version, challenger)
     operations.forget(store, settings, key, wall_clock())
     print(f"Forgot {visible(key)}.")

@@ -32,6 +32,7 @@ RequiredConfig = Annotated[Path, _CONFIG]
 Format = Annotated[Literal["table", "json"], typer.Option("--format", help="Of the output.")]
 Metric = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
 Version = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
+Challenger = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
 
 Paths = Annotated[
     list[str] | None,
@@ -182,10 +183,12 @@ def open_store(settings: Settings) -> Store:
     return Store(settings.store.get_secret_value())
 
 
-def named_series(store: Store, experiment: str, metric: str | None, version: str | None) -> SeriesKey:
+def named_series(
+    store: Store, experiment: str, metric: str | None, version: str | None, challenger: str | None = None
+) -> SeriesKey:
     from streamwatch.series import find_series
 
     try:
-        return find_series(store.evaluated(), experiment, metric, version)
+        return find_series(store.evaluated(), experiment, metric, version, challenger)
     except LookupError as error:
         raise InputError(error.args[0]) from None

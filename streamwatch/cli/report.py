@@ -74,6 +74,7 @@ def report(
     experiment: Experiment = None,
     metric: Only = None,
     version: Only = None,
+    challenger: Only = None,
     since: Since = None,
     until: Until = None,
     reading: o.ReadingFlags = o.NO_FLAGS,
@@ -97,8 +98,12 @@ def report(
     from streamwatch.settings.faults import validated
     from streamwatch.settings.value import ValueSettings
 
-    if experiment is None and o.given(metric=metric, version=version, since=since, until=until):
-        raise InputError("--metric, --version, --from and --to go with --experiment; for files, use --where")
+    if experiment is None and o.given(
+        metric=metric, version=version, challenger=challenger, since=since, until=until
+    ):
+        raise InputError(
+            "--metric, --version, --challenger, --from and --to go with --experiment; for files, use --where"
+        )
     if experiment is not None and (paths or spark or reading != o.ReadingFlags(alpha=reading.alpha)):
         raise InputError("--experiment reads the store, so it takes no files, nor flags on how to read them")
     money = o.given(volume=volume, per_point=per_point, cost=cost, budget=budget)
@@ -125,7 +130,7 @@ def report(
     if experiment is None:
         found = _from_files(paths or [], settings, options, reading, spark)
     else:
-        found = from_store(settings, options, experiment, metric, version, since, until)
+        found = from_store(settings, options, experiment, metric, version, challenger, since, until)
     _write(*found, format, output)
 
 

@@ -19,6 +19,7 @@ def from_store(
     experiment: str,
     metric: str | None,
     version: str | None,
+    challenger: str | None,
     since: str | None,
     until: str | None,
 ) -> tuple[Report, Source]:
@@ -34,7 +35,9 @@ def from_store(
     with closing(o.open_store(settings)) as store:
         snapshot = Observer(store).snapshot(settings)
         try:
-            keys = find_all_series([view.key for view in snapshot.series], experiment, metric, version)
+            keys = find_all_series(
+                [view.key for view in snapshot.series], experiment, metric, version, challenger
+            )
         except LookupError as error:
             raise InputError(error.args[0]) from None
         stored = read_window(store, snapshot, wall_clock(), keys, options, start, end)

@@ -56,7 +56,7 @@ class Exporter:
 
 
 def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:
-    identity = ",".join(map(_label, key._fields, key))
+    identity = ",".join(map(_label, key.names, key))
     lines = []
     for family in SERIES_FAMILIES:
         reading = family.read(series)

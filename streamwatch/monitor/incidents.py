@@ -102,4 +102,4 @@ def is_decay(name: AlertName) -> bool:
 
 
 def _identity(key: SeriesKey, name: str, started: Millis) -> str:
-    return hashlib.sha256(json.dumps([*key, name, started]).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([*key.names.values(), name, started]).encode()).hexdigest()[:32]

@@ -11,7 +11,7 @@ CLOUDEVENTS_JSON = "application/cloudevents+json"
 
 def link(message: Message, base: str) -> str:
     """Give the address of the dashboard's page for the message's series."""
-    page = f"series?{urlencode(message.key._asdict(), quote_via=quote)}" if message.experiment else ""
+    page = f"series?{urlencode(message.key.names, quote_via=quote)}" if message.experiment else ""
     return f"{base.rstrip('/')}/{page}"
 
 

@@ -58,7 +58,7 @@ def _widen_seen_ids(db: Connection) -> None:
 
 
 def _add_what_is_missing(db: Connection) -> None:
-    """Create the tables, columns and indexes that the store lacks. A new column has to allow null."""
+    """Create the tables, columns and indexes that the store lacks. A new column has to allow null or have a default."""
     schema.metadata.create_all(db)
     inspector = sql.inspect(db)
     for table in schema.metadata.sorted_tables:

@@ -44,7 +44,7 @@ series = Table(
     "sw_series",
     metadata,
     _number("id", key=True),
-    *map(_text, SeriesKey._fields),
+    *(Column(name, Text, nullable=False, server_default="") for name in SeriesKey._fields),
     _number("revision"),
     _number("active_at"),
     _number("first_end", nullable=True),

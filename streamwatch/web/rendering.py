@@ -17,7 +17,7 @@ from streamwatch.web.context import Visit
 def link(path: str, key: SeriesKey | None = None, **query: object) -> str:
     """Names go in the query, where any character can. A parameter that is `None` is left out."""
     given = {name: value for name, value in query.items() if value is not None}
-    encoded = urlencode((key._asdict() if key else {}) | given, quote_via=quote)
+    encoded = urlencode((key.names if key else {}) | given, quote_via=quote)
     return f"{path}?{encoded}" if encoded else path
 
 

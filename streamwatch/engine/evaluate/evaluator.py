@@ -61,7 +61,7 @@ class EvaluationRound:
         self._late: dict[int, list[OpenInterval]] = {}
         self._versions = defaultdict(list)
         for id, entry in self._entries.items():
-            self._versions[entry.key[:2]].append(id)
+            self._versions[entry.key.family].append(id)
 
     def run(self, stream: StreamTime) -> bool:
         """Evaluate the intervals that can close, and return whether none is left for another round."""
@@ -77,7 +77,7 @@ class EvaluationRound:
         is_done = len(chosen) == len(due)
         families = defaultdict(list)  # The versions of a series go together, as one hands over to the next.
         for step in chosen:
-            families[self._entries[step.series].key[:2]].append(step)
+            families[self._entries[step.series].key.family].append(step)
         for family in families.values():
             try:
                 self._evaluate(family)
@@ -153,7 +153,7 @@ class EvaluationRound:
 
     def _earlier_versions(self, active: Watch, start: Millis, watches: dict[int, Watch]) -> list[int]:
         """List, newest first, the other versions that began before an interval and that it may supersede."""
-        ids = (id for id in self._versions[active.entry.key[:2]] if id != active.entry.id)
+        ids = (id for id in self._versions[active.entry.key.family] if id != active.entry.id)
         others = (watches[id].entry if id in watches else self._entries[id] for id in ids)
         # The active version's last interval has already told an older one that it is superseded. If that has had
         # events since, it is watching for silence again.

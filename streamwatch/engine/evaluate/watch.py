@@ -194,7 +194,7 @@ class Watch:
 
     def note(self, kind: str, time: Millis, detail: dict[str, Any]) -> None:
         self._decisions.changes.append(
-            {"kind": kind, "time": rfc3339(time), **self.entry.key._asdict(), **detail}
+            {"kind": kind, "time": rfc3339(time), **self.entry.key.names, **detail}
         )
 
     def save(self) -> None:
