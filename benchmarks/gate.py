@@ -25,6 +25,7 @@ from tests.summaries import of_pairs, of_uplift
 LOOKS = 2000
 OPEN = Estimate(value=0, low=None, high=None)
 OF_PAIRS, OF_UPLIFT = Figures(ue=OPEN, floor=OPEN, mean=OPEN), Figures(qini=OPEN, treated=1)
+OF_TEST = Figures(ate=OPEN, treated=1, unscored=1)
 
 
 class Scenario(NamedTuple):
@@ -75,6 +76,22 @@ def useless_ranking_of_units(rng):
         yield of_uplift(score[who], treated[who], rng.random(200) < rate[who], unit=ids[who])
 
 
+def plain_test(draw, n, treated=0.5, lift=0.0):
+    """Each user sees one arm, and the outcomes of both are drawn in the same way."""
+
+    def traffic(rng):
+        for arm, outcome in zip(rng.random((LOOKS, n)) < treated, draw(rng, (LOOKS, n)), strict=True):
+            yield of_uplift(np.full(n, np.nan), arm, outcome + lift * arm)
+
+    return traffic
+
+
+def plain_test_of_units(rng):
+    ids, treated, rate = rng.integers(2**62, size=1000), rng.random(1000) < 0.5, rng.beta(1, 5, 1000)
+    for who in rng.integers(1000, size=(LOOKS, 200)):
+        yield of_uplift(np.full(200, np.nan), treated[who], rng.random(200) < rate[who], unit=ids[who])
+
+
 NO_BETTER = [
     Scenario("normal scores, 50 pairs per look", arms(normal, 50)),
     Scenario("0/1 scores, 30% succeed, 50 per look", arms(chance(0.3), 50)),
@@ -91,10 +108,22 @@ NO_BETTER = [
     Scenario(
         "the same of 1,000 returning units, 17% convert, 200 per look", useless_ranking_of_units, costly=True
     ),
+    Scenario("a plain test, normal outcomes, 200 per look", plain_test(normal, 200), costly=True),
+    Scenario("a plain test, 2% convert, 500 per look", plain_test(chance(0.02), 500), costly=True),
+    Scenario(
+        "a plain test, 95% treated, rare amounts, 1,000 per look",
+        plain_test(purchases, 1000, 0.95),
+        costly=True,
+    ),
+    Scenario("a plain test of 1,000 returning units, 200 per look", plain_test_of_units, costly=True),
 ]
 BETTER = [
     Scenario(f"normal scores, a lift of {lift} s.d., 50 per look", arms(normal, 50, lift))
     for lift in (0.4, 0.05)
+] + [
+    Scenario(
+        "a plain test, an effect of 0.1 s.d., 200 per look", plain_test(normal, 200, lift=0.1 / math.sqrt(2))
+    )
 ]
 
 
@@ -103,7 +132,8 @@ def first_passes(scenario: Scenario, seed: int, looks: int = LOOKS) -> tuple[flo
     rng = np.random.default_rng([zlib.crc32(scenario.name.encode()), seed])
     gate, reader, ordinary = Gatekeeper(), Reader(), math.inf
     for look, summary in zip(range(1, looks + 1), scenario.traffic(rng), strict=False):
-        readings, window = reader.read(summary, 0, True), OF_PAIRS if summary.pairs else OF_UPLIFT
+        window = OF_PAIRS if summary.pairs else OF_TEST if summary.uplift.is_unpaired else OF_UPLIFT
+        readings = reader.read(summary, 0, True)
         for reading in readings:
             gate.add(reading, summary, window, scenario.rules)
         if ordinary > look and gate.sequences and ordinary_pass(gate):

@@ -20,6 +20,7 @@ Cause: TypeAlias = Literal[
     "worse",
     "decayed",
     "requirement_missed",
+    "not_gated",
     "undefined",
     "recent_loss",
     "alert_open",
@@ -77,6 +78,7 @@ class Figures(Record):
     auuc: Estimate | None = None
     qini: Estimate | None = None
     ate: Estimate | None = Field(None, description="Average treatment effect")
+    disagreement: Estimate | None = Field(None, description="Mean distance between A's and B's predictions")
     absent: dict[Statistic, str] = Field({}, description="Why each null statistic is undefined")
     method: Literal["empirical", "beta-binomial"] | None = Field(None, description="Of the UE and floor")
     alpha: float = 0.05
@@ -92,11 +94,32 @@ class Figures(Record):
     wild_value: float | None = Field(None, description="A score or outcome that dwarfs the others")
     treated: int = 0
     control: int = 0
+    unscored: int = Field(0, description="Of the treated and controls, those without an uplift score")
     match_rate: float | None = Field(None, description="Share of ids that arrived as halves and were paired")
     unmatched_a: int = 0
     unmatched_b: int = 0
+    labelled_share: float | None = Field(None, description="Share of the predictions whose label has come")
+    label_delay_seconds: float | None = Field(None, description="Mean time from a prediction to its label")
     rejected: dict[str, int] = Field({}, description="Records of this series that were set aside, by reason")
     notes: list[str] = []
+
+    @property
+    def is_unpaired(self) -> bool:
+        """Whether these are the events of a plain randomised test, none of which has an uplift score."""
+        return 0 < self.unscored == self.treated + self.control
+
+    @property
+    def main(self) -> Statistic:
+        """The statistic that stands for these events, and that the gate decides by if it decides at all."""
+        if self.disagreement:
+            return "disagreement"
+        if self.mean or not self.treated + self.control:
+            return "mean"
+        return "ate" if self.is_unpaired else "qini"
+
+    def listed(self, column: Statistic) -> Statistic:
+        """Say what a list of series shows in a column: under the mean lift, any main statistic that is a mean."""
+        return self.main if column == "mean" and self.main != "qini" else column
 
 
 class Result(Figures, SeriesRecord):

@@ -104,7 +104,8 @@ def find_all_series(
 ) -> list[SeriesKey]:
     """List the series that fit. Where none does, raise `LookupError` with similar names."""
     if found := fitting(known, experiment, metric, version, challenger):
-        return found
+        # The early warning has no verdict, so it is meant only if it is named or alone.
+        return [key for key in found if not key.is_disagreement] or found
     asked = _asked(experiment, metric, version, challenger)
     similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
     raise LookupError(
@@ -124,12 +125,9 @@ def find_series(
     if len(found) == 1:
         return found[0]
     asked = _asked(experiment, metric, version, challenger)
-    if any(key.challenger for key in found):
-        names = "metric, version and challenger"
-    elif asked in found and version is not None:
+    if asked in found and version is not None:
         return asked
-    else:
-        names = "metric and version"
+    names = "metric, version and challenger" if any(key.challenger for key in found) else "metric and version"
     raise LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, found[:10]))}.")
 
 

@@ -15,7 +15,7 @@ class Finding(NamedTuple):
 _PRECEDENCE: tuple[tuple[Verdict, tuple[Cause, ...]], ...] = (
     ("inconclusive", ("not_ready", "unknown_series", "broken")),
     ("inconclusive", ("data_fault", "stale")),
-    ("inconclusive", ("reset",)),
+    ("inconclusive", ("reset", "not_gated")),
     ("fail", ("worse", "decayed", "requirement_missed")),
     (
         "inconclusive",
@@ -43,3 +43,8 @@ def decide(findings: Iterable[Finding], earlier: Gate | None = None) -> Gate:
 def because(cause: Cause, reason: str) -> Gate:
     """The verdict that follows from a single finding."""
     return decide([Finding(cause, reason)])
+
+
+def held_back(gate: Gate, findings: Iterable[Finding]) -> Gate:
+    """Weigh findings that stand in the way of a pass, and change no other verdict."""
+    return decide(findings, gate) if gate.verdict == "pass" else gate

@@ -32,18 +32,22 @@ ALERTS = {
     "FloorDecay": _decay("The floor"),
     "MeanDecay": _decay("The mean lift"),
     "AUUCDecay": _decay("AUUC or Qini"),
+    "EffectDecay": _decay("The average effect"),
     "VersionRegression": AlertRule("This version does worse than the one before it.", "alert_open"),
+    "DisagreementShift": AlertRule("B's disagreement with A has left its normal range.", "alert_open"),
     "StaleInput": AlertRule("Events have stopped coming.", "stale"),
     "ConsumerLag": _stream("streamwatch is behind its topics.", "not_ready"),
     "HighRejectRate": AlertRule("Too many records are being rejected.", of_stream=True),
     "LowMatchRate": AlertRule("Too many halves of pairs find no partner."),
     "NoOutcomes": AlertRule("Outcomes have stopped coming."),
+    "NoLabels": AlertRule("Predictions go on, but their labels have stopped coming."),
     "SampleRatioMismatch": AlertRule("The treated share is not the one planned."),
     "LimitReached": _stream("A limit was reached, and data is being dropped."),
     "DataGap": _stream("Records were gone from Kafka before they were read.", "data_fault"),
     "BrokenSeries": _stream("A series cannot be read or evaluated, so it is not watched."),
     "UnusedOutcomes": _stream("Outcomes are read, but none meets an exposure."),
 }
+SILENCES = ("StaleInput", "NoLabels")  # These can fire between evaluations.
 # These are about the data. The others are about B.
 HEALTH_ALERTS = {name for name, rule in ALERTS.items() if rule.cause not in ("decayed", "alert_open")}
 
@@ -51,10 +55,10 @@ HEALTH_ALERTS = {name for name, rule in ALERTS.items() if rule.cause not in ("de
 class Watched(NamedTuple):
     """A statistic. Its key in `STATISTICS` is also its field in `results.Figures`."""
 
-    kind: Literal["pairs", "uplift"]  # Of the events that it needs
+    kind: Literal["pairs", "uplift", "unpaired", "predictions"]  # Of the events that it needs
     label: str  # As a heading
     phrase: str  # Within a sentence
-    column: str | None  # Its heading in a terminal; None keeps it out of lists of series
+    column: str | None  # Its heading in a terminal; None if it has no column in lists of series
     alert: str
     rank: int  # Of several that have fallen, the lowest is named.
     metric: str
@@ -93,6 +97,17 @@ STATISTICS = {
         "uplift", "Qini", "Qini", None, "AUUCDecay", 3,
         "streamwatch_qini", "Qini: what the uplift ranking gains over a random one.", ("ue", "dash"),
         "The part of the AUUC that random targeting would not earn: the worth of the score.",
+    ),
+    "ate": Watched(
+        "unpaired", "Average effect", "the average effect", None, "EffectDecay", 6,
+        "streamwatch_average_effect", "Average treatment effect: the treated arm's gain in mean outcome.",
+        ("mean", "solid"), "The treated arm's gain in mean outcome over the control: the figure to decide by.",
+    ),
+    "disagreement": Watched(
+        "predictions", "Disagreement", "B's disagreement with A", None, "DisagreementShift", 7,
+        "streamwatch_disagreement", "Mean distance between the two models' predictions. It needs no label.",
+        ("uplift", "solid"),
+        "The mean distance between the two models' predictions; of class names, the share that differ.",
     ),
 }
 # fmt: on

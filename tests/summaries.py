@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import polars_hash
 
-from streamwatch.summary import Differences, Summary, Uplift
+from streamwatch.events.batch import Events
+from streamwatch.summary import Differences, Summary, Uplift, summarize
 from streamwatch.summary.units import BUCKETS, buckets_of
 
 
@@ -42,3 +43,9 @@ def _buckets(unit):
         mixed *= np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
         mixed ^= mixed >> np.uint64(32)
     return (mixed % np.uint64(BUCKETS)).astype(np.int64)
+
+
+def of_disagreement(a, b):
+    """Summarise the disagreement of two models' predictions."""
+    rows = pl.DataFrame({"score_a": _floats(a), "distance": np.abs(_floats(b) - _floats(a))})
+    return summarize(Events(disagreements=rows), reservoir=0)

@@ -10,7 +10,9 @@ def retrain():
         """The run's `conf` is the trigger. Its names come from the event stream: keep them out of shells."""
         trigger = dag_run.conf
         print(trigger["summary"], trigger["link"])
-        return {key: trigger[key] for key in ("id", "experiment", "version", "data_from", "data_to")}
+        return {
+            key: trigger[key] for key in ("id", "experiment", "version", "challenger", "data_from", "data_to")
+        }
 
     @task
     def train(job):

@@ -2,7 +2,7 @@
 route:
   receiver: model-owners
   # One bad model often trips several alerts. Its owners get them as one notification.
-  group_by: [service, experiment, metric, version]
+  group_by: [service, experiment, metric, version, challenger]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 12h

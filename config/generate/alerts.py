@@ -51,7 +51,9 @@ def alert_rules(files):
 
 def _rule(rule):
     name = rule["alert"]
-    incidents = f'max by (experiment, metric, version) (streamwatch_alert_firing{{alert="{name}"}})'
+    incidents = (
+        f'max by (experiment, metric, version, challenger) (streamwatch_alert_firing{{alert="{name}"}})'
+    )
     query = _DAEMON_QUERIES[name] if name.startswith("Streamwatch") else f"{incidents} * {_NOT_PUSHING}"
     above_zero = [{"evaluator": {"type": "gt", "params": [0]}}]
     return {

@@ -4,11 +4,13 @@ Every replica exports the same figures of a series, so those take `max` (the gat
 Counters are each replica's own, so those take `sum`.
 """
 
+from operator import attrgetter
+
 from config.generate.panels import dashboard, graph, named_values, properties, stat, table, timeline, variable
 from streamwatch.watched import STATISTICS, of_kind
 
 VERDICTS = {1: ("pass", "green"), 0: ("inconclusive", "yellow"), -1: ("fail", "red")}
-BY_SERIES = "by (experiment, metric, version)"
+BY_SERIES = "by (experiment, metric, version, challenger)"
 BEHIND = "time() - max(streamwatch_caught_up_timestamp_seconds)"
 
 
@@ -22,10 +24,11 @@ def _rate(counter, by=""):
 
 def _fleet():
     gates = f"min {BY_SERIES} (streamwatch_gate_verdict)"
-    alerts = "max by (experiment, metric, version, alert) (streamwatch_alert_firing)"
-    states = "max by (experiment, metric, version, state) (streamwatch_series_state)"
+    alerts = "max by (experiment, metric, version, challenger, alert) (streamwatch_alert_firing)"
+    states = "max by (experiment, metric, version, challenger, state) (streamwatch_series_state)"
+    series = f"max {BY_SERIES} (streamwatch_series_state)"
     columns = {
-        "Open alerts": f"sum {BY_SERIES} ({alerts}) and {gates}",
+        "Open alerts": f"sum {BY_SERIES} ({alerts}) and {series}",
         "Gate": gates,
         **{one.label: f"max {BY_SERIES} ({one.metric})" for one in STATISTICS.values()},
         "Events": f"max {BY_SERIES} (streamwatch_window_events)",
@@ -46,7 +49,7 @@ def _fleet():
         stat("Open alerts", f"sum({alerts})", alarm=True),
         stat("Gates failing", f"sum({gates} == bool -1)", alarm=True),
         stat("Gates passing", f"sum({gates} == bool 1)"),
-        stat("Series", f"count({gates})"),
+        stat("Series", f"count({series})"),
         stat("Events a second", _rate("streamwatch_events_total")),
         stat("Behind the topics", BEHIND, "s"),
         table("Series, those with alerts first", columns, overrides, sort_by="Open alerts"),
@@ -58,8 +61,8 @@ def _fleet():
 
 def _chosen(name, by="version", aggregate="max", **labels):
     more = "".join(f', {label}="{value}"' for label, value in labels.items())
-    series = 'experiment="$experiment", metric="$metric", version=~"$version"'
-    return f"{aggregate} by ({by}) ({name}{{{series}{more}}})"
+    series = 'experiment="$experiment", metric="$metric", version=~"$version", challenger=~"$challenger"'
+    return f"{aggregate} by ({by}, challenger) ({name}{{{series}{more}}})"
 
 
 def _styled(pattern, style):
@@ -67,16 +70,16 @@ def _styled(pattern, style):
 
 
 def _statistic(statistic, width):
-    title, name = STATISTICS[statistic].label, STATISTICS[statistic].metric
+    title, name, kind = attrgetter("label", "metric", "kind")(STATISTICS[statistic])
     baseline, margin = (
         _chosen(f"streamwatch_{part}", statistic=statistic) for part in ("baseline", "margin")
     )
     lines = {
-        "value {{version}}": _chosen(name),
-        "interval, low {{version}}": _chosen(f"{name}_low"),
-        "interval, high {{version}}": _chosen(f"{name}_high"),
-        "baseline {{version}}": baseline,
-        "decayed below {{version}}": f"{baseline} - {margin}",
+        "value {{version}} {{challenger}}": _chosen(name),
+        "interval, low {{version}} {{challenger}}": _chosen(f"{name}_low"),
+        "interval, high {{version}} {{challenger}}": _chosen(f"{name}_high"),
+        "baseline {{version}} {{challenger}}": baseline,
+        "decayed below {{version}} {{challenger}}": f"{baseline} - {margin}",
     }
 
     def stroke(colour, fill, dash):
@@ -91,61 +94,75 @@ def _statistic(statistic, width):
         _styled("/^baseline.*/", stroke("blue", "dash", [10, 10])),
         _styled("/^decayed.*/", stroke("red", "dash", [4, 4])),
     ]
-    needs = "uplift events" if statistic in of_kind("uplift") else "pairs"
+    needs = {"uplift": "uplift scores", "unpaired": "treated and control events"}.get(kind, kind)
     about = f"Of the window; higher favours B. Empty for a series without {needs}."
+    if kind == "predictions":
+        del lines["decayed below {{version}} {{challenger}}"]
+        about = "Of the window. Choose the metric `disagreement` to see it; a move either way is a warning."
     return graph(title, lines, description=about, overrides=overrides, width=width)
 
 
 def _experiment():
-    alerts = {"{{alert}} {{version}}": _chosen("streamwatch_alert_firing", "version, alert")}
+    alerts = {"{{alert}} {{version}} {{challenger}}": _chosen("streamwatch_alert_firing", "version, alert")}
     evaluated = _chosen("streamwatch_last_evaluation_timestamp_seconds")
     panels = [
         timeline(
-            "Gate", {"gate {{version}}": _chosen("streamwatch_gate_verdict", aggregate="min")}, VERDICTS, 4
+            "Gate",
+            {"gate {{version}} {{challenger}}": _chosen("streamwatch_gate_verdict", aggregate="min")},
+            VERDICTS,
+            4,
         ),
         *(_statistic(name, 8) for name in dict.fromkeys(("ue", "mean", *of_kind("pairs")))),
         *(_statistic(name, 12) for name in of_kind("uplift")),
+        *(_statistic(name, 12) for name in (*of_kind("unpaired"), *of_kind("predictions"))),
         timeline("Alerts", alerts, {0: ("quiet", "transparent"), 1: ("firing", "red")}, 8),
         graph(
             "Mean score of each arm",
-            {"{{arm}} {{version}}": _chosen("streamwatch_mean_score", "version, arm")},
+            {"{{arm}} {{version}} {{challenger}}": _chosen("streamwatch_mean_score", "version, arm")},
             description="Shows whether A rose or B fell.",
         ),
         graph(
             "Events",
             {
-                "in the window {{version}}": _chosen("streamwatch_window_events"),
-                "waiting for a join {{version}}": _chosen("streamwatch_pending_rows"),
+                "in the window {{version}} {{challenger}}": _chosen("streamwatch_window_events"),
+                "waiting for a join {{version}} {{challenger}}": _chosen("streamwatch_pending_rows"),
             },
             "short",
         ),
         graph(
             "Shares",
             {
-                "warm-up {{version}}": _chosen("streamwatch_warmup_ratio"),
-                "treated {{version}}": _chosen("streamwatch_treated_ratio"),
+                "warm-up {{version}} {{challenger}}": _chosen("streamwatch_warmup_ratio"),
+                "treated {{version}} {{challenger}}": _chosen("streamwatch_treated_ratio"),
+                "labelled {{version}} {{challenger}}": _chosen("streamwatch_labelled_ratio"),
             },
             "percentunit",
         ),
-        graph("Time since the last evaluation", {"age {{version}}": f"time() - {evaluated}"}, "s"),
+        graph(
+            "Time since the last evaluation", {"age {{version}} {{challenger}}": f"time() - {evaluated}"}, "s"
+        ),
         graph(
             "Late events",
-            {"late {{version}}": _chosen("streamwatch_late_ratio")},
+            {"late {{version}} {{challenger}}": _chosen("streamwatch_late_ratio")},
             "percentunit",
             description="The share of the window that came after its interval was evaluated. It is still judged.",
         ),
         graph(
             "Delay",
-            {"delay {{version}}": _chosen("streamwatch_delay_seconds")},
+            {
+                "delay {{version}} {{challenger}}": _chosen("streamwatch_delay_seconds"),
+                "of labels {{version}} {{challenger}}": _chosen("streamwatch_label_delay_seconds"),
+            },
             "s",
             description="From the events' times to their arrival. Alerts come that much later.",
         ),
     ]
     variables = [
-        variable("experiment", "streamwatch_gate_verdict"),
-        variable("metric", 'streamwatch_gate_verdict{experiment="$experiment"}'),
-        variable(
-            "version", 'streamwatch_gate_verdict{experiment="$experiment", metric="$metric"}', many=True
+        variable("experiment", "streamwatch_series_state"),
+        variable("metric", 'streamwatch_series_state{experiment="$experiment"}'),
+        *(
+            variable(name, 'streamwatch_series_state{experiment="$experiment", metric="$metric"}', many=True)
+            for name in ("version", "challenger")
         ),
     ]
     return dashboard("experiment", "experiment", panels, variables)

@@ -62,7 +62,7 @@ def table(title, columns, overrides=(), sort_by=None, height=12):
     headings = {
         f"Value #{letter}": heading for letter, heading in zip(ascii_uppercase, columns, strict=False)
     }
-    labels = {"experiment": 0, "metric": 1, "version": 2}
+    labels = {"experiment": 0, "metric": 1, "version": 2, "challenger": 3}
     organize = {"excludeByName": {"Time": True}, "renameByName": headings, "indexByName": labels}
     more = {
         "transformations": [{"id": "merge", "options": {}}, {"id": "organize", "options": organize}],

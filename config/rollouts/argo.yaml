@@ -9,6 +9,7 @@ spec:
     - name: experiment
     - name: version
     - {name: metric, value: score}
+    - {name: challenger, value: ""}
   metrics:
     - name: not-failing
       interval: 1m
@@ -16,7 +17,7 @@ spec:
       consecutiveErrorLimit: 10 # Sit out a restart of streamwatch.
       provider:
         web:
-          url: "http://streamwatch.streamwatch:9753/api/v1/gate?experiment={{args.experiment}}&metric={{args.metric}}&version={{args.version}}"
+          url: "http://streamwatch.streamwatch:9753/api/v1/gate?experiment={{args.experiment}}&metric={{args.metric}}&version={{args.version}}&challenger={{args.challenger}}"
           jsonPath: "{$.verdict}"
 ---
 apiVersion: argoproj.io/v1alpha1
@@ -28,6 +29,7 @@ spec:
     - name: experiment
     - name: version
     - {name: metric, value: score}
+    - {name: challenger, value: ""}
   metrics:
     # One measurement. With `count` and `inconclusiveLimit`, Argo would take a run of inconclusive
     # answers for a success. With both conditions, an answer that meets neither pauses the rollout.
@@ -36,7 +38,7 @@ spec:
       failureCondition: result == "fail"
       provider:
         web:
-          url: "http://streamwatch.streamwatch:9753/api/v1/gate?experiment={{args.experiment}}&metric={{args.metric}}&version={{args.version}}"
+          url: "http://streamwatch.streamwatch:9753/api/v1/gate?experiment={{args.experiment}}&metric={{args.metric}}&version={{args.version}}&challenger={{args.challenger}}"
           jsonPath: "{$.verdict}"
 ---
 apiVersion: argoproj.io/v1alpha1

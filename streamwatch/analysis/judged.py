@@ -3,12 +3,14 @@
 from streamwatch.analysis.model import Judged, OpenAlert
 from streamwatch.monitor.gate import alert_finding
 from streamwatch.monitor.status import Snapshot
+from streamwatch.monitor.warning import WARNING, warner_of
 from streamwatch.results import Evaluation, Figures, Gate
 from streamwatch.series import SeriesKey
 from streamwatch.store import Store
 from streamwatch.store.outbox import Incident
 from streamwatch.times import Millis, rfc3339, to_datetime, to_millis
-from streamwatch.verdict import Finding, decide
+from streamwatch.verdict import Finding, decide, held_back
+from streamwatch.watched import SILENCES
 
 _MOST_INCIDENTS = 10_000
 
@@ -33,9 +35,12 @@ def judged_at(
         findings += [
             alert_finding(one.firing)
             for one in incidents
-            if one.firing.alert == "StaleInput" and one.firing.alert not in evaluation.alerts
+            if one.firing.alert in SILENCES and one.firing.alert not in evaluation.alerts
         ]
     then = decide(findings, evaluation.gate if evaluation else None)
+    if (warner := warner_of(key)) and snapshot.view(warner):
+        warnings = (one for one in store.incidents(warner, _MOST_INCIDENTS) if one.firing.alert == WARNING)
+        then = held_back(then, [alert_finding(one.firing) for one in warnings if _was_open(one, until, None)])
     return _judged(evaluation, until, then, status.gate, incidents), then
 
 

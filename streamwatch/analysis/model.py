@@ -8,7 +8,16 @@ from pydantic import Field, FieldSerializationInfo, field_serializer
 from streamwatch.errors import InputError
 from streamwatch.results import Alert, Figures, Gate, Range, Record, Result
 from streamwatch.series import SeriesKey
-from streamwatch.stats.records.pairs import Bootstrap, Distribution, Envelope, Joint, Pair, Tails, Temporal
+from streamwatch.stats.records.pairs import (
+    Bootstrap,
+    ChallengerGap,
+    Distribution,
+    Envelope,
+    Joint,
+    Pair,
+    Tails,
+    Temporal,
+)
 from streamwatch.stats.records.uplift import (
     Balance,
     BusinessValue,
@@ -40,7 +49,7 @@ SeriesPart: TypeAlias = Literal[
     "causal",
     "value",
 ]
-SpanningPart: TypeAlias = Literal["joint", "comparisons"]
+SpanningPart: TypeAlias = Literal["joint", "comparisons", "ranking"]
 Part: TypeAlias = Literal[SeriesPart, SpanningPart]
 ALL_PARTS: tuple[Part, ...] = get_args(Part)
 
@@ -129,6 +138,7 @@ class Analysis(Record):
 class JointEnvelope(Joint):
     experiment: str
     version: str
+    challenger: str = ""
     sampled: bool = Field(description="Drawn from the reservoirs")
 
 
@@ -140,11 +150,20 @@ class Comparison(ModelComparison):
     sampled: bool = Field(description="Drawn from the reservoirs")
 
 
+class Ranking(Record):
+    """The challengers of one experiment, metric and version."""
+
+    series: list[SeriesKey] = Field(description="The best first")
+    gaps: list[ChallengerGap] = Field(description="Their intervals hold all at once")
+    sampled: bool = Field(description="The gaps are drawn from the reservoirs")
+
+
 class Spanning(Record):
     """What takes more than one series."""
 
     joint: list[JointEnvelope] = Field([])
     comparisons: list[Comparison] = Field([])
+    rankings: list[Ranking] = Field([])
 
 
 class ScoreMapping(Record):

@@ -107,9 +107,12 @@ class Parts:
         return deciles.truncated(self._uplift(), self.options.top_share, self.rules.confidence)
 
     def time_slices(self) -> list[UpliftSlice]:
-        gain.checked_curve(self._uplift())
+        if not self._uplift().is_unpaired:
+            gain.checked_curve(self._uplift())
         return [
-            UpliftSlice(time=to_datetime(start), n=summary.uplift.n, auuc=found.auuc, qini=found.qini)
+            UpliftSlice(
+                time=to_datetime(start), n=summary.uplift.n, auuc=found.auuc, qini=found.qini, ate=found.ate
+            )
             for start, _, summary in self.slices("uplift")
             if summary.uplift and (found := figures(summary, self.rules))
         ]

@@ -40,7 +40,7 @@ _RECORDED = (
 def analyze_events(
     events: Events, settings: Settings, options: Options, rejected: Mapping[str, int], input_sha256: str
 ) -> Report:
-    """Every series of an input, exactly. `rejected` and `input_sha256` are recorded in the report."""
+    """Analyse every series of an input exactly. `rejected` and `input_sha256` are recorded in the report."""
     series = _by_series(events if options.parts else without_context(events))
     latest = latest_intervals(events, settings.evaluate_every, settings.window)
 
@@ -49,7 +49,8 @@ def analyze_events(
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:  # Most of the time is in NumPy's sorts.
         analyses = list(threads.map(analyze, series))
-    return _report(analyses, spanning(series, settings, options), settings, options, rejected, input_sha256)
+    across = spanning(series, [one.result for one in analyses], settings, options)
+    return _report(analyses, across, settings, options, rejected, input_sha256)
 
 
 def analyze_summaries(
@@ -61,7 +62,7 @@ def analyze_summaries(
     rejected: Mapping[str, int] | None = None,
     latest: Mapping[SeriesKey, Sequence[Interval]] | None = None,
 ) -> Report:
-    """Stored windows, each as in `analyze_summary`. The input hash is that of the summaries.
+    """Analyse stored windows, each as in `analyze_summary`. The input hash is that of the summaries.
 
     `rejected` is by default what they tally, which leaves out records that belong to no series.
     """
@@ -74,7 +75,7 @@ def analyze_summaries(
         tallied.update(analyses[-1].result.rejected)
         digest.update(json.dumps([key, [(time, each.n) for time, _, each in intervals]]).encode())
         digest.update(encode(summary)[0])
-    across = spanning_summaries(summaries, settings, options)
+    across = spanning_summaries(summaries, [one.result for one in analyses], settings, options)
     return _report(analyses, across, settings, options, rejected or tallied, digest.hexdigest())
 
 
@@ -117,7 +118,7 @@ def _report(
 
 
 def _by_series(events: Events) -> dict[SeriesKey, Events]:
-    """In the order of their names. A series of nothing but rejected records is one too."""
+    """Split events by series, in the order of their names. A series of nothing but rejected records is one too."""
     pieces: dict[int, dict[str, list[pl.DataFrame]]] = defaultdict(lambda: defaultdict(list))
     for kind in (*SAMPLED, "tallies"):
         rows: pl.DataFrame = getattr(events, kind)

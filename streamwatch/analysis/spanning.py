@@ -1,20 +1,23 @@
-"""The parts that take several series of the same ids: joint bounds, and comparisons of uplift models."""
+"""The parts that take several series of the same ids: joint bounds, uplift models compared, challengers ranked."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import get_args
 
 import polars as pl
 from pydantic import ValidationError
 
-from streamwatch.analysis.model import Comparison, JointEnvelope, Spanning
+from streamwatch.analysis.model import Comparison, JointEnvelope, Ranking, Spanning, SpanningPart
 from streamwatch.analysis.options import Options
 from streamwatch.events.batch import Events
+from streamwatch.results import Result
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats import UndefinedError
 from streamwatch.stats.comparison import compare
 from streamwatch.stats.joint import joint_bounds
+from streamwatch.stats.ranking import rank
 from streamwatch.summary import Summary
 
 _FEWEST = 20  # shared ids
@@ -22,10 +25,10 @@ _SKETCH = 256  # keys that stand for a series while looking for those with the s
 
 
 def spanning_summaries(
-    summaries: Mapping[SeriesKey, Summary], settings: Settings, options: Options
+    summaries: Mapping[SeriesKey, Summary], results: Sequence[Result], settings: Settings, options: Options
 ) -> Spanning:
-    """From the reservoirs, which keep the same ids in each series."""
-    if not {"joint", "comparisons"} & set(options.parts):
+    """Compute the parts from the reservoirs, which keep the same ids in each series."""
+    if not set(get_args(SpanningPart)) & set(options.parts):
         return Spanning()
     samples = {key: summary.sample for key, summary in summaries.items()}
     partial = [
@@ -34,11 +37,12 @@ def spanning_summaries(
         if (summary.pairs and summary.pairs.n > samples[key].pairs.height)
         or (summary.uplift and summary.uplift.n > samples[key].uplift.height)
     ]
-    return spanning(samples, settings, options, partial)
+    return spanning(samples, results, settings, options, partial)
 
 
 def spanning(
     series: Mapping[SeriesKey, Events],
+    results: Sequence[Result],
     settings: Settings,
     options: Options,
     sampled: Collection[SeriesKey] = (),
@@ -58,7 +62,27 @@ def spanning(
                 comparisons.append(
                     _comparison({key: uplift[key] for key in keys}, settings, options, sampled)
                 )
-    return Spanning(joint=joint, comparisons=comparisons)
+    rankings = list(_rankings(series, results, settings, sampled)) if "ranking" in options.parts else []
+    return Spanning(joint=joint, comparisons=comparisons, rankings=rankings)
+
+
+def _rankings(
+    series: Mapping[SeriesKey, Events],
+    results: Sequence[Result],
+    settings: Settings,
+    sampled: Collection[SeriesKey],
+) -> Iterator[Ranking]:
+    rivals: dict[SeriesKey, dict[str, float]] = defaultdict(dict)
+    for one in results:
+        if one.mean and one.method == "empirical":
+            rivals[one.key._replace(challenger="")][one.challenger] = one.mean.value
+    for shared, lifts in rivals.items():
+        keys, rules = {name: shared._replace(challenger=name) for name in lifts}, settings.rules(shared)
+        pairs = {name: series[key].pairs for name, key in keys.items()}
+        if len(pairs) > 1 and all(rows.height for rows in pairs.values()):
+            order, gaps = rank(pairs, lifts, rules.higher_is_better, rules.confidence)
+            is_sampled = any(key in sampled for key in keys.values())
+            yield Ranking(series=[keys[name] for name in order], gaps=gaps, sampled=is_sampled)
 
 
 def _alike(
@@ -66,7 +90,7 @@ def _alike(
     family: Callable[[SeriesKey], tuple[str, ...]],
     agreeing: list[str],
 ) -> Iterator[list[SeriesKey]]:
-    """Groups of series in a family that share most of their ids, and agree there on those columns."""
+    """Yield groups of series in a family that share most of their ids, and agree there on those columns."""
     families = defaultdict(list)
     for key in sorted(frames):
         if frames[key].height >= _FEWEST:
@@ -117,6 +141,7 @@ def _joint(
         **dict(joint_bounds(columns, settings.rules(first).alpha)),
         experiment=first.experiment,
         version=first.version,
+        challenger=first.challenger,
         sampled=any(key in sampled for key in pairs),
     )
 

@@ -20,21 +20,19 @@ def gate(
     experiment: str,
     metric: o.Metric = None,
     version: o.Version = None,
+    challenger: o.Challenger = None,
     config: o.Config = None,
     url: Annotated[str | None, typer.Option(help=f"The daemon to ask; without -c, {_LOCAL}.")] = None,
     output: o.Format = "table",
 ) -> None:
     """Say whether B may roll out: exit 0 for pass, 1 for fail, 3 for inconclusive. With -c, reads the store."""
-    if config and not url:
-        answer = _from_store(config, experiment, metric, version)
-    else:
-        answer = _from_daemon(url or _LOCAL, {"experiment": experiment, "metric": metric, "version": version})
-
+    named = o.given(experiment=experiment, metric=metric, version=version, challenger=challenger)
+    answer = _from_store(config, named) if config and not url else _from_daemon(url or _LOCAL, named)
     print(answer.model_dump_json() if output == "json" else visible(f"{answer.verdict}: {answer.reason}"))
     raise typer.Exit(_EXIT_CODES[answer.verdict])
 
 
-def _from_store(config: Path, experiment: str, metric: str | None, version: str | None) -> Gate:
+def _from_store(config: Path, named: dict[str, str]) -> Gate:
     from streamwatch.engine.evaluate.observer import Observer
     from streamwatch.times import wall_clock
     from streamwatch.verdict import because
@@ -44,16 +42,15 @@ def _from_store(config: Path, experiment: str, metric: str | None, version: str 
         snapshot = Observer(o.open_store(settings)).snapshot(settings)
     except StreamwatchError as error:
         return because("not_ready", f"Nothing is known, because {error}")
-    return snapshot.gate(wall_clock(), experiment, metric, version)
+    return snapshot.gate(wall_clock(), **named)
 
 
-def _from_daemon(url: str, series: dict[str, str | None]) -> Gate:
+def _from_daemon(url: str, named: dict[str, str]) -> Gate:
     import httpx
 
     from streamwatch.results import Gate
     from streamwatch.verdict import because
 
-    named = {name: value for name, value in series.items() if value is not None}
     try:
         response = httpx.get(f"{url.rstrip('/')}/api/v1/gate", params=named, timeout=30)
         return Gate.model_validate_json(response.raise_for_status().content)

@@ -17,7 +17,8 @@ HEADLINES = list(COLUMNS.values())
 
 
 def headlines(figures: Figures) -> list[str]:
-    return [brief(one.value, "+", 4) if (one := getattr(figures, name)) else "-" for name in COLUMNS]
+    estimates = (getattr(figures, figures.listed(name)) for name in COLUMNS)
+    return [brief(one.value, "+", 4) if one else "-" for one in estimates]
 
 
 def message_line(message: Message) -> str:

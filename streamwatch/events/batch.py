@@ -41,6 +41,9 @@ class Events:
     # Optional: propensity, predicted_control, predicted_treated: Float64
     #           repeat: Boolean, true where the record is also in `pairs` or `counts` and so adds nothing to n
     uplift: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # No events, but one row for each pair of predictions, in a series of their own.
+    # score_a: Float64, A's prediction; distance: Float64, from that to B's
+    disagreements: pl.DataFrame = field(default_factory=pl.DataFrame)
     # What happened to records that gave no event. Only series, time and
     # tally: String ("matched", "unmatched_a", "unmatched_b" or a rejection reason); count: Int64
     tallies: pl.DataFrame = field(default_factory=pl.DataFrame)

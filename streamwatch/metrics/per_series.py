@@ -79,8 +79,8 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
     ALERT_FIRING,
     Family(
         "streamwatch_gate_verdict",
-        "The rollout gate: 1 pass, 0 inconclusive, -1 fail.",
-        lambda series: _VERDICTS[series.status.gate.verdict],
+        "The rollout gate: 1 pass, 0 inconclusive, -1 fail. A series of disagreement has none.",
+        lambda series: None if series.status.key.is_disagreement else _VERDICTS[series.status.gate.verdict],
     ),
     Family(
         "streamwatch_gate_cause",
@@ -133,8 +133,18 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
         "streamwatch_window_unmatched", "Halves of the arm whose other half never came.", _unmatched, ("arm",)
     ),
     Family(
+        "streamwatch_labelled_ratio",
+        "Share of the window's predictions whose label has come.",
+        lambda series: series.status.labelled_share,
+    ),
+    Family(
+        "streamwatch_label_delay_seconds",
+        "Mean time from a prediction to its label, in the window.",
+        lambda series: series.status.label_delay_seconds,
+    ),
+    Family(
         "streamwatch_pending_rows",
-        "Halves and exposures that wait for their join.",
+        "Halves, exposures and predictions that wait for their join.",
         lambda series: series.status.pending,
     ),
     Family(

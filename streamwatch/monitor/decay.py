@@ -129,8 +129,9 @@ class Decay(Struct):
                     own = limits.variation.item(line.row * len(SCALES) + scale) / limits.variances.item(
                         line.row
                     )
-                    reach = line.margin + critical * math.sqrt(line.spread * (per_event + own))
-                    ranges[name] = Range(low=line.value - reach, high=line.value + reach)
+                    reach = critical * math.sqrt(line.spread * (per_event + own))
+                    down, up = line.margin + reach, (line.rise or line.margin) + reach
+                    ranges[name] = Range(low=line.value - down, high=line.value + up)
         return ranges
 
     def baseline(self, rules: Rules) -> Baseline:
@@ -155,6 +156,7 @@ class Decay(Struct):
             kind: Tracker(deepcopy(tracker.baseline))
             for kind, tracker in source.items()
             if tracker.baseline.is_warm
+            and kind != "predictions"  # A new version is meant to predict otherwise.
         }
         self.former_version = previous.former_version if regressed else version
         self.redraw()

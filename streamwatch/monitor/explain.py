@@ -6,8 +6,9 @@ from typing import NamedTuple
 from streamwatch.monitor.estimates import Move, View
 from streamwatch.monitor.incidents import Notice
 from streamwatch.results import Reference
+from streamwatch.series import DISAGREEMENT
 from streamwatch.times import Millis, format_duration, rfc3339
-from streamwatch.watched import STATISTICS, Statistic, of_kind
+from streamwatch.watched import QUANTILES, STATISTICS, Statistic, of_kind
 from streamwatch.wording import brief, capital
 
 # How a share of pairs is introduced when it, and not the statistic itself, has raised the alert.
@@ -16,6 +17,7 @@ _RARE = {
     "severe losses": "B loses very heavily on",
     "ties": "B's score is the same as A's on",
 }
+_APART = {"far": "far from A", "very far": "very far from A", "same": "exactly as A does"}
 
 
 class Fall(NamedTuple):
@@ -30,6 +32,8 @@ class Fall(NamedTuple):
 def fall_notice(fall: Fall, higher_is_better: bool) -> Notice:
     name, view = fall.statistic, fall.view
     reference, current = fall.references[name], view.estimates.get(name)
+    if name == DISAGREEMENT:
+        return Notice(*_shift(fall), name, reference, current, view.n)
     against = f"against {fall.against} {brief(reference.value)}"
     margin = f" with a margin of {brief(reference.margin)}" if reference.margin else ""
     summary = f"{capital(STATISTICS[name].phrase)} fell{f' to {brief(current.value)}' if current else ''}, {against}."
@@ -51,13 +55,31 @@ def fall_notice(fall: Fall, higher_is_better: bool) -> Notice:
     return Notice(summary, " ".join(filter(None, facts)), name, reference, current, view.n)
 
 
+def _shift(fall: Fall) -> tuple[str, str]:
+    """Give the summary and the description of a disagreement that has left its normal range."""
+    usual, current = fall.references[DISAGREEMENT].value, fall.view.estimates.get(DISAGREEMENT)
+    has_risen = fall.signal not in (DISAGREEMENT, "same")
+    moved = ("rose" if has_risen else "fell") + (f" to {brief(current.value)}" if current else "")
+    summary = f"B's disagreement with A {moved}, against a baseline of {brief(usual)}."
+    if (how := _APART.get(fall.signal)) and (move := fall.view.moves.get(fall.signal)):
+        summary = (
+            f"B predicts {how} on {1 - move.after:.1%} of requests, against {1 - move.before:.1%} before."
+        )
+    suspect = (
+        "the inputs of either model may be broken" if has_risen else "B may be falling back on A's answers"
+    )
+    return summary, (
+        f"{_lately(DISAGREEMENT, fall.view)}. The change probably began at {rfc3339(fall.onset)}: {suspect}. "
+        "Only labels can show whether B is worse, so this holds back a pass, and neither fails the gate nor retrains."
+    )
+
+
 def recovery_notice(name: Statistic, reference: Reference | None, view: View) -> Notice:
     current, description = view.estimates.get(name), ""
     if current and reference:
         description = f"{_lately(name, view)}; it was held against {brief(reference.value)}."
-    return Notice(
-        f"{capital(STATISTICS[name].phrase)} has recovered.", description, name, reference, current, view.n
-    )
+    how = "is back in its normal range" if name == DISAGREEMENT else "has recovered"
+    return Notice(f"{capital(STATISTICS[name].phrase)} {how}.", description, name, reference, current, view.n)
 
 
 def floor_rose(fall: Fall) -> bool:
@@ -85,6 +107,8 @@ def _arms(fall: Fall, higher_is_better: bool) -> str:
         return ""
     a, b, sign = moves["a"], moves["b"], 1 if higher_is_better else -1
     went = f"A's mean score went {_went(a, sign)}, and B's {_went(b, sign)}"
+    if fall.statistic == "ate":
+        went = f"The mean outcome of the control (A) went {_went(a, sign)}, and of the treated (B) {_went(b, sign)}"
     a_gained, b_lost = a.after - a.before, b.before - b.after
     if b.fell and b_lost > 2 * abs(a_gained):
         return f"{went}: mostly, B got worse."
@@ -92,7 +116,7 @@ def _arms(fall: Fall, higher_is_better: bool) -> str:
         return f"{went}: mostly, A got better."
     if a.rose and b.fell:
         return f"{went}: A got better and B worse."
-    if fall.statistic != "mean" and not moves["mean"].fell:
+    if fall.statistic in QUANTILES and not moves["mean"].fell:
         return f"{went}: no clear change in the mean lift, so look at the spread of the differences."
     return f"{went}: that does not show which arm is the cause."
 

@@ -14,25 +14,28 @@ from streamwatch.monitor.recent import (
     RecentEvents,
     in_stretches,
     in_window,
+    of_uplift,
     recent_loss,
     strict,
     tame,
 )
 from streamwatch.results import Alert, Cause, Estimate, Figures, Gate
+from streamwatch.series import DISAGREEMENT
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
-from streamwatch.stats.auuc import areas
 from streamwatch.stats.figures import figures as figures_of
 from streamwatch.stats.figures import score_span
 from streamwatch.stats.quantiles import share_above
 from streamwatch.stats.variance import Measured
-from streamwatch.summary import Differences, Summary
+from streamwatch.summary import Differences, Summary, Uplift
 from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding, decide
 from streamwatch.watched import ALERTS, HEALTH_ALERTS, QUANTILES, STATISTICS, Statistic
 from streamwatch.wording import brief, capital
 
 _UNFLATTERED = "mean without wild gains"
+_TAMED = "ate without wild values"
+_NOT_GATED = Finding("not_gated", "The disagreement is an early warning. The loss series have the verdicts.")
 
 
 def fixed_sample_gate(
@@ -43,7 +46,8 @@ def fixed_sample_gate(
     `latest` are the named stretches at the end of the data. A loss in one of them holds a pass back.
     `whole` is the summary of the figures, to tell whether a pass rests on a wild value.
     """
-    name = _judged(figures)
+    if (name := figures.main) == DISAGREEMENT:
+        return decide([_NOT_GATED])
     estimate: Estimate | None = getattr(figures, name)
     faults = [Finding("data_fault", fault) for fault in faults_in(figures, rules)]
     if estimate is None:
@@ -98,6 +102,8 @@ class Gatekeeper(Struct):
 
         `found` are the figures of the `window`, which shows what is wild even where an interval is thin.
         """
+        if reading.kind == "predictions":
+            return
         if seen := reading.differences:
             recent = window.differences(rules.higher_is_better) or seen
             limit = None if found.wild_value is None else wild.difference_limit(recent)
@@ -116,31 +122,37 @@ class Gatekeeper(Struct):
             self.sequences = {
                 name: sequence
                 for name, sequence in self.sequences.items()
-                if name in (*wanted, *STATISTICS, _UNFLATTERED)
+                if name in (*wanted, *STATISTICS, _UNFLATTERED, _TAMED)
             }
             if reading.kind == "pairs":
                 for entry, least in wanted.items():
                     self._enter(entry, *_reaching(seen, least))
-        if reading.uplift:
+        if reading.uplift and reading.kind == "unpaired":
+            self._add_effect(reading, reading.uplift, window, found, rules, on_time)
+        elif reading.uplift:
             moments = _of_events(reading.measured["qini"], reading.n)
             outcome = reading.uplift.outcome
             if found.wild_value in (outcome.low, outcome.high):
                 self._note_wild(found.wild_value)
             self._widen("qini", outcome.high - outcome.low)
             self._enter("qini", moments, reading.buckets)
-            self._remember("qini", _qini_of(on_time) if on_time else moments, found)
+            self._remember("qini", _moments_of("qini", on_time, rules) if on_time else moments, found)
 
     def turn(self) -> None:
         """Mirror the evidence, because the better direction has changed."""
-        self.recent.pop("mean", None)
+        self.recent = {name: events for name, events in self.recent.items() if name == "qini"}
         self.sequences = {
-            name: sequence.mirrored() if name == "mean" else sequence
+            name: sequence.mirrored() if name in ("mean", "ate", _TAMED) else sequence
             for name, sequence in self.sequences.items()
-            if name in STATISTICS
+            if name in (*STATISTICS, _TAMED)
         }
 
     def findings(self, window: Summary, found: Figures, rules: Rules) -> Iterator[Finding]:
-        name = "mean" if "mean" in self.sequences else _judged(found)
+        # Events that have lost their scores do not make a series a plain test, with a verdict of another kind.
+        name = next((name for name in ("mean", "qini") if name in self.sequences), found.main)
+        if name == DISAGREEMENT:
+            yield _NOT_GATED
+            return
         if getattr(found, name) is None:
             yield _unknown(name, found)
             return
@@ -160,6 +172,11 @@ class Gatekeeper(Struct):
                 lift = _against(name, lower, least, f"{basis} but for wild gains")
             elif lift.cause == "better":
                 is_in_doubt = not rules.bounds
+        elif name == "ate" and _TAMED in self.sequences:
+            # A wild outcome can favour either arm, so a verdict stands only if it does without them too.
+            rest = self._bounds(name, _TAMED, window, rules)
+            sequence = self.sequences[_TAMED]
+            is_in_doubt = is_in_doubt or not rest or _against(name, rest, least, "").cause != lift.cause
         yield lift
         if is_in_doubt and self.wild_value is not None:
             yield _wild(self.wild_value, " A reset of the baseline clears the gate of it.")
@@ -193,8 +210,39 @@ class Gatekeeper(Struct):
                 self._enter(_UNFLATTERED, rest.d, None)
         self._enter("mean", seen.d, buckets)
 
+    def _add_effect(
+        self,
+        reading: Reading,
+        unpaired: Uplift,
+        window: Summary,
+        found: Figures,
+        rules: Rules,
+        on_time: Summary | None,
+    ) -> None:
+        limit = wild.outcome_limit(window.uplift if window.uplift and window.n > reading.n else unpaired)
+        rest = wild.outcomes_within(unpaired, limit) if limit else unpaired
+        moments, buckets = _of_events(reading.measured["ate"], reading.n), reading.buckets
+        if buckets and not rules.higher_is_better:
+            buckets = -buckets[0], buckets[1]
+        tamed: Moments | None = moments
+        if rest is not unpaired:
+            self._note_wild(max(unpaired.outcome.low, unpaired.outcome.high, key=abs))
+            tamed = _moments_of("ate", Summary(uplift=rest), rules, fewest=0)
+        if rest is not unpaired or _TAMED in self.sequences:
+            if before := self._unflattered("ate"):
+                self.sequences[_TAMED] = before
+            if tamed:
+                self._enter(_TAMED, tamed, buckets if rest is unpaired else None)
+        self._enter("ate", moments, buckets)
+        if rest and (
+            fewer := min(rest.treated, rest.control)
+        ):  # An event of the smaller arm weighs the most.
+            self._widen("ate", (rest.outcome.high - rest.outcome.low) * rest.n / fewer)
+        self._remember("ate", _moments_of("ate", on_time, rules) if on_time else tamed, found)
+
     def _unflattered(self, name: Statistic) -> ConfidenceSequence | None:
-        return (name == "mean" and self.sequences.get(_UNFLATTERED)) or self.sequences.get(name)
+        tamed = {"mean": _UNFLATTERED, "ate": _TAMED}.get(name, name)
+        return self.sequences.get(tamed) or self.sequences.get(name)
 
     def _remember(self, name: Statistic, on_time: Moments | None, found: Figures) -> None:
         events = self.recent.setdefault(name, RecentEvents())
@@ -236,27 +284,25 @@ def _exceeds(moments: Moments, limit: float | None) -> bool:
     return limit is not None and max(-moments.low, moments.high) > limit
 
 
-def _of_events(qini: Measured, n: int) -> Moments:
-    """Express Qini as the mean of `n` events that would give it its variance."""
-    return Moments(n, qini.value, (qini.variance or 0.0) * n**2, qini.value, qini.value)
+def _of_events(measured: Measured, n: int) -> Moments:
+    """Express Qini or an effect as the mean of `n` events that would give it its variance."""
+    return Moments(n, measured.value, (measured.variance or 0.0) * n**2, measured.value, measured.value)
 
 
-def _qini_of(summary: Summary) -> Moments | None:
+def _moments_of(
+    name: Statistic, summary: Summary, rules: Rules, fewest: int = CURVE_EVENTS
+) -> Moments | None:
     uplift = summary.uplift
-    area = areas(uplift) if uplift and uplift.n >= CURVE_EVENTS else None
-    return _of_events(area.qini, uplift.n) if uplift and area else None
+    measured = of_uplift(name, uplift, rules) if uplift and uplift.n >= fewest else None
+    return _of_events(measured, uplift.n) if uplift and measured and measured.variance is not None else None
 
 
 def _wild(value: float, remedy: str = "") -> Finding:
     return Finding("wild_value", f"The wild value {value:g} outweighs the other events.{remedy}")
 
 
-def _judged(figures: Figures) -> Statistic:
-    return "qini" if figures.mean is None and figures.treated + figures.control else "mean"
-
-
 def _least(name: Statistic, rules: Rules) -> float:
-    return rules.gate.min_lift if name == "mean" else 0.0
+    return rules.gate.min_lift if name != "qini" else 0.0
 
 
 def _requirements(rules: Rules) -> Iterator[tuple[Statistic, float]]:

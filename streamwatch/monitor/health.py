@@ -10,6 +10,7 @@ from streamwatch.events.reasons import CONFLICT, DUPLICATE, explain, faulty
 from streamwatch.monitor.confidence_sequence import added, unit_design
 from streamwatch.monitor.cusum import Cusum, Measurement, evidence_limit
 from streamwatch.monitor.incidents import Notice
+from streamwatch.monitor.labels import Labels
 from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
 from streamwatch.results import Figures
@@ -144,6 +145,7 @@ class Health(Struct):
     matches: FaultRate = field(default_factory=FaultRate)
     split: Split = field(default_factory=Split)
     outcomes: Outcomes = field(default_factory=Outcomes)
+    labels: Labels = field(default_factory=Labels)
 
     def update(self, interval: Summary, start: Millis, span: Millis, rules: Rules) -> None:
         if interval.tallies or self.rejects.alarm.suspicion or self.matches.alarm.suspicion or self.firing():
@@ -155,6 +157,7 @@ class Health(Struct):
             )
             ids = tallies.get("matched", 0) + alone or interval.n
             self.matches.update(alone, ids, 1 - health.min_match_rate, start, rules)
+        self.labels.update(interval, start)
         if interval.uplift:
             self.split.update(interval.uplift, start, span, rules)
             self.outcomes.update(interval.uplift, start)
@@ -170,6 +173,8 @@ class Health(Struct):
         onsets = {name: alarm.onset for name, alarm in alarms if alarm.firing}
         if self.outcomes.missing > _MISSING_OUTCOMES:
             onsets["NoOutcomes"] = self.outcomes.onset
+        if self.labels.have_stopped:
+            onsets["NoLabels"] = self.labels.onset
         return onsets
 
     def notice(self, name: AlertName, interval: Summary, window: Figures, rules: Rules) -> Notice:
@@ -184,16 +189,18 @@ class Health(Struct):
                 f"In the last window {window.unmatched_a:,} scores of A and {window.unmatched_b:,} of B found "
                 "no partner. If one arm fails on the hard requests, the pairs that are left flatter it.",
             )
+        if name == "NoLabels":
+            return self.labels.notice()
         if name == "NoOutcomes":
             return Notice(
                 f"None of the last {self.outcomes.zeros:,} events had an outcome, where "
                 f"{self.outcomes.missing:,.0f} were to be expected.",
-                "Their producer may be down, or their ids may no longer match. AUUC and Qini mean nothing meanwhile.",
+                "Their producer may be down, or their ids may no longer match. The figures mean nothing meanwhile.",
             )
         seen, plan = interval.uplift, self.split.plan
         return Notice(
             _mismatched(seen.treated if seen else 0, seen.n if seen else 0, self.split.expected or 0.0, plan),
-            "Assignment or logging loses events of one arm, which biases AUUC and Qini. "
+            "Assignment or logging loses events of one arm, which biases the figures. "
             "If the split was changed on purpose, set `treated_share` to the new one.",
         )
 

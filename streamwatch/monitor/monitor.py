@@ -12,6 +12,7 @@ from streamwatch.monitor.health import Split
 from streamwatch.monitor.incidents import Notice
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.state import MonitorState, Terms
+from streamwatch.monitor.warning import rules_of_warner
 from streamwatch.results import Alert, Baseline, Evaluation, Figures, Gate, Message, Trigger
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -19,7 +20,7 @@ from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary
 from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
 from streamwatch.verdict import Finding, decide
-from streamwatch.watched import HEALTH_ALERTS, AlertName
+from streamwatch.watched import HEALTH_ALERTS, SILENCES, AlertName
 
 
 class Monitor:
@@ -28,6 +29,8 @@ class Monitor:
     def __init__(self, key: SeriesKey, settings: Settings, state: bytes | None = None) -> None:
         self.key = key
         self._rules = settings.rules(key)
+        if key.is_disagreement:
+            self._rules = rules_of_warner(self._rules)
         self._every, self._window = settings.evaluate_every, settings.window
         self._terms = Terms.of(self._rules)
         self._state = MonitorState(self._terms) if state is None else MonitorState.decode(state)
@@ -52,7 +55,7 @@ class Monitor:
     def idle_at(self) -> Millis | None:
         """The event time from which `idle` has something to say."""
         state = self._state
-        is_stale = "StaleInput" in state.incidents.open
+        is_stale = "StaleInput" in state.incidents.open or state.health.labels.is_overdue
         may_fire = not is_stale and not state.superseded
         may_resolve = is_stale and state.superseded  # Another version has taken over since it fired.
         if state.last_data is None or not (may_fire or may_resolve):
@@ -117,20 +120,31 @@ class Monitor:
             messages += [trigger] if trigger else []
         return readings, messages
 
-    def idle(self, now: Millis) -> list[Message]:
-        """Note that event time has reached `now` without more data for this series."""
+    def idle(self, now: Millis, predicted_until: Millis = 0) -> list[Message]:
+        """Note that event time has reached `now` without more data. Its predictions may have gone on for longer."""
         state, due = self._state, self.idle_at
         if due is None or now < due:
             return []
         if state.superseded:
-            return self._end(now, "Another version has taken over, so no data is expected.", ["StaleInput"])
+            state.health.labels.is_overdue = False
+            return self._end(now, "Another version has taken over, so no data is expected.", SILENCES)
         since = due - self.patience
+        if predicted_until >= due:
+            return self.lacks_labels(due, since)
         notice = Notice(
             f"No data has come since {rfc3339(since)}.",
             f"The series has been silent for {format_duration(self.patience)}, which is unusual for it. "
             "Its gate is inconclusive, and alerts that were open stay open.",
         )
         return [state.incidents.fire(self.key, "StaleInput", due, since, notice)]
+
+    def lacks_labels(self, now: Millis, since: Millis) -> list[Message]:
+        """Note that predictions have gone on from `since` to `now`, and that no label has come for them."""
+        labels, incidents = self._state.health.labels, self._state.incidents
+        labels.is_overdue, labels.onset = True, since
+        if "NoLabels" in incidents.open:
+            return []
+        return [incidents.fire(self.key, "NoLabels", now, since, labels.notice())]
 
     @property
     def is_superseded(self) -> bool:
@@ -216,8 +230,9 @@ class Monitor:
         state = self._state
         records, previous = _records(interval), state.last_data
         if previous is not None and (not records or end == previous):
-            return self.idle(end)  # Late events alone do not show that the producer is still at work.
-        messages = self.idle(end - self._every)
+            # Late events alone do not show that the producer is still at work.
+            return self.idle(end, end if "predicted" in interval.tallies else 0)
+        messages = self.idle(end - self._every, end if state.health.labels.unlabelled else 0)
         if records:  # The silence of a version that had been replaced is no part of its rhythm.
             state.rhythm.add(None if state.superseded else previous, end, records)
         state.last_data, state.superseded = end, False
@@ -267,8 +282,11 @@ class Monitor:
         return [*problems, *(alert.summary for alert in self.firing if alert.alert in HEALTH_ALERTS)]
 
     def _gate(self, window: Summary, found: Figures, problems: Sequence[str]) -> Gate:
+        labels = self._state.health.labels
         return decide(
             [
+                *[Finding("too_few", "No label has come yet.")]
+                * bool(labels.unlabelled and not labels.labelled),
                 *(Finding("data_fault", problem) for problem in problems),
                 *map(alert_finding, self.firing),
                 *self._state.gate.findings(window, found, self._rules),

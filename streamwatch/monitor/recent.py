@@ -9,11 +9,11 @@ from msgspec import Struct
 from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
-from streamwatch.stats.auuc import areas
+from streamwatch.stats.auuc import advantage, areas
 from streamwatch.stats.latest import LONGEST_STRETCH
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import Measured, critical, estimate
-from streamwatch.summary import Summary
+from streamwatch.summary import Summary, Uplift
 from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding
 from streamwatch.watched import STATISTICS, Statistic
@@ -118,8 +118,8 @@ def in_stretches(
             # A short stretch may lack the rare large wins, and would then look both bad and certain.
             if whole.std and whole.wild_value is None:
                 least_variance = whole.std * whole.std / seen.n
-        elif name == "qini" and summary.uplift and summary.uplift.n >= CURVE_EVENTS:
-            plain = area.qini if (area := areas(summary.uplift)) else None
+        elif name != "mean" and summary.uplift and summary.uplift.n >= CURVE_EVENTS:
+            plain = of_uplift(name, summary.uplift, rules)
         if plain is None:
             continue
         for measured, aside in ((plain, ""), (tame(name, summary, rules), ", wild values aside,")):
@@ -144,5 +144,12 @@ def tame(name: Statistic, summary: Summary, rules: Rules) -> Measured | None:
         limit = wild.difference_limit(seen)
         return mean_lift(rest) if limit and (rest := wild.within(seen, -limit, limit)) else None
     if summary.uplift and (uplift := wild.without_wild_outcomes(summary.uplift)):
-        return area.qini if (area := areas(uplift)) else None
+        return of_uplift(name, uplift, rules)
     return None
+
+
+def of_uplift(name: Statistic, uplift: Uplift, rules: Rules) -> Measured | None:
+    """Measure the average effect or Qini."""
+    if name == "ate":
+        return advantage(uplift, rules.higher_is_better)
+    return area.qini if (area := areas(uplift)) else None

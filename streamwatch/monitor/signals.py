@@ -25,7 +25,7 @@ class Signal(NamedTuple):
 
 _OF_SCORES = (Signal("mean", "mean"), Signal("a", None), Signal("b", None))
 _A = 1  # the row of A's score
-# The three means of a `Stretch` come first, in its order.
+# The means of a `Stretch` come first, in its order.
 SIGNALS: dict[Kind, tuple[Signal, ...]] = {
     "pairs": (
         *_OF_SCORES,
@@ -36,6 +36,16 @@ SIGNALS: dict[Kind, tuple[Signal, ...]] = {
     ),
     "counts": _OF_SCORES,  # The tails of click rates move with the impressions per event.
     "uplift": (Signal("auuc", "auuc"), Signal("qini", "qini"), Signal("effect", None)),
+    "unpaired": (Signal("ate", "ate"), *_OF_SCORES[1:]),
+    # The detector looks for falls, so a rise is watched as the fall of the negated distance.
+    "predictions": (
+        Signal("negated", "disagreement"),
+        Signal("a", None),
+        Signal("disagreement", "disagreement"),
+        Signal("far", "disagreement", "rare"),  # as the large and severe losses of pairs
+        Signal("very far", "disagreement", "rare"),
+        Signal("same", "disagreement", "rare"),  # B's prediction is A's
+    ),
 }
 
 # Margins, in standard deviations of one event. Between the first two, a mean may lose a share of itself.
@@ -43,6 +53,7 @@ _NARROWEST, _EARNED, _AT_FIRST = 0.005, 0.08, 0.3
 _OF_LIFT = 0.25
 _OF_UPLIFT_AT_FIRST = 0.5  # of its value, since an uplift event's spread is mostly the toss of its arm
 _OF_ALPHA = 0.15  # what the earned margin does to the share in the tail of a normal distribution
+_OF_DISAGREEMENT = 0.5  # of its value. Upward the margin is twice that, so it may halve or double.
 _ROUNDING = 1e-9  # of the scores' size
 
 _LOSSES = (3.0, 5.0)  # large and severe, in distances from the median down to the floor
@@ -58,6 +69,7 @@ class ReferenceLevel(Struct, frozen=True):
     margin: float
     spread: float  # n times the sampling variance of n events
     row: int  # of its first signal
+    rise: float | None = None  # the margin upward, where a rise is watched too
 
 
 class Chart(Struct, frozen=True):
@@ -119,7 +131,11 @@ def draw(kind: Kind, evidence: Evidence, rules: Rules) -> Chart:
     levels, sketch = evidence.levels, evidence.sketch
     rounding = _ROUNDING * max(abs(level.mean) for level in levels)
     lines: dict[Statistic, ReferenceLevel] = {}
-    rows = list(_means(kind, evidence, rules, rounding, lines))
+    rows = list(
+        _distances(evidence, rules, rounding, lines)
+        if kind == "predictions"
+        else _means(kind, evidence, rules, rounding, lines)
+    )
     largest = [
         # A shrunk interval can still pass the margin, and one that is near a configured level stays near it.
         max(
@@ -133,17 +149,24 @@ def draw(kind: Kind, evidence: Evidence, rules: Rules) -> Chart:
     cuts, median, losses = [], 0.0, []
     if sketch:
         deviation, median = math.sqrt(levels[0].variance), sketch.quantile(0.5)
-        for name in QUANTILES:
-            line, row = _tail(name, len(rows), sketch, evidence, rules, rounding)
-            cuts.append(line.value - line.margin)
+        for name in QUANTILES if kind == "pairs" else ():
+            level, row = _tail(name, len(rows), sketch, evidence, rules, rounding)
+            cuts.append(level.value - level.margin)
             rows.append(row)
             if row.margin < math.inf:
-                lines[name] = line
+                lines[name] = level
         down = median - sketch.quantile(0.05) or 1.645 * deviation  # as in a normal distribution
-        losses = [max(times * down, median - cuts[1]) for times in _LOSSES]
         tie = max(_TIE * deviation, rounding, 1e-300)
+        # Ties matter if they would take the UE or the disagreement past its margin, and a loss if it lies past one.
+        if apart := lines.get("disagreement"):
+            ties_matter, edge = apart.value > apart.margin, -apart.value - 2 * apart.margin
+            unearned = 1.0  # Sound models too part ways on unusual traffic, so this margin never narrows.
+        else:
+            ties_matter, edge, unearned = cuts[0] > 0, cuts[1], _unearned("floor", evidence, rules)
+        losses = [max(times * down, median - edge) for times in _LOSSES]
         cuts += [-tie, tie]
-        rows += _rare(sketch, [median - loss for loss in losses], cuts, evidence, rules)
+        more = max(_MORE_LOSSES, unearned * _MORE_LOSSES_AT_FIRST) if evidence.is_warm else math.inf
+        rows += _rare(sketch, [median - loss for loss in losses], more, tie, ties_matter and evidence.is_warm)
     forms = [signal.form for signal in SIGNALS[kind]]
     variances = np.array([max(row.variance, 1e-300) for row in rows])
     variation = evidence.variation.variances(len(rows), with_tails=True)
@@ -175,11 +198,24 @@ def _means(
         value = known.get(name, level.mean)
         earned = min(max(_OF_LIFT * abs(value), _NARROWEST * deviation), _EARNED * deviation)
         at_first = min(
-            _AT_FIRST * deviation, _OF_UPLIFT_AT_FIRST * abs(value) if kind == "uplift" else math.inf
+            _AT_FIRST * deviation,
+            _OF_UPLIFT_AT_FIRST * abs(value) if kind in ("uplift", "unpaired") else math.inf,
         )
         margin = max(margins.get(name, earned), _unearned(name, evidence, rules) * at_first, rounding)
         lines[name] = ReferenceLevel(value, margin, level.variance, at)
         yield _Row(value, margin, level.variance, name in known)
+
+
+def _distances(
+    evidence: Evidence, rules: Rules, rounding: float, lines: dict[Statistic, ReferenceLevel]
+) -> Iterator[_Row]:
+    negated, a, distance = evidence.levels
+    margin = max(rules.decay.margins.given.get("disagreement", _OF_DISAGREEMENT * distance.mean), rounding)
+    rise = 2 * margin
+    lines["disagreement"] = ReferenceLevel(distance.mean, margin, distance.variance, 0, rise)
+    yield _Row(negated.mean, rise, negated.variance)
+    yield _Row(a.mean, math.inf, a.variance)
+    yield _Row(distance.mean, margin, distance.variance)
 
 
 def _tail(
@@ -206,18 +242,15 @@ def _tail(
 
 
 def _rare(
-    sketch: Sketch, losses: list[float], cuts: list[float], evidence: Evidence, rules: Rules
+    sketch: Sketch, losses: list[float], margin: float, tie: float, ties_matter: bool
 ) -> Iterator[_Row]:
     for threshold in losses:
         usual = _share_from(sketch, threshold)
-        at_first = _unearned("floor", evidence, rules) * _MORE_LOSSES_AT_FIRST
-        yield _Row(usual, max(_MORE_LOSSES, at_first) if evidence.is_warm else math.inf, usual * (1 - usual))
-    ue, *_, under_tie, over_tie = cuts
-    differ = _smoothed(1 - sketch.share_from(under_tie) + sketch.share_from(over_tie), sketch.n)
-    is_watched = evidence.is_warm and ue > 0  # Else ties would not bring the UE under its margin.
+        yield _Row(usual, margin, usual * (1 - usual))
+    differ = _smoothed(1 - sketch.share_from(-tie) + sketch.share_from(tie), sketch.n)
     # Against the tiny variance of a share near 1, a single tie by chance would count as a wild swing.
     variance = max(share * (1 - share) for share in (differ, differ - _FEWER_DIFFER * differ))
-    yield _Row(differ, _FEWER_DIFFER * differ if is_watched else math.inf, variance)
+    yield _Row(differ, _FEWER_DIFFER * differ if ties_matter else math.inf, variance)
 
 
 def _share_from(sketch: Sketch, threshold: float) -> float:

@@ -10,16 +10,17 @@ from pydantic import Field
 
 from streamwatch.monitor.gate import alert_finding
 from streamwatch.monitor.rhythm import batching
+from streamwatch.monitor.warning import WARNING, warner_of
 from streamwatch.results import Alert, Baseline, Cause, Evaluation, Gate, Record, Result
 from streamwatch.series import SeriesKey, find_series, fitting
 from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, rfc3339, to_datetime, to_millis
-from streamwatch.verdict import Finding, because, decide
-from streamwatch.watched import ALERTS, HEALTH_ALERTS, STATISTICS, AlertName, Statistic
+from streamwatch.verdict import Finding, because, decide, held_back
+from streamwatch.watched import ALERTS, HEALTH_ALERTS, SILENCES, STATISTICS, AlertName, Statistic
 from streamwatch.wording import capital
 
 State: TypeAlias = Literal[
-    "broken", "decayed", "unhealthy", "stale", "collecting", "behind", "warming_up", "healthy"
+    "broken", "decayed", "warning", "unhealthy", "stale", "collecting", "behind", "warming_up", "healthy"
 ]
 
 TREND_LENGTH = 36
@@ -30,11 +31,11 @@ _STRAY_SHARE = 0.05  # Of a window's events. Fewer late or pending ones say noth
 class Status(Result):
     """The latest result of a series, as far as it still holds."""
 
-    state: State = Field(description="The most urgent that applies, in the order listed")
+    state: State = Field(description="The most urgent that applies")
     time: datetime | None = Field(None, description="End of the last window evaluated")
     baseline: Baseline | None = None
     alerts: list[AlertName] = Field([], description="Those firing")
-    pending: int = Field(0, description="Halves and exposures that wait for their join")
+    pending: int = Field(0, description="Halves, exposures and predictions that wait for their join")
     late: int = Field(0, description="Of `n`, the events that came after their interval was evaluated")
     delay_seconds: float | None = Field(None, description="From its events' times to their arrival")
     data_until: datetime | None = Field(None, description="End of the last interval with usable events")
@@ -84,12 +85,14 @@ class SeriesView:
     heard_at: Millis | None = None  # When its last exposures arrived
     _known: dict[object, Status] = field(default_factory=dict, init=False, compare=False, repr=False)
 
-    def status(self, now: Millis, obstacles: tuple[Finding, ...], settings: Settings) -> Status:
+    def status(
+        self, now: Millis, obstacles: tuple[Finding, ...], settings: Settings, warning: Alert | None = None
+    ) -> Status:
         """Return the same object for as long as nothing changes, so that readers can cache by it."""
         every, evaluated_at = settings.evaluate_every, self.standing.evaluated_at
         # The slack keeps figures from blinking where a window is a single interval.
         expired = evaluated_at is not None and now - evaluated_at > settings.window + min(every, _SLACK)
-        conditions = expired, self._is_overdue(now, settings), obstacles, settings.limits.lag
+        conditions = expired, self._is_overdue(now, settings), obstacles, settings.limits.lag, warning
         if (status := self._known.get(conditions)) is None:
             self._known.clear()
             status = self._known[conditions] = self._status(*conditions)
@@ -111,10 +114,12 @@ class SeriesView:
         patience = standing.patience + batching(standing.spreads)
         return now > last + patience + settings.evaluate_every + min(settings.window, _SLACK)
 
-    def _status(self, expired: bool, overdue: bool, obstacles: tuple[Finding, ...], lag: Millis) -> Status:
+    def _status(
+        self, expired: bool, overdue: bool, obstacles: tuple[Finding, ...], lag: Millis, warning: Alert | None
+    ) -> Status:
         standing, evaluation = self.standing, self.standing.evaluation
         has_figures = evaluation is not None and not expired and not self.broken
-        findings = [*obstacles, *(alert_finding(one) for one in standing.firing if one.alert == "StaleInput")]
+        findings = [*obstacles, *(alert_finding(one) for one in standing.firing if one.alert in SILENCES)]
         if self.broken:
             findings.append(Finding("broken", f"The series is set aside, because {self.broken}."))
         elif not has_figures:
@@ -124,16 +129,18 @@ class SeriesView:
         elif overdue and not any(one.cause == "stale" for one in findings):
             since = rfc3339(standing.usable_until or 0)
             findings.append(Finding("stale", f"No usable events have been judged since {since}."))
-        is_behind = (self.delay or 0) > lag or bool(
-            evaluation and evaluation.late > _STRAY_SHARE * evaluation.n
+        # A loss waits for its labels by nature, so neither their delay nor their stragglers are a fault.
+        is_behind = not (evaluation and evaluation.label_delay_seconds) and (
+            (self.delay or 0) > lag or bool(evaluation and evaluation.late > _STRAY_SHARE * evaluation.n)
         )
         absent = self.broken or self._why_no_figures()
+        gate = decide(findings, evaluation.gate if evaluation else None)
         return Status.model_validate(
             {
                 **(dict(evaluation or ()) if has_figures else {"absent": dict.fromkeys(STATISTICS, absent)}),
                 **self.key._asdict(),
-                "state": self._state({finding.cause for finding in findings}, is_behind),
-                "gate": decide(findings, evaluation.gate if evaluation else None),
+                "state": self._state({finding.cause for finding in findings}, is_behind, bool(warning)),
+                "gate": held_back(gate, [alert_finding(warning)] if warning else []),
                 "time": evaluation and evaluation.time,
                 "baseline": standing.baseline,
                 "alerts": [alert.alert for alert in standing.firing],
@@ -143,13 +150,15 @@ class SeriesView:
             }
         )
 
-    def _state(self, causes: set[Cause], is_behind: bool) -> State:
+    def _state(self, causes: set[Cause], is_behind: bool, is_warned: bool) -> State:
         standing = self.standing
         alerts = {alert.alert for alert in standing.firing}
         if "broken" in causes:
             return "broken"
-        if alerts.difference(HEALTH_ALERTS):
+        if alerts - {*HEALTH_ALERTS, WARNING}:
             return "decayed"
+        if WARNING in alerts:
+            return "warning"
         if alerts - {"StaleInput"}:
             return "unhealthy"
         if standing.evaluation is None:
@@ -160,6 +169,8 @@ class SeriesView:
             return "stale"
         if not standing.evaluation.n:
             return "unhealthy"
+        if is_warned:
+            return "warning"
         if is_behind:
             return "behind"
         return "healthy" if standing.baseline and standing.baseline.state != "warming_up" else "warming_up"
@@ -167,6 +178,8 @@ class SeriesView:
     def _why_no_figures(self) -> str:
         if self.standing.evaluation:
             return f"nothing to evaluate since {rfc3339(to_millis(self.standing.evaluation.time))}"
+        if self.pending and self.key.loss:
+            return f"{self.pending:,} predictions wait for their label"
         if self.pending:
             return f"{self.pending:,} rows wait for their outcome or their other half"
         return f"the first interval is still open, with {self.collected:,} events so far"
@@ -200,14 +213,18 @@ class Snapshot:
 
     def results(self, now: Millis) -> list[Status]:
         obstacles = self.obstacles(now)
-        return [view.status(now, obstacles, self.settings) for view in self.series]
+        return [view.status(now, obstacles, self.settings, self.warning(view.key)) for view in self.series]
 
     def result(self, key: SeriesKey, now: Millis) -> Status | None:
         view = self.view(key)
-        return view.status(now, self.obstacles(now), self.settings) if view else None
+        return view.status(now, self.obstacles(now), self.settings, self.warning(key)) if view else None
 
     def view(self, key: SeriesKey) -> SeriesView | None:
         return self._by_key.get(key)
+
+    def warning(self, key: SeriesKey) -> Alert | None:
+        """Find the open early warning about a series' two models. It holds back a pass at once."""
+        return self._warnings.get(warner_of(key)) if self._warnings else None
 
     def obstacles(self, now: Millis) -> tuple[Finding, ...]:
         """Say why no gate can decide at the moment, if that is so."""
@@ -221,19 +238,30 @@ class Snapshot:
         return tuple(alert_finding(one) for one in self.stream_alerts if ALERTS[one.alert].cause)
 
     def gate(
-        self, now: Millis, experiment: str, metric: str | None = None, version: str | None = None
+        self,
+        now: Millis,
+        experiment: str,
+        metric: str | None = None,
+        version: str | None = None,
+        challenger: str | None = None,
     ) -> Gate:
         """Give the verdict of the series meant. A rollout tool sends a name that it was not given as an empty one."""
         metric = metric or None
         if version == "" and not fitting(self._by_key, experiment, metric, version):
             version = None
+        if challenger == "" and not fitting(self._by_key, experiment, metric, version, challenger):
+            challenger = None
         try:
-            key = find_series(self._by_key, experiment, metric, version)
+            key = find_series(self._by_key, experiment, metric, version, challenger)
         except LookupError as error:
             if self.unready and not self.series:
                 return decide(self.obstacles(now))
             return because("unknown_series", error.args[0])
-        return self._by_key[key].status(now, self.obstacles(now), self.settings).gate
+        return self._by_key[key].status(now, self.obstacles(now), self.settings, self.warning(key)).gate
+
+    @cached_property
+    def _warnings(self) -> dict[SeriesKey | None, Alert]:
+        return {view.key: one for view in self.series for one in view.standing.firing if one.alert == WARNING}
 
     @cached_property
     def _by_key(self) -> dict[SeriesKey, SeriesView]:

@@ -7,11 +7,12 @@ from msgspec import Struct, structs
 from scipy.special import expit
 
 from streamwatch.monitor.readings import Reading
-from streamwatch.stats.auuc import areas
+from streamwatch.stats.auuc import areas, average_effect
 from streamwatch.stats.mean import mean_design
 from streamwatch.stats.wild import difference_limit, within, without_wild_outcomes
-from streamwatch.summary import Differences
+from streamwatch.summary import Differences, Uplift
 from streamwatch.summary.histogram import Floats
+from streamwatch.summary.uplift import ArmSums
 from streamwatch.times import Millis
 
 _NONE = np.zeros(0)
@@ -27,7 +28,7 @@ class Stretch(Struct, frozen=True):
     span: Millis
     n: int
     weight: float  # the number of independent events that it is worth
-    means: list[float]  # of d, A and B; or AUUC, Qini and the average effect
+    means: list[float]  # of its kind's first `SIGNALS`, such as d, A and B
     variances: list[float]  # of one event about each of those
     values: Floats  # of d in pairs, ascending
     counts: Floats  # of each value
@@ -36,6 +37,11 @@ class Stretch(Struct, frozen=True):
     def of(cls, reading: Reading, span: Millis, higher_is_better: bool) -> "Stretch":
         """Wild values are left out of the first two means, and stay among the values. A higher arm is better."""
         n, seen = reading.n, reading.differences
+        sign = 1 if higher_is_better or reading.kind == "predictions" else -1
+        if reading.kind == "unpaired" and reading.uplift:
+            return cls(
+                reading.start, span, n, float(n), *_of_arms(reading, reading.uplift, sign), _NONE, _NONE
+            )
         if seen is None:
             tamed = reading.uplift and without_wild_outcomes(reading.uplift)
             auuc, qini = (tamed and areas(tamed)) or (reading.measured["auuc"], reading.measured["qini"])
@@ -44,20 +50,15 @@ class Stretch(Struct, frozen=True):
             means = [auuc.value, qini.value, 2 * (auuc.value - qini.value)]
             variances = [of_auuc, of_qini, 4 * max(of_auuc - of_qini, of_qini)]
             return cls(reading.start, span, n, float(n), means, variances, _NONE, _NONE)
-        d, sign = _tamed(seen).d, 1 if higher_is_better else -1
+        d = _tamed(seen).d
         values, counts = (
-            (seen.histogram.low, seen.histogram.sums[0]) if reading.kind == "pairs" else (_NONE, _NONE)
+            (_NONE, _NONE) if reading.kind == "counts" else (seen.histogram.low, seen.histogram.sums[0])
         )
-        return cls(
-            reading.start,
-            span,
-            n,
-            n / mean_design(seen).effect,
-            [d.mean, sign * seen.a.mean, sign * seen.b.mean],
-            [d.squares / d.n, seen.a.squares / n, seen.b.squares / n],
-            values,
-            counts,
-        )
+        means = [d.mean, sign * seen.a.mean, sign * seen.b.mean]
+        variances = [d.squares / d.n, seen.a.squares / n, seen.b.squares / n]
+        if reading.kind == "predictions":
+            means[2], variances[2] = -means[0], variances[0]
+        return cls(reading.start, span, n, n / mean_design(seen).effect, means, variances, values, counts)
 
     @classmethod
     def merge(cls, stretches: Sequence["Stretch"]) -> "Stretch":
@@ -90,6 +91,18 @@ class Stretch(Struct, frozen=True):
         if len(self.values) != self.n or len(self.values) == len(_SHARES):  # Else each value counts once.
             under = np.append(0.0, self.counts.cumsum())[under].tolist()
         return [1 - count / self.n for count in under]
+
+
+def _of_arms(reading: Reading, unpaired: Uplift, sign: int) -> tuple[list[float], list[float]]:
+    """Give the means and variances of a plain test: of its effect, its control arm and its treated arm."""
+    tamed = without_wild_outcomes(unpaired)
+    effect = tamed and average_effect(tamed)
+    if not (tamed and effect and effect.variance is not None):
+        tamed, effect = unpaired, reading.measured["ate"]
+    sums, outcome = ArmSums.of(tamed.histogram.sums[:, 0]), tamed.outcome
+    control, treated = (sign * sums.wy / sums.w).tolist()
+    of_arms = (outcome.squares / sums.n).tolist()
+    return [treated - control, control, treated], [outcome.n * (effect.variance or 0.0), *of_arms]
 
 
 def _tamed(differences: Differences) -> Differences:

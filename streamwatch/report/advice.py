@@ -31,9 +31,11 @@ def _advice(analysis: Analysis) -> Iterator[str]:
 
 
 def _remedy(result: Result) -> str:
-    cause, judged = result.gate.cause, result.mean or result.qini
+    cause, judged = result.gate.cause, getattr(result, result.main)
     if cause == "worse":
         action = "Do not target by this score." if result.qini and not result.mean else "Keep A."
+        if result.main == "ate":
+            return "Keep the control. Do not roll the treatment out."
         return f"{action} Retrain or repair the candidate, then test it again on new data."
     if cause in ("undecided", "too_few"):
         if result.ties and not (result.wins or result.losses):
@@ -53,6 +55,8 @@ def _action(analysis: Analysis) -> str:
     result, cutoff = analysis.result, analysis.cutoff
     if result.mean:
         return "roll B out, and keep watching it."
+    if result.main == "ate":
+        return "roll the treatment out, and keep watching it."
     if cutoff and not any(choice.rows for choice in cutoff.choices):
         limits = "these costs" if cutoff.budget is None else "these costs and this budget"
         return f"treat nobody: the score ranks people well, but at {limits} no cut-off makes a profit."
@@ -69,7 +73,7 @@ def _after_passing(analysis: Analysis) -> Iterator[str]:
             "If single bad cases matter, review the worst pairs first: "
             f"at least {level(result.alpha)} of pairs lose about {loss} or more."
         )
-    if result.mean:
+    if result.main != "qini":
         return
     if result.ate and result.ate.side() < 0:
         yield "On average the treatment does harm, so do not treat everyone."

@@ -41,6 +41,11 @@ CAUSES: dict[Cause, Words] = {
         "There is no verdict, because a reset has restarted the gate's evidence",
         f"{_WAIT}. Wait for the gate to judge the events that come after the reset.",
     ),
+    "not_gated": Words(
+        "warning only",
+        "This series only gives an early warning, and has no verdict",
+        "Decide by the experiment's loss series.",
+    ),
     "worse": Words("under the bar", "", ""),
     "decayed": Words(
         "decayed",

@@ -16,11 +16,12 @@ from streamwatch.series import SeriesKey
 from streamwatch.watched import STATISTICS
 from streamwatch.wording import count, point, sentence
 
+_SAMPLED_GAPS = Text("The gaps are from a uniform sample of the ids.", "note")
 _SAMPLED = Text("Drawn from a uniform sample of the events.", "note")
 
 
 def compose(report: Report, source: Source) -> Page:
-    opening = [*cautions(source), *overview(report)]
+    opening = [*cautions(source), *overview(report), *rankings(report)]
     chapters = [chapter(analysis, report) for analysis in report.results]
     if len(chapters) != 1:
         opening += rejections(report)
@@ -93,10 +94,20 @@ def rejection_table(rejected: Mapping[str, int]) -> Table:
     return Table(["Reason", "Meaning", "Records"], rows, labels=2)
 
 
+def rankings(report: Report) -> Iterator[Section]:
+    results = {analysis.result.key: analysis.result for analysis in report.results}
+    for found in report.rankings:
+        blocks = [*pair_sections.ranking(found, results), *[_SAMPLED_GAPS] * found.sampled]
+        yield Section(f"Challengers of {found.series[0]._replace(challenger='')}, ranked", blocks)
+
+
 def spanning(report: Report) -> Iterator[Section]:
     for joint in report.joint:
         blocks = [*pair_sections.joint(joint), *[_SAMPLED] * joint.sampled]
-        yield Section(f"All metrics of {SeriesKey(joint.experiment, version=joint.version)} at once", blocks)
+        yield Section(
+            f"All metrics of {SeriesKey(joint.experiment, version=joint.version, challenger=joint.challenger)} at once",
+            blocks,
+        )
     for compared in report.comparisons:
         blocks = [*uplift_sections.comparison(compared), *[_SAMPLED] * compared.sampled]
         yield Section(f"Uplift models of {compared.experiment} compared", blocks)

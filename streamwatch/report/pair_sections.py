@@ -1,11 +1,13 @@
 """The sections about paired scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from streamwatch.analysis.model import Analysis, JointEnvelope
+from streamwatch.analysis.model import Analysis, JointEnvelope, Ranking
 from streamwatch.report import plots
-from streamwatch.report.blocks import Block, Plot, Table, Text
-from streamwatch.stats.records.pairs import Observation
+from streamwatch.report.blocks import VERDICTS, Block, Plot, Table, Text
+from streamwatch.results import Result
+from streamwatch.series import SeriesKey
+from streamwatch.stats.records.pairs import ChallengerGap, Observation
 from streamwatch.watched import STATISTICS
 from streamwatch.wording import count, level, listing, moment, number, percent, signed, with_interval
 
@@ -142,3 +144,39 @@ def joint(found: JointEnvelope) -> Iterator[Block]:
         for bound in found.bounds
     ]
     yield Table(["Metric", "Joint envelope", "Joint floor", "Envelope alone", "Floor alone"], rows)
+
+
+def ranking(found: Ranking, results: Mapping[SeriesKey, Result]) -> Iterator[Block]:
+    ranked = [results[key] for key in found.series]
+    places = [
+        [
+            str(place),
+            one.challenger or "B",
+            VERDICTS[one.gate.verdict][0],
+            f"{one.n:,}",
+            with_interval(one.mean),
+        ]
+        for place, one in enumerate(ranked, 1)
+    ]
+    yield Table(["Rank", "Challenger", "Verdict", "Events", "Mean lift over A"], places, labels=3)
+    gaps = [
+        [
+            f"{one.first or 'B'} against {one.second or 'B'}",
+            _clarity(one),
+            f"{one.n:,}",
+            with_interval(one.gap),
+        ]
+        for one in found.gaps
+    ]
+    yield Table(["Two challengers", "The first is", "Shared ids", "Its mean gain"], gaps, labels=2)
+    yield Text(
+        f"Each gap is on the ids that both have, and the intervals hold all at once at {level(ranked[0].confidence)}. "
+        "A rank that rests on no clear gap may be chance.",
+        "note",
+    )
+
+
+def _clarity(found: ChallengerGap) -> str:
+    return (
+        {1: "better", 0: "not told apart", -1: "worse"}[found.gap.side()] if found.gap else "not comparable"
+    )

@@ -16,12 +16,13 @@ from streamwatch.wording import count, percent, point, segment_name, sentence, w
 _Writer: TypeAlias = Callable[[Analysis], Iterable[Block]]
 _Outline: TypeAlias = dict[str, dict[SeriesPart, _Writer]]
 
-_JUDGED = ("mean", "qini")
+_JUDGED = ("mean", "qini", "ate")
 
 
 def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
     """Return the statistics that a table of these results needs."""
-    return of_kind("pairs") * any(map(has_pairs, results)) + of_kind("uplift") * any(map(has_uplift, results))
+    present = {"pairs": has_pairs, "uplift": has_uplift, "unpaired": lambda one: one.is_unpaired}
+    return tuple(name for kind, has in present.items() if any(map(has, results)) for name in of_kind(kind))
 
 
 def _segments(analysis: Analysis) -> Iterator[Block]:
@@ -66,6 +67,7 @@ _MAIN: _Outline = {
     "Gain against random": {"gain": uplift.gain},
     "Uplift by decile": {"deciles": uplift.deciles, "balance": uplift.balance},
     "AUUC over time": {"time_slices": uplift.time_slices},
+    "Effect over time": {"time_slices": uplift.effect_slices},
     "Causal effect": {"causal": uplift.causal},
     "Segments": {"segments": _segments},
     "Worst pairs": {"worst_pairs": pairs.worst_pairs},
@@ -98,10 +100,14 @@ def details(analysis: Analysis) -> Iterator[Section]:
 def _missing(analysis: Analysis) -> Iterator[Text]:
     """Say why parts are absent, but only those that this kind of series could have had."""
     titles = {part: title for title, writers in (_FOLDED | _MAIN).items() for part in writers}
-    titles["cutoff"] = "Best cut-off"
+    titles |= {"cutoff": "Best cut-off", "time_slices": "AUUC over time"}
     said = set()
     for part, reason in analysis.absent.items():
         fits = has_uplift(analysis.result) if part in _OF_UPLIFT else has_pairs(analysis.result)
-        if part in titles and (fits or part == "segments") and titles[part] not in said:
+        if (
+            part in titles
+            and (fits or (part == "segments" and not analysis.result.disagreement))
+            and titles[part] not in said
+        ):
             said.add(titles[part])
             yield Text(sentence(f"{titles[part]}: {reason}"), "note")

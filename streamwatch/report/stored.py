@@ -44,7 +44,7 @@ def _beside(judged: Judged, result: Result) -> Iterator[Text]:
     if (
         figures
         and judged.time
-        and (figures.n, figures.mean, figures.qini) != (result.n, result.mean, result.qini)
+        and (figures.n, getattr(figures, figures.main)) != (result.n, getattr(result, figures.main))
     ):
         values = "".join(
             f"; {one.label} {with_interval(estimate)}"

@@ -37,7 +37,15 @@ def show(report: Report, source: Source, console: Console) -> None:
             console.print()
             _show_sections(chapter.sections, console)
     if len(report.results) != 1:
-        _show_sections([*page.spanning(report), *page.overview(report), *page.rejections(report)], console)
+        _show_sections(
+            [
+                *page.spanning(report),
+                *page.rankings(report),
+                *page.overview(report),
+                *page.rejections(report),
+            ],
+            console,
+        )
     console.print(Line(f"{visible(source.text)}; run {report.run_id}", "dim"))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from streamwatch.analysis.model import Analysis, Comparison
 from streamwatch.report import plots
 from streamwatch.report.blocks import Block, Plot, Table, Text
+from streamwatch.watched import STATISTICS, Statistic, of_kind
 from streamwatch.wording import count, level, moment, number, percent, sentence, signed, with_interval
 
 
@@ -50,18 +51,33 @@ def balance(analysis: Analysis) -> Iterator[Block]:
 
 
 def time_slices(analysis: Analysis) -> Iterator[Block]:
+    if not analysis.result.is_unpaired:
+        yield _over_time(analysis)
+
+
+def effect_slices(analysis: Analysis) -> Iterator[Block]:
+    if analysis.result.is_unpaired:
+        yield _over_time(analysis)
+
+
+def _sliced(analysis: Analysis) -> tuple[Statistic, ...]:
+    return of_kind("unpaired" if analysis.result.is_unpaired else "uplift")
+
+
+def _over_time(analysis: Analysis) -> Plot:
     caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
-    yield Plot(
-        "time_slices", plots.slices(analysis.time_slices or [], ("auuc", "qini"), analysis.result), caption
+    return Plot(
+        "time_slices", plots.slices(analysis.time_slices or [], _sliced(analysis), analysis.result), caption
     )
 
 
 def time_table(analysis: Analysis) -> Iterator[Block]:
+    names = _sliced(analysis)
     rows = [
-        [moment(one.time), f"{one.n:,}", with_interval(one.auuc), with_interval(one.qini)]
+        [moment(one.time), f"{one.n:,}", *(with_interval(getattr(one, name)) for name in names)]
         for one in analysis.time_slices or ()
     ]
-    yield Table(["From", "People", "AUUC", "Qini"], rows)
+    yield Table(["From", "People", *(STATISTICS[name].label for name in names)], rows)
 
 
 def truncated(analysis: Analysis) -> Iterator[Block]:

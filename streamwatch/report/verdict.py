@@ -8,9 +8,11 @@ from streamwatch.report.blocks import Block, Section, Table, Text, Tile, Tiles
 from streamwatch.report.causes import words_for
 from streamwatch.results import Figures, Result
 from streamwatch.stats.records.uplift import Cutoff, Worth
+from streamwatch.times import SECOND
 from streamwatch.watched import STATISTICS, Statistic, of_kind
 from streamwatch.wording import (
     UNKNOWN,
+    capital,
     count,
     interval,
     level,
@@ -20,7 +22,14 @@ from streamwatch.wording import (
     point,
     sentence,
     signed,
+    span,
 )
+
+_RIVALS = {
+    "mean": ("B", "A on average"),
+    "ate": ("the treatment", "the control on average"),
+    "qini": ("Targeting by the uplift score", "targeting at random"),
+}
 
 
 def has_pairs(figures: Figures) -> bool:
@@ -28,7 +37,7 @@ def has_pairs(figures: Figures) -> bool:
 
 
 def has_uplift(figures: Figures) -> bool:
-    return bool(figures.treated or figures.control)
+    return figures.treated + figures.control > figures.unscored
 
 
 def headline(analysis: Analysis) -> str:
@@ -43,32 +52,30 @@ def headline(analysis: Analysis) -> str:
 
 
 def _finding(result: Result) -> str:
-    gate, judged = result.gate, result.mean or result.qini
-    finding = words_for(gate).finding
+    gate, name = result.gate, result.main
+    finding, judged = words_for(gate).finding, getattr(result, name)
     if judged is None:
-        why = result.absent["qini" if has_uplift(result) else "mean"]
+        why = result.absent.get(name, "its statistic is unknown")
         return (
             f"{finding}."
             if finding and gate.cause != "undefined"
             else f"Nothing can be judged, because {why}."
         )
-    figure = f"{'mean lift' if result.mean else 'Qini'} {point(judged)}"
+    figure = f"{STATISTICS[name].phrase.removeprefix('the ')} {point(judged)}"
     if result.ties and not (result.wins or result.losses) and gate.cause in ("undecided", "too_few"):
         return f"B scores exactly as A does in every pair ({figure})."
     if finding:
         return f"{finding}."
-    subject, rival = (
-        ("B", "A on average") if result.mean else ("Targeting by the uplift score", "targeting at random")
-    )
+    subject, rival = _RIVALS[name]
     # The bar may be a `min_lift` other than 0, and the daemon weighs more events than these.
     side = judged.side()
     if side != {"pass": 1, "fail": -1, "inconclusive": 0}[gate.verdict]:
         outcome = {"pass": "clears", "fail": "falls short of", "inconclusive": "is not shown to clear"}
-        return f"{subject} {outcome[gate.verdict]} the gate's bar ({figure} over the events below)."
+        return f"{capital(subject)} {outcome[gate.verdict]} the gate's bar ({figure} over the events below)."
     if side:
-        return f"{subject} is {'better' if side > 0 else 'worse'} than {rival} ({figure})."
-    if result.mean:
-        return f"These data do not show that B is better or worse than A on average ({figure})."
+        return f"{capital(subject)} is {'better' if side > 0 else 'worse'} than {rival} ({figure})."
+    if name != "qini":
+        return f"These data do not show that {subject} is better or worse than {rival} ({figure})."
     return f"These data do not show that the uplift score targets better or worse than chance ({figure})."
 
 
@@ -91,7 +98,11 @@ def tiles(figures: Figures) -> list[Tiles]:
         best = f"loses at least {point(figures.ue).lstrip('-')}" if ue < 0 else "gains at most this"
         upside = f"The upside: in {most} of pairs B {best}. Noise alone raises it."
         groups.append(group("pairs", ue=upside, floor=f"The downside: in {most} of pairs B {worst}."))
-    if has_uplift(figures):
+    if figures.disagreement:
+        groups.append(group("predictions"))
+    if figures.is_unpaired:
+        groups.append(group("unpaired"))
+    elif has_uplift(figures):
         effect = "Extra outcome per person from treating everyone."
         groups.append([*group("uplift"), _tile("ate", figures, effect)])
     return [Tiles(group) for group in groups]
@@ -99,9 +110,9 @@ def tiles(figures: Figures) -> list[Tiles]:
 
 def _tile(name: Statistic, figures: Figures, reading: str) -> Tile:
     # The gate and the alerts use the UE's short name.
-    label = STATISTICS[name].label + " (UE)" * (name == "ue") if name in STATISTICS else "Average effect"
+    label = STATISTICS[name].label + " (UE)" * (name == "ue")
     if (estimate := getattr(figures, name)) is None:
-        return Tile(label, UNKNOWN, "", sentence(figures.absent.get(name.replace("ate", "auuc"), "unknown")))
+        return Tile(label, UNKNOWN, "", sentence(figures.absent.get(name, "unknown")))
     ends = f"{level(figures.confidence)} interval: {interval(estimate)}"
     return Tile(
         label, point(estimate), "no interval" if estimate.low is estimate.high is None else ends, reading
@@ -118,8 +129,7 @@ def facts(figures: Figures) -> Iterator[Text]:
             text += " So B's lead comes from the size of its wins, not from their number."
         means = f"{number(figures.mean_a, digits=4)} for A and {number(figures.mean_b, digits=4)} for B"
         yield Text(f"{text} The mean {measure} is {means}.")
-    if has_uplift(figures):
-        people = figures.treated + figures.control
+    if people := figures.treated + figures.control:
         yield Text(
             f"Of {people:,} people, {figures.treated:,} ({percent(figures.treated / people)}) were treated."
         )
@@ -135,6 +145,15 @@ def gaps(figures: Figures) -> Iterator[Text]:
             yield Text(text, "note")
         else:
             yield Text(f"{text} Dropping records can bias a result.", "warning")
+    if (share := figures.labelled_share) is not None and (share < 1 or figures.label_delay_seconds):
+        delay = figures.label_delay_seconds
+        text = f"{percent(share)} of predictions have a label" + (
+            f", {span(delay * SECOND)} later on average." if delay else "."
+        )
+        yield Text(
+            text + " If labels come sooner for some requests, the figures lean towards those." * (share < 1),
+            "note",
+        )
     if figures.unmatched_a or figures.unmatched_b:
         yield Text(
             f"{percent(figures.match_rate)} of ids were paired; {figures.unmatched_a:,} had only A's score and "
@@ -148,6 +167,8 @@ def figures_explained(figures: Figures, higher_is_better: bool) -> list[Block]:
     blocks: list[Block] = [*gaps(figures), *tiles(figures), *facts(figures)]
     if not higher_is_better and has_pairs(figures):
         blocks.append(Text("Lower scores are better here, so a gain is a lower score for B."))
+    if not higher_is_better and figures.is_unpaired:
+        blocks.append(Text("Lower outcomes are better here, so a gain is a lower outcome for the treated."))
     return blocks
 
 
@@ -179,7 +200,7 @@ def value(analysis: Analysis) -> Section | None:
                 Text(f"The part that random targeting would not earn {_worth(worth.qini, confidence)}")
             )
     elif (
-        "value" in analysis.absent and (analysis.result.mean or analysis.result.auuc) and not analysis.cutoff
+        "value" in analysis.absent and getattr(analysis.result, analysis.result.main) and not analysis.cutoff
     ):
         needs = "how many events a rollout would reach (--volume) and what a point of score is worth"
         if not analysis.result.mean:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, create_model, field_validator, model_validator
 
+from streamwatch.series import DISAGREEMENT
 from streamwatch.settings.base import Duration, SettingsSection, Share
 from streamwatch.times import DAY, HOUR
 from streamwatch.watched import STATISTICS
@@ -50,6 +51,15 @@ class DecaySettings(SettingsSection):
             raise ValueError("expected margins of 0 or more")
         return margins
 
+    @field_validator("baseline", "thresholds")
+    @classmethod
+    def _no_disagreement(cls, levels: Levels) -> Levels:
+        if DISAGREEMENT in levels.given:
+            raise ValueError(
+                "the normal range of the disagreement is always learnt; only its margin can be set"
+            )
+        return levels
+
     @model_validator(mode="after")
     def _watches_something(self) -> Self:
         if self.rule == "threshold" and not self.thresholds.given:
@@ -60,6 +70,9 @@ class DecaySettings(SettingsSection):
 class HealthSettings(SettingsSection):
     stale_after: Duration | None = Field(
         None, description="Silence that raises `StaleInput`; learnt from the series if unset."
+    )
+    first_label_within: Duration = Field(
+        3 * DAY, description="How long predictions may go on before any label comes; then `NoLabels` fires."
     )
     max_reject_share: Share = Field(
         0.05, description="Share of rejected records that raises `HighRejectRate`; 1 turns it off."

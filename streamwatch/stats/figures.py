@@ -1,11 +1,12 @@
 """Every published statistic of a summary."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats.auuc import areas, average_effect, why_no_curve
+from streamwatch.stats.auuc import advantage, areas, why_no_curve
 from streamwatch.stats.counts import beta_binomial
 from streamwatch.stats.mean import mean_design, mean_interval, t_test
 from streamwatch.stats.quantiles import quantile_interval
@@ -13,13 +14,21 @@ from streamwatch.stats.variance import estimate, finite
 from streamwatch.stats.wild import wild_value
 from streamwatch.summary import Differences, Summary, Uplift
 from streamwatch.summary.counts import Counts
-from streamwatch.watched import QUANTILES, STATISTICS, Statistic, of_kind
+from streamwatch.watched import QUANTILES, STATISTICS, Statistic
 
 _OVERFLOW = "the values are too large for floating-point arithmetic"
 
 
 def figures(summary: Summary, rules: Rules) -> Figures:
-    """Estimate every statistic of a summary, with intervals. `absent` says why any is undefined."""
+    """Estimate every statistic of a summary, with intervals. `absent` says why any is undefined.
+
+    >>> import polars as pl
+    >>> from streamwatch.events.batch import Events
+    >>> from streamwatch.summary import summarize
+    >>> pairs = pl.DataFrame({"score_a": [0.0, 0.0], "score_b": [1.0, 3.0]})
+    >>> figures(summarize(Events(pairs=pairs), reservoir=0), Rules()).mean.value
+    2.0
+    """
     found: dict[str, Any] = {}
     differences = summary.differences(rules.higher_is_better)
     if differences:
@@ -32,7 +41,10 @@ def figures(summary: Summary, rules: Rules) -> Figures:
     if summary.counts and summary.counted and summary.counts.rows.any():
         found |= _of_counts(summary.counts, rules)
     if summary.uplift:
-        found |= _of_uplift(summary.uplift, rules.confidence)
+        found |= _of_uplift(summary.uplift, rules)
+    if apart := summary.disagreement:
+        found["disagreement"] = mean_interval(apart, rules.confidence, apart.d.high)
+    found |= _of_labels(summary.tallies)
     wild = wild_value(None if summary.counted else differences, summary.uplift)
     return Figures(
         n=summary.n,
@@ -77,20 +89,39 @@ def _of_counts(counts: Counts, rules: Rules) -> dict[str, Any]:
     return {"ue": estimate(ue, None, None), "floor": estimate(floor, None, None), "method": "beta-binomial"}
 
 
-def _of_uplift(uplift: Uplift, confidence: float) -> dict[str, Any]:
-    found: dict[str, Any] = {"treated": uplift.treated, "control": uplift.control}
-    if effect := average_effect(uplift):
+def _of_uplift(uplift: Uplift, rules: Rules) -> dict[str, Any]:
+    confidence = rules.confidence
+    found: dict[str, Any] = {
+        "treated": uplift.treated,
+        "control": uplift.control,
+        "unscored": uplift.unscored,
+    }
+    if effect := advantage(uplift, rules.higher_is_better):
         found["ate"] = effect.interval(confidence)
     if area := areas(uplift):
         found |= {"auuc": area.auuc.interval(confidence), "qini": area.qini.interval(confidence)}
     return found
 
 
+def _of_labels(tallies: Mapping[str, int]) -> dict[str, Any]:
+    predicted, labelled = tallies.get("predicted", 0), tallies.get("labelled", 0)
+    return {
+        # Labels that come late are counted in a later window than their predictions.
+        "labelled_share": min(labelled / predicted, 1.0) if predicted else None,
+        "label_delay_seconds": tallies.get("label_delay_seconds", 0) / labelled if labelled else None,
+    }
+
+
 def _why(summary: Summary, name: Statistic) -> str:
-    if not (summary.pairs or summary.counts or summary.uplift):
+    if not (summary.pairs or summary.counts or summary.uplift or summary.disagreement):
         return _why_no_events(summary)
-    if name in of_kind("uplift"):
-        return (why_no_curve(summary.uplift) or _OVERFLOW) if summary.uplift else "there are no uplift events"
+    kind, uplift = STATISTICS[name].kind, summary.uplift
+    if kind == "predictions":
+        return _OVERFLOW if summary.disagreement else "it is kept in a series of its own, of predictions"
+    if kind == "unpaired" and uplift and uplift.treated and uplift.control:
+        return _OVERFLOW
+    if kind != "pairs":
+        return (why_no_curve(uplift) or _OVERFLOW) if uplift else "there are no uplift events"
     if summary.counts and summary.counted and not summary.counts.rates:
         return "no count event has impressions in both arms"
     return _OVERFLOW if summary.pairs or summary.counts else "there are no pairs"
@@ -104,6 +135,8 @@ def _why_no_events(summary: Summary) -> str:
     alone = [summary.tallies.get(f"unmatched_{arm}", 0) for arm in "ab"]
     if any(alone):
         causes.append(f"scores found no partner (A: {alone[0]:,}, B: {alone[1]:,})")
+    if predicted := summary.tallies.get("predicted"):
+        causes.append(f"predictions have no label yet ({predicted:,})")
     return f"there are no events: {' and '.join(causes)}" if causes else "there are no events"
 
 

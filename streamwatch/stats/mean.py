@@ -54,7 +54,7 @@ def _skewed_reaches(differences: Differences, t: float, worth: float) -> tuple[f
     d, histogram = differences.d, differences.histogram
     middles = histogram.low if histogram.top is None else histogram.low / 2 + histogram.top / 2
     z = (middles - d.mean) / math.sqrt(d.squares) * math.sqrt(d.n)
-    skew = float(np.einsum("i,i,i,i", histogram.sums[0], z, z, z)) / d.n
+    skew = float(np.einsum("i,i", histogram.sums[0], z * z * z)) / d.n
     if abs(skew) <= 2 * math.sqrt(6 / d.n):
         return t, t
     lean = abs(skew) / math.sqrt(worth)

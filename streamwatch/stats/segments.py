@@ -8,7 +8,7 @@ import polars as pl
 from scipy.special import bdtrc, ndtr
 
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats.auuc import areas
+from streamwatch.stats.auuc import advantage, areas
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import critical
 from streamwatch.summary import Summary
@@ -29,7 +29,7 @@ def screen(frames: Mapping[str, pl.DataFrame], field: str, whole: Summary, rules
     if kind not in frames:
         return Screen([], 0)
     gain = pl.col("gain")
-    rows = frames[kind].select(value=field, gain=_gain(kind, field, rules)).filter(gain.is_finite())
+    rows = frames[kind].select(value=field, gain=_gain(kind, field, whole, rules)).filter(gain.is_finite())
     groups = (
         rows.group_by("value")
         .agg(n=pl.len(), mean=gain.mean(), variance=gain.var(), losses=(gain < 0).sum())
@@ -52,9 +52,15 @@ def screen(frames: Mapping[str, pl.DataFrame], field: str, whole: Summary, rules
 
 
 def loses(segment: Summary, rules: Rules, tested: int) -> bool:
-    """Test whether a segment's mean lift, or else its Qini, is negative beyond chance among `tested` segments."""
+    """Test whether a segment's mean lift, effect or Qini is negative beyond chance among `tested` segments."""
     if differences := segment.differences(rules.higher_is_better):
         measured = mean_lift(differences)
+    elif (
+        segment.uplift
+        and segment.uplift.is_unpaired
+        and (effect := advantage(segment.uplift, rules.higher_is_better))
+    ):
+        measured = effect
     elif segment.uplift and (area := areas(segment.uplift)):
         measured = area.qini
     else:
@@ -63,10 +69,13 @@ def loses(segment: Summary, rules: Rules, tested: int) -> bool:
     return measured.error is not None and measured.value + reach * measured.error < 0
 
 
-def _gain(kind: str, field: str, rules: Rules) -> pl.Expr:
+def _gain(kind: str, field: str, whole: Summary, rules: Rules) -> pl.Expr:
     """Express each row's contribution to the judged statistic of its segment, up to a factor."""
     if kind == "uplift":
         treated, outcome = pl.col("treatment").cast(pl.Float64), pl.col("outcome")
+        if whole.uplift and whole.uplift.is_unpaired:
+            sign = 1 if rules.higher_is_better else -1
+            return (sign * (treated - treated.mean()) * (outcome - outcome.mean())).over(field)
         rank = (pl.col("uplift_score").rank() - 0.5) / pl.col("uplift_score").count() - 0.5
         return (rank * (treated - treated.mean()) * (outcome - outcome.mean())).over(field)
     a, b = (

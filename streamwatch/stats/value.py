@@ -14,7 +14,8 @@ def business_value(figures: Figures, volume: float | None, per_point: float | No
     """
     if volume is None or per_point is None or not min(volume, per_point) > 0:
         raise UndefinedError("it needs a volume and a value per point, both above 0")
-    if not (figures.mean or figures.auuc):
+    mean = figures.ate if figures.main == "ate" else figures.mean
+    if not (mean or figures.auuc):
         raise UndefinedError("there is no mean lift and no AUUC")
     scale = volume * per_point
 
@@ -27,7 +28,7 @@ def business_value(figures: Figures, volume: float | None, per_point: float | No
     return BusinessValue(
         volume=volume,
         per_point=per_point,
-        mean=worth(figures.mean),
+        mean=worth(mean),
         auuc=worth(figures.auuc),
         qini=worth(figures.qini),
     )

@@ -35,12 +35,10 @@ def within(differences: Differences, low: float, high: float) -> Differences | N
     if kept.all() or not kept.any():
         return differences if kept.all() else None
     lows, highs, counts = histogram.low[kept], histogram.high[kept], histogram.sums[0][kept]
-    # Subtracting a wild value from the moments would leave only rounding error, so they come from the bins.
-    middles, n = lows / 2 + highs / 2, int(counts.sum())
-    mean = float(middles @ counts) / n
+    middles = lows / 2 + highs / 2
     return structs.replace(
         differences,
-        d=Moments(n, mean, float(np.square(middles - mean) @ counts), float(lows[0]), float(highs[-1])),
+        d=_moments(lows, highs, counts),
         wins=int(counts[middles > 0].sum()),
         losses=int(counts[middles < 0].sum()),
         histogram=Histogram(lows, None if histogram.top is None else highs, counts[None], histogram.shift),
@@ -48,8 +46,42 @@ def within(differences: Differences, low: float, high: float) -> Differences | N
     )
 
 
+def outcome_limit(unpaired: Uplift) -> float | None:
+    """Find the size above which an outcome of a plain test is wild, or None if none is."""
+    if (histogram := unpaired.by_outcome) is None:
+        return None
+    sizes, counts = np.maximum(-histogram.low, histogram.high), histogram.sums[:2].sum(axis=0)
+    return _limit(sizes, counts, unpaired.n, int(counts[sizes > 0].sum()))
+
+
+def outcomes_within(unpaired: Uplift, limit: float) -> Uplift | None:
+    """Keep the events of a plain test whose outcomes are no larger than `limit`. If any go, so do the units."""
+    histogram = unpaired.by_outcome
+    if histogram is None or (kept := np.maximum(-histogram.low, histogram.high) <= limit).all():
+        return unpaired
+    if not kept.any():
+        return None
+    sums = histogram.sums[:, kept]
+    outcome = _moments(histogram.low[kept], histogram.high[kept], sums[:2].sum(axis=0))
+    return Uplift(
+        int(sums[1].sum()), outcome, unpaired.histogram.with_sums(sums.sum(axis=1, keepdims=True)), None
+    )
+
+
+def _moments(lows: Floats, highs: Floats, counts: Floats) -> Moments:
+    """Take moments from bins, since subtracting a wild value from them would leave only rounding error."""
+    middles, n = lows / 2 + highs / 2, int(counts.sum())
+    mean = float(middles @ counts) / n
+    return Moments(n, mean, float(np.square(middles - mean) @ counts), float(lows[0]), float(highs[-1]))
+
+
 def without_wild_outcomes(uplift: Uplift) -> Uplift | None:
-    """Give each cell of score and arm that holds a wild outcome its arm's average. None if there is none."""
+    """Leave the wild outcomes out, or return None if there are none.
+
+    Events with scores are kept only in cells of score and arm, so a cell that holds one gets its arm's average.
+    """
+    if uplift.is_unpaired:
+        return outcomes_within(uplift, limit) if (limit := outcome_limit(uplift)) else None
     outcome = uplift.outcome
     largest = max(-outcome.low, outcome.high)
     if largest * largest * max(_MOST, _MOST_SHARE * outcome.n) < outcome.squares / 2:
@@ -63,7 +95,7 @@ def without_wild_outcomes(uplift: Uplift) -> Uplift | None:
     others = np.where(is_wild, 0, counts).sum(axis=1, keepdims=True).clip(1)
     for row in (2, 4, 10)[: 2 + uplift.weighted]:  # The sums that have an outcome in them; see `ArmSums`
         average = np.where(is_wild, 0, sums[row : row + 2]).sum(axis=1, keepdims=True) / others
-        np.copyto(sums[row : row + 2], average * counts, where=is_wild)
+        np.multiply(average, counts, out=sums[row : row + 2], where=is_wild)
     mean, usual = float(sums[2:4].sum()) / uplift.n, limit / FACTOR
     squares = max(float(sums[4:6].sum()) - uplift.n * mean * mean, 0.0)
     moments = Moments(uplift.n, mean, squares, max(outcome.low, -usual), min(outcome.high, usual))

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 from numpy.typing import NDArray
 
 from streamwatch.errors import InputError
@@ -13,10 +14,11 @@ from streamwatch.events.batch import Events
 from streamwatch.summary.counts import COLUMNS, Counts
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.histogram import Integers
+from streamwatch.summary.moments import Moments
 from streamwatch.summary.reservoir import RESERVOIR, smallest, trimmed
 from streamwatch.summary.units import buckets_of
 from streamwatch.summary.uplift import Uplift
-from streamwatch.summary.whole import SAMPLED, Summary
+from streamwatch.summary.whole import FOLDED, SAMPLED, Summary
 from streamwatch.times import Millis
 
 _Group: TypeAlias = tuple[int, Millis]
@@ -27,8 +29,9 @@ _NUMBERS = {
     "pairs": ("score_a", "score_b"),
     "counts": COLUMNS,
     "uplift": ("uplift_score", "outcome", "propensity"),
+    "disagreements": ("score_a", "distance"),
 }
-_OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat")}
+_OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat"), "disagreements": ()}
 
 
 def fold(
@@ -86,13 +89,17 @@ def _summaries(
     events: Events, grouping: Callable[[pl.DataFrame], _Groups], exact: bool, reservoir: int
 ) -> Iterator[tuple[_Group, Summary]]:
     frames: dict[str, pl.DataFrame] = {
-        kind: rows for kind in SAMPLED if (rows := getattr(events, kind)).height
+        kind: rows for kind in FOLDED if (rows := getattr(events, kind)).height
     }
     if reservoir:  # Gathering its rows from several pieces takes ten times as long.
         frames = {kind: rows.rechunk() for kind, rows in frames.items()}
     groups = {kind: grouping(rows) for kind, rows in frames.items()}
     columns = {kind: _columns(kind, rows) for kind, rows in frames.items()}
-    samples = {kind: _samples(rows, groups[kind], reservoir) for kind, rows in frames.items() if reservoir}
+    samples = {
+        kind: _samples(frames[kind], groups[kind], reservoir)
+        for kind in SAMPLED
+        if reservoir and kind in frames
+    }
     tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
     for group in sorted(set(tallies).union(*groups.values())):
         taken = {
@@ -100,14 +107,14 @@ def _summaries(
             for kind in frames
             if group in groups[kind]
         }
-        rows_kept = {kind: samples[kind][group] for kind in taken if reservoir}
+        rows_kept = {kind: samples[kind][group] for kind in taken if kind in samples}
         yield group, _summary(taken, tallies.get(group, {}), exact, reservoir, rows_kept)
 
 
 def _summary(
     taken: dict[str, _Columns], tallies: dict[str, int], exact: bool, size: int, rows: dict[str, pl.DataFrame]
 ) -> Summary:
-    n, pairs, counts, uplift = 0, None, None, None
+    n, pairs, counts, uplift, apart = 0, None, None, None, None
     if of := taken.get("pairs"):
         pairs = Differences.of(of["score_a"], of["score_b"], of.get("bucket"), exact)
         n += pairs.n
@@ -119,9 +126,13 @@ def _summary(
             of["uplift_score"], of["treatment"], of["outcome"], of.get("propensity"), of.get("bucket"), exact
         )
         n += uplift.n - int(np.count_nonzero(of.get("repeat", False)))
-    return (
-        Summary(n, pairs, counts, uplift, tallies, exact, size, rows) if taken else Summary(tallies=tallies)
-    )
+    if of := taken.get("disagreements"):
+        apart = Differences.of(np.zeros(len(of["distance"])), of["distance"], of.get("bucket"), exact)
+        apart = structs.replace(apart, a=Moments.of(of["score_a"]))
+        n += apart.n
+    if not taken:
+        return Summary(tallies=tallies)
+    return Summary(n, pairs, counts, uplift, tallies, exact, size, rows, apart)
 
 
 def _columns(kind: str, rows: pl.DataFrame) -> _Columns:

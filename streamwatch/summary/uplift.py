@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.summary.histogram import Flags, Floats, Grid, Histogram, Integers, saturating
+from streamwatch.summary.histogram import Flags, Floats, Grid, Histogram, Integers, relative, saturating
 from streamwatch.summary.moments import Moments
 from streamwatch.summary.units import BUCKETS, known
 
 GRID = Grid(2048, saturating)
 UNIT_GRID = Grid(64, saturating)
+OUTCOME_GRID = Grid(256, relative)
 UNSCORED = -np.inf  # the score under which events without one are filed
 
 
@@ -53,6 +54,17 @@ class Uplift(Struct, frozen=True, array_like=True):
     outcome: Moments
     histogram: Histogram  # columns as `ArmSums` reads them
     units: Histogram | None  # coarse; columns as `UnitSums` reads them
+    # Where no event has a score: the histogram's columns by outcome, which shows the outcomes that are wild.
+    by_outcome: Histogram | None = None
+
+    @property
+    def unscored(self) -> int:
+        return int(self.histogram.sums[:2, 0].sum()) if self.histogram.low[0] == UNSCORED else 0
+
+    @property
+    def is_unpaired(self) -> bool:
+        """Tell whether no event has a score, as in a plain randomised test."""
+        return bool(self.histogram.high[-1] == UNSCORED)
 
     @property
     def n(self) -> int:
@@ -79,7 +91,8 @@ class Uplift(Struct, frozen=True, array_like=True):
         """Summarise arrays of uplift events. NaN stands for a missing score or propensity."""
         score = np.fmax(score, UNSCORED)
         score += 0.0  # -0.0 has other bits than 0.0
-        order = score.argsort()
+        is_unpaired = score.max() == UNSCORED
+        order = (outcome if is_unpaired else score).argsort()
         score, arm, y = score[order], treatment[order], outcome[order]
         with np.errstate(all="ignore"):
             w, wy = None, y
@@ -88,7 +101,9 @@ class Uplift(Struct, frozen=True, array_like=True):
                 w = 0.5 / np.where(arm, chance, 1 - chance)
                 wy = w * y
             amounts = [None, wy, wy * wy, *(() if w is None else (w, w * w, w * wy))]
-            histogram = Histogram.summing(score, GRID.unlimited(exact), [(arm, 2, each) for each in amounts])
+            by_arm = [(arm, 2, each) for each in amounts]
+            histogram = Histogram.summing(score, GRID.unlimited(exact), by_arm)
+            by_outcome = Histogram.summing(y + 0.0, OUTCOME_GRID, by_arm) if is_unpaired else None
             units = None
             if buckets is not None and (named := known(buckets[order])):
                 cells = arm[named.rows] * BUCKETS + named.buckets
@@ -98,17 +113,23 @@ class Uplift(Struct, frozen=True, array_like=True):
                     (cells, 2 * BUCKETS, wy[named.rows]),
                 ]
                 units = Histogram.summing(score[named.rows], UNIT_GRID, columns)
-            return cls(int(np.count_nonzero(treatment)), Moments.of(y), histogram, units)
+            return cls(int(np.count_nonzero(treatment)), Moments.of(y), histogram, units, by_outcome)
 
     @classmethod
     def merge(cls, batches: Sequence["Uplift"], exact: bool) -> "Uplift":
-        histograms = [one.histogram for one in batches]
-        if any(one.weighted for one in batches):
-            histograms = [each.with_sums(np.concatenate(ArmSums.of(each.sums))) for each in histograms]
+        is_weighted = any(one.weighted for one in batches)
+
+        def merged(histograms: list[Histogram], grid: Grid) -> Histogram:
+            if is_weighted:
+                histograms = [each.with_sums(np.concatenate(ArmSums.of(each.sums))) for each in histograms]
+            return Histogram.merge(histograms, grid)
+
         units = [one.units for one in batches if one.units]
+        by_outcome = [one.by_outcome for one in batches if one.by_outcome]
         return cls(
             sum(one.treated for one in batches),
             Moments.merge([one.outcome for one in batches]),
-            Histogram.merge(histograms, GRID.unlimited(exact)),
+            merged([one.histogram for one in batches], GRID.unlimited(exact)),
             Histogram.merge(units, UNIT_GRID) if units else None,
+            merged(by_outcome, OUTCOME_GRID) if len(by_outcome) == len(batches) else None,
         )

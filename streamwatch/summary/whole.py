@@ -14,8 +14,10 @@ from streamwatch.summary.reservoir import in_order, trimmed
 from streamwatch.summary.uplift import Uplift
 
 SAMPLED = ("pairs", "counts", "uplift")
+FOLDED = (*SAMPLED, "disagreements")
 _AT_ONCE = 64  # summaries; so a long stream of them takes bounded memory
 _PAIRING = ("matched", "unmatched_a", "unmatched_b")
+_NOT_REJECTED = {*_PAIRING, "predicted", "labelled", "label_delay_seconds"}
 
 
 class Summary(Struct, frozen=True, array_like=True):
@@ -29,6 +31,7 @@ class Summary(Struct, frozen=True, array_like=True):
     exact: bool = False  # no limit on bins or count rows
     reservoir: int = 0  # rows kept per kind, at most
     rows: dict[str, pl.DataFrame] = {}
+    disagreement: Differences | None = None  # `d` is the distance between the predictions, and `a` is A's
 
     @property
     def counted(self) -> bool:
@@ -50,7 +53,9 @@ class Summary(Struct, frozen=True, array_like=True):
 
     @property
     def rejected(self) -> dict[str, int]:
-        return {reason: count for reason, count in sorted(self.tallies.items()) if reason not in _PAIRING}
+        return {
+            reason: count for reason, count in sorted(self.tallies.items()) if reason not in _NOT_REJECTED
+        }
 
     @property
     def match_rate(self) -> float | None:
@@ -86,6 +91,7 @@ def _merged(summaries: list[Summary]) -> Summary:
     pairs = [one.pairs for one in summaries if one.pairs]
     counts = [one.counts for one in summaries if one.counts]
     uplift = [one.uplift for one in summaries if one.uplift]
+    apart = [one.disagreement for one in summaries if one.disagreement]
     rows = {
         kind: trimmed(stack(frames), reservoir)
         for kind in SAMPLED
@@ -101,4 +107,5 @@ def _merged(summaries: list[Summary]) -> Summary:
             exact,
             reservoir,
             rows,
+            Differences.merge(apart, exact) if apart else None,
         )

@@ -24,6 +24,7 @@ class Filter(SettingsSection):
     experiment: str | None = None
     metric: str | None = None
     version: str | None = None
+    challenger: str | None = None
 
 
 class AskedHistory(Named):
@@ -65,7 +66,7 @@ class Reset(Record):
 def results(site: Here, asked: Annotated[Filter, Query()]) -> Results:
     """The latest result of every series, or of those that match."""
     statuses = {status.key: status for status in site.backend.snapshot().results(site.backend.now())}
-    keys = fitting(statuses, asked.experiment, asked.metric, asked.version)
+    keys = fitting(statuses, asked.experiment, asked.metric, asked.version, asked.challenger)
     return Results(results=[statuses[key] for key in keys])
 
 
@@ -82,9 +83,13 @@ async def history(site: Here, visit: Visiting, asked: Annotated[AskedHistory, Qu
 @router.get("/incidents")
 async def incidents(site: Here, visit: Visiting, asked: Annotated[AskedIncidents, Query()]) -> Incidents:
     """Of one series or of all: the open ones, then the newest."""
-    if not asked.experiment and (asked.metric or asked.version):
-        raise InputError("experiment: is required with a metric or a version")
-    key = named_series(visit, asked.experiment, asked.metric, asked.version) if asked.experiment else None
+    if not asked.experiment and (asked.metric or asked.version or asked.challenger):
+        raise InputError("experiment: is required with a metric, a version or a challenger")
+    key = (
+        named_series(visit, asked.experiment, asked.metric, asked.version, asked.challenger)
+        if asked.experiment
+        else None
+    )
     return Incidents(incidents=await site.reads.run(site.backend.store.incidents, key, asked.limit))
 
 

@@ -88,10 +88,16 @@ def millis(time: datetime | None) -> Millis | None:
 
 
 def named_series(
-    visit: Visiting, experiment: str, metric: OptionalName = None, version: OptionalName = None
+    visit: Visiting,
+    experiment: str,
+    metric: OptionalName = None,
+    version: OptionalName = None,
+    challenger: OptionalName = None,
 ) -> SeriesKey:
     try:
-        return find_series([view.key for view in visit.snapshot.series], experiment, metric, version)
+        return find_series(
+            [view.key for view in visit.snapshot.series], experiment, metric, version, challenger
+        )
     except LookupError as error:
         raise HTTPException(404, error.args[0]) from None
 
@@ -105,6 +111,7 @@ class Named(SettingsSection):
     experiment: str
     metric: OptionalName = None
     version: OptionalName = None
+    challenger: OptionalName = None
 
     def series(self, visit: Visit) -> SeriesKey:
-        return named_series(visit, self.experiment, self.metric, self.version)
+        return named_series(visit, self.experiment, self.metric, self.version, self.challenger)

@@ -26,14 +26,16 @@ router = APIRouter(prefix="/api/v1/gate", tags=["gate"])
 
 class FlaggerCall(BaseModel):
     metadata: dict[str, str] | None = Field(
-        None, description="`experiment`; `metric` and `version` if needed"
+        None, description="`experiment`; `metric`, `version` and `challenger` if needed"
     )
 
 
 def _verdict(site: Site, named: Mapping[str, str]) -> Gate:
     # To pass over a misspelt `version` would be to answer for the release before.
     if unknown := named.keys() - SeriesKey._fields:
-        reason = f"A series is named by experiment, metric and version, and not by {min(unknown)!r}."
+        reason = (
+            f"A series is named by experiment, metric, version and challenger, and not by {min(unknown)!r}."
+        )
         return because("unknown_series", reason)
     if not named.get("experiment"):
         return because("unknown_series", "No experiment was named.")
@@ -47,6 +49,7 @@ def gate(
     experiment: str = "",
     metric: OptionalName = None,
     version: OptionalName = None,
+    challenger: OptionalName = None,
 ) -> Gate:
     """Always 200. An unknown series or parameter, or a daemon that is starting, is `inconclusive`."""
     return _verdict(site, request.query_params)

@@ -8,9 +8,9 @@ from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.page import rejection_table
 from streamwatch.settings.experiment import Rules
 from streamwatch.store.dead_letters import StoredDeadLetter
-from streamwatch.times import Millis, to_datetime
+from streamwatch.times import SECOND, Millis, to_datetime
 from streamwatch.web.states import lateness
-from streamwatch.wording import count, moment, number, percent
+from streamwatch.wording import count, moment, number, percent, span
 
 _MOST_PARTITIONS = 20
 _RECORD_LENGTH = 400
@@ -46,7 +46,13 @@ def _findings(status: Status, rules: Rules) -> Iterator[tuple[str, str]]:
     if status.match_rate is not None:
         alone = f"{status.unmatched_a:,} had only A's score and {status.unmatched_b:,} only B's"
         yield "Paired", f"{percent(status.match_rate)} of ids; {alone}"
-    if status.pending:
+    if status.labelled_share is not None:
+        yield "Labelled", f"{percent(status.labelled_share)} of the window's predictions"
+    if status.label_delay_seconds is not None:
+        yield "Labels come after", f"{span(status.label_delay_seconds * SECOND)} on average"
+    if status.pending and status.key.loss:
+        yield "Waiting for a label", count(status.pending, "prediction")
+    elif status.pending:
         yield "Waiting for a join", count(status.pending, "row")
     if people := status.treated + status.control:
         planned = "" if rules.treated_share is None else f"; planned {percent(rules.treated_share)}"

@@ -89,7 +89,7 @@ def _rank(row: Row, order: Order) -> tuple[float, ...]:
         return ()
     if order == "n":
         return (-row.status.n,)
-    estimate = getattr(row.status, order)
+    estimate = getattr(row.status, row.status.listed(order))
     return (estimate.value if estimate else math.inf,)
 
 

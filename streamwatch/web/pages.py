@@ -43,7 +43,8 @@ def all_series(
         "overview.html",
         listing=overview.listing(visit.snapshot, visit.now, q, state, order, number),
         chosen={"q": q or None, "state": state, "order": None if order == "attention" else order},
-        shown={name: STATISTICS[name].label for name in COLUMNS},
+        shown=COLUMNS,
+        statistics=STATISTICS,
         snapshot=visit.snapshot,
         now=visit.now,
     )
@@ -61,6 +62,7 @@ def one_series(visit: Visiting, key: Series, last: Length = LENGTHS[1]) -> HTMLR
         status=status,
         state=states.state_of(view, status),
         firing=view.standing.firing,
+        warning=visit.snapshot.warning(key),
         explanation=list(states.explanation(view, status, visit.settings)),
         evidence=verdict.figures_explained(status, visit.settings.rules(key).higher_is_better),
         health=health.of_series(status, visit.settings.rules(key)),

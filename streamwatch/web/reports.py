@@ -64,12 +64,12 @@ async def report(visit: Visiting, asked: Annotated[AskedReport, Query()]) -> Res
     """What `streamwatch report --experiment` writes: of every series of an experiment, or those that match."""
     known = [view.key for view in visit.snapshot.series]
     try:
-        keys = find_all_series(known, asked.experiment, asked.metric, asked.version)
+        keys = find_all_series(known, asked.experiment, asked.metric, asked.version, asked.challenger)
     except LookupError as error:
         raise HTTPException(404, error.args[0]) from None
     if len(keys) > _MOST_SERIES:
         raise HTTPException(
-            400, f"{len(keys)} series match, over {_MOST_SERIES}. Name a metric or a version."
+            400, f"{len(keys)} series match, over {_MOST_SERIES}. Name a metric, a version or a challenger."
         )
 
     def write() -> str:

@@ -30,6 +30,7 @@ class Banner(NamedTuple):
 BADGES: dict[State | str, Badge] = {
     "broken": Badge("✕", "Broken", "bad"),
     "decayed": Badge("▼", "Decayed", "bad"),
+    "warning": Badge("▲", "Early warning", "warn"),
     "unhealthy": Badge("!", "Data problem", "warn"),
     "stale": Badge("‖", "Stale", "warn"),
     "unknown": Badge("?", "Unknown", "warn"),
@@ -54,6 +55,8 @@ def in_brief(state: str, status: Status) -> str:
         return "set aside; open it to reset"
     if status.alerts and state != "stale":
         return ", ".join(status.alerts)
+    if state == "warning":
+        return "see its disagreement"
     if state == "stale":
         return "check the producer"
     if state == "behind":
@@ -138,6 +141,10 @@ def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterato
 
 
 def _first_result(view: SeriesView, settings: Settings) -> str:
+    if view.pending and not view.collected and view.key.loss:
+        return (
+            f"Waiting for labels: {count(view.pending, 'prediction')}. Each is judged when its label comes."
+        )
     if view.pending and not view.collected:
         wait = span(settings.rules(view.key).attribution)
         return (

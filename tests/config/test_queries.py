@@ -81,7 +81,7 @@ def test_promtool_finds_no_fault_in_a_scrape(prometheus, demo):
 
 def test_the_rollout_manifests_ask_in_forms_that_the_daemon_answers(prometheus, demo):
     result = demo.get("/api/v1/results").json()["results"][0]
-    series = {name: result[name] for name in ("experiment", "metric", "version")}
+    series = {name: result[name] for name in ("experiment", "metric", "version", "challenger")}
     *templates, _ = yaml.safe_load_all((ROOT / "config/rollouts/argo.yaml").read_text())
     for template in templates:
         url = template["spec"]["metrics"][0]["provider"]["web"]["url"].partition(":9753")[2]

@@ -29,7 +29,7 @@ def test_every_part_and_every_function_is_documented():
     assert [name for name in stats.__all__ if f"`{name}" not in python] == []
 
 
-@pytest.mark.parametrize("name", sorted(set(stats.__all__) - {"UndefinedError", "figures"}))
+@pytest.mark.parametrize("name", sorted(set(stats.__all__) - {"UndefinedError"}))
 def test_each_public_statistic_has_an_example_that_runs(name):
     runner = doctest.DocTestRunner()
     for examples in doctest.DocTestFinder().find(getattr(stats, name)):

@@ -13,6 +13,8 @@ ESTIMATES = {
     "mean": (0.02, 0.019, 0.021),
     "auuc": (0.03, 0.02, 0.04),
     "qini": (0.004, 0.001, 0.007),
+    "ate": (0.05, 0.04, 0.06),
+    "disagreement": (0.1, 0.09, 0.11),
 }
 
 
@@ -25,6 +27,8 @@ def view(experiment="ranker", firing=(), **changes):
         "mean_b": 0.52,
         "treated": 3000,
         "control": 3000,
+        "labelled_share": 0.9,
+        "label_delay_seconds": 3600,
         "match_rate": 0.99,
         "rejected": {"not_finite": 1},
         "gate": {"verdict": "pass", "reason": "B is better."},

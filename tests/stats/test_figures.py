@@ -14,7 +14,7 @@ from tests.summaries import of_pairs, of_uplift
 from tests.summary.simulated import rows
 
 RULES = Rules()
-STATISTICS = ("ue", "floor", "mean", "auuc", "qini")
+STATISTICS = ("ue", "floor", "mean", "auuc", "qini", "ate", "disagreement")
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -10,7 +10,7 @@ groups:
       - record: streamwatch:alert_firing:held
         expr: |
           (
-            max by (experiment, metric, version, alert) (streamwatch_alert_firing)
+            max by (experiment, metric, version, challenger, alert) (streamwatch_alert_firing)
             or (streamwatch:alert_firing:held unless on () streamwatch_ready == 1)
           ) == 1
           unless on () streamwatch_notifications_total{type="alertmanager"}
@@ -43,12 +43,26 @@ groups:
           summary: AUUC or Qini is below its baseline by more than the margin.
           runbook: docs/runbook.md#auucdecay
 
+      - alert: EffectDecay
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="EffectDecay"})
+        labels: {service: streamwatch, severity: critical}
+        annotations:
+          summary: The average effect is below its baseline by more than the margin.
+          runbook: docs/runbook.md#effectdecay
+
       - alert: VersionRegression
         expr: max without (alert) (streamwatch:alert_firing:held{alert="VersionRegression"})
         labels: {service: streamwatch, severity: warning}
         annotations:
           summary: This version does worse than the one before it.
           runbook: docs/runbook.md#versionregression
+
+      - alert: DisagreementShift
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="DisagreementShift"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: B's disagreement with A has left its normal range.
+          runbook: docs/runbook.md#disagreementshift
 
       - alert: StaleInput
         expr: max without (alert) (streamwatch:alert_firing:held{alert="StaleInput"})
@@ -84,6 +98,13 @@ groups:
         annotations:
           summary: Outcomes have stopped coming.
           runbook: docs/runbook.md#nooutcomes
+
+      - alert: NoLabels
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="NoLabels"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: Predictions go on, but their labels have stopped coming.
+          runbook: docs/runbook.md#nolabels
 
       - alert: SampleRatioMismatch
         expr: max without (alert) (streamwatch:alert_firing:held{alert="SampleRatioMismatch"})

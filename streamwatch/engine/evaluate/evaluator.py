@@ -197,10 +197,25 @@ class EvaluationRound:
         for id, entry in self._entries.items():
             own = reached - (entry.delay or 0)
             is_due = entry.idle_at is not None and entry.idle_at <= own and entry.active_at <= heard_by
-            if is_due and id not in busy and not entry.broken:
+            if id in busy or entry.broken:
+                continue
+            # A loss is silent for lack of labels if its predictions, which its disagreement shows, have gone on.
+            predicted = self._entries.get(entry.key.disagreement.id) if entry.key.loss else None
+            until = (predicted and predicted.closed_until) or 0
+            if is_due:
                 with suppress(_SetAsideError), self._isolating(id):
                     watch = Watch(self.db, entry, self.settings, self.decisions)
-                    watch.send(watch.monitor.idle(own))
+                    watch.send(watch.monitor.idle(own, until))
+                    watch.save()
+            elif predicted and predicted.first_end and entry.first_end is None:
+                self._await_first_label(entry, predicted.first_end - self.settings.evaluate_every, until)
+
+    def _await_first_label(self, entry: Entry, since: Millis, until: Millis) -> None:
+        if until >= (due := since + self.settings.rules(entry.key).health.first_label_within):
+            with suppress(_SetAsideError), self._isolating(entry.id):
+                watch = Watch(self.db, entry, self.settings, self.decisions)
+                if messages := watch.monitor.lacks_labels(due, since):
+                    watch.send(messages)
                     watch.save()
 
     @contextmanager

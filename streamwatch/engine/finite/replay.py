@@ -18,6 +18,7 @@ from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
 from streamwatch.events.duplicates import Archive
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNUSED_OUTCOME
+from streamwatch.monitor.warning import with_warnings
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -114,6 +115,9 @@ class Replay:
 
     def decisions(self) -> Iterator[Evaluation | Message]:
         """Yield the decisions in order of time, an evaluation before the messages that it gave rise to."""
+        return with_warnings(self._decisions())
+
+    def _decisions(self) -> Iterator[Evaluation | Message]:
         every = self._settings.evaluate_every
         is_done = False
         while not is_done:

@@ -22,7 +22,7 @@ from streamwatch.store.flows import Batch
 from streamwatch.store.pending import Chunk, PendingKind
 from streamwatch.store.summaries import StoredSummary
 from streamwatch.summary import fold
-from streamwatch.summary.whole import SAMPLED
+from streamwatch.summary.whole import FOLDED
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
@@ -141,7 +141,7 @@ def fold_intervals(events: Events, settings: Settings, reservoir: int) -> list[S
 def _with_delays(folded: list[StoredSummary], events: Events, arrival: Arrival) -> list[StoredSummary]:
     """Give each summary the delay of its last event."""
     every = folded[0].span
-    times = stack(rows.select("series", "time") for kind in SAMPLED if (rows := getattr(events, kind)).height)
+    times = stack(rows.select("series", "time") for kind in FOLDED if (rows := getattr(events, kind)).height)
     if not times.height:
         return folded
     lasts = times.group_by("series", start=pl.col("time") // every * every).max()

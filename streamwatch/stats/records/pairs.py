@@ -149,3 +149,12 @@ class Temporal(Record):
     threshold: float | None = None
     time_to_threshold: Estimate | None = Field(None, description="Seconds from the first slice's start")
     reading: str
+
+
+class ChallengerGap(Record):
+    first: str
+    second: str
+    n: int = Field(description="Ids that both have")
+    gap: Estimate | None = Field(
+        description="The first's mean gain over the second on those; null without any"
+    )

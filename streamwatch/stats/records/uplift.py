@@ -66,6 +66,7 @@ class UpliftSlice(Record):
     n: int
     auuc: Estimate | None
     qini: Estimate | None
+    ate: Estimate | None = None
 
 
 class Choice(Record):

@@ -194,7 +194,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="UEDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="UEDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -228,8 +228,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="FloorDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="FloorDecay"}) *
+          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -262,7 +262,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="MeanDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="MeanDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -296,8 +296,42 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="AUUCDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="AUUCDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-effectdecay
+    title: EffectDecay
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: The average effect is below its baseline by more than the margin.
+      runbook: docs/runbook.md#effectdecay
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="EffectDecay"}) *
+          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -330,8 +364,42 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="VersionRegression"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="VersionRegression"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-disagreementshift
+    title: DisagreementShift
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: B's disagreement with A has left its normal range.
+      runbook: docs/runbook.md#disagreementshift
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="DisagreementShift"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -364,8 +432,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="StaleInput"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="StaleInput"}) *
+          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -398,8 +466,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="ConsumerLag"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="ConsumerLag"}) *
+          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -432,8 +500,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="HighRejectRate"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="HighRejectRate"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -466,8 +534,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="LowMatchRate"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="LowMatchRate"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -500,7 +568,41 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="NoOutcomes"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="NoOutcomes"}) *
+          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-nolabels
+    title: NoLabels
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: Predictions go on, but their labels have stopped coming.
+      runbook: docs/runbook.md#nolabels
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="NoLabels"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -534,8 +636,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="SampleRatioMismatch"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="SampleRatioMismatch"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -568,8 +670,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="LimitReached"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="LimitReached"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -602,7 +704,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="DataGap"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="DataGap"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -636,8 +738,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="BrokenSeries"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="BrokenSeries"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -670,8 +772,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version) (streamwatch_alert_firing{alert="UnusedOutcomes"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
-          or vector(0)) == bool 0)
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="UnusedOutcomes"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
