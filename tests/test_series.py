@@ -30,7 +30,8 @@ def test_an_empty_name_stands_for_another_only_at_the_gate(meant, names):
     assert meant([V7], "ranker") == V7
     with pytest.raises(InputError, match="No series ranker is known"):
         meant([V7], "ranker", **names)
-    assert "still open" in Snapshot([SeriesView(V7, Standing())]).gate(0, "ranker", **names).reason
+    ready = Snapshot([SeriesView(V7, Standing())], unready=None, complete_at=0)
+    assert "still open" in ready.gate(0, "ranker", **names).reason
 
 
 def test_an_empty_version_picks_the_series_without_one(meant):

@@ -232,7 +232,8 @@ class Monitor:
         if previous is not None and (not records or end == previous):
             # Late events alone do not show that the producer is still at work.
             return self.idle(end, end if "predicted" in interval.tallies else 0)
-        messages = self.idle(end - self._every, end if state.health.labels.unlabelled else 0)
+        start, predicted_until = end - self._every, end if state.health.labels.unlabelled else 0
+        messages = [] if previous == start else self.idle(start, predicted_until)
         if records:  # The silence of a version that had been replaced is no part of its rhythm.
             state.rhythm.add(None if state.superseded else previous, end, records)
         state.last_data, state.superseded = end, False

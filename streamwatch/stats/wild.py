@@ -23,6 +23,11 @@ def difference_limit(differences: Differences) -> float | None:
     values, counts = histogram.low, histogram.sums[0]
     if flood := _flood_limit(differences):
         return flood
+    d = differences.d
+    largest = max(-d.low, d.high)
+    # The squares of a few wild values, and of the rest at a twentieth of their size, add up to no more than this.
+    if largest * largest * (_MOST + 2 * _MOST_SHARE * d.n) < d.squares:
+        return None
     if len(values) > 2 * _LOOKED_AT:
         values, counts = (np.append(each[:_LOOKED_AT], each[-_LOOKED_AT:]) for each in (values, counts))
     return _limit(np.abs(values), counts, differences.n, differences.wins + differences.losses)
