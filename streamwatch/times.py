@@ -13,13 +13,14 @@ DAY = 24 * HOUR
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[wdhms])\s*")
+DURATION_PATTERN = f"(?:{_PART.pattern})+"
 _LONGEST = 36_525 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def parse_duration(text: str) -> Millis:
     """Read a duration such as `500ms`, `5m` or `1h30m`."""
-    if not re.fullmatch(f"(?:{_PART.pattern})+", text.strip()):
+    if not re.fullmatch(DURATION_PATTERN, text.strip()):
         raise ValueError("expected a duration with a unit, such as 500ms, 30s, 5m, 1h or 7d")
     duration = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
     if duration > _LONGEST:

@@ -20,8 +20,8 @@ from services.kafka import Kafka
 COMPARISONS = {
     name: getattr(module, name)
     for module, names in (
-        (ingest, "librdkafka kafka_python avro protobuf"),
-        (latency, "evaluation scrapes alerting idle pending"),
+        (ingest, "librdkafka predictions kafka_python avro protobuf"),
+        (latency, "evaluation scrapes alerting idle pending pending_predictions"),
         (commands, "report replay start_up others"),
     )
     for name in names.split()

@@ -122,7 +122,7 @@ class Bench:
 def saved(daemon):
     """How many records the store has. Scraping to find out would add to the daemon's work."""
     with contextlib.closing(sqlite3.connect(daemon.folder / "state.db")) as db:
-        return db.execute("SELECT total(position) FROM sw_partitions").fetchone()[0]
+        return db.execute("SELECT total(position) FROM sw_offsets").fetchone()[0]
 
 
 def _drain(daemon, topic):

@@ -38,6 +38,15 @@ def librdkafka(bench, _):
     }
 
 
+def predictions(bench, _, requests=3_000_000):
+    """A request with a late label is two records, so its rate is half of `records/s`."""
+    labelled = bench.topic(f"labelled-{requests}", w.with_late_labels(requests))
+    return {
+        "plain pairs": ours(bench, w.Backlog("plain", requests)),
+        "predictions with late labels": partial(bench.rate, labelled, defaults={"loss": "log_loss"}),
+    }
+
+
 def kafka_python(bench, _):
     return {
         "streamwatch": ours(bench, SMALL, client="kafka-python"),

@@ -1,5 +1,6 @@
 """How quickly a daemon answers, and what it holds."""
 
+import itertools
 import time
 from functools import partial
 
@@ -122,3 +123,25 @@ def pending(bench, _):
             return {"MB": daemon.peak}
 
     return {"1M exposures": partial(run, 1_000_000), "10M exposures": partial(run, 10_000_000)}
+
+
+def pending_predictions(bench, _, labels=500_000):
+    """The same number of labels, for the oldest of few or many predictions that wait."""
+
+    def run(count):
+        backlog = w.Backlog("predicted", count, lambda frame: w.as_json(w.predicted(frame)))
+        topic = bench.topic(f"predicted-{time.time_ns()}", backlog.records())
+        with bench.daemon(topic, defaults={"loss": "log_loss"}) as daemon:
+            daemon.wait_until_saved(count, 900)
+            before = cpu_seconds(daemon.process.pid)
+            oldest = pl.concat(itertools.islice(backlog.frames(), 2)).head(labels)
+            w.produce(bench.address, topic.name, w.late_labels(oldest).select("key", "value").iter_rows())
+            waiting = partial(daemon.metric, "streamwatch_pending_rows", metric="log_loss")
+            daemon.wait_for(lambda: waiting() == count - labels, 900)
+            return {
+                "MB": daemon.peak,
+                "CPU µs per prediction": before / count * 1e6,
+                "CPU µs per label": (cpu_seconds(daemon.process.pid) - before) / labels * 1e6,
+            }
+
+    return {"1M predictions": partial(run, 1_000_000), "10M predictions": partial(run, 10_000_000)}

@@ -83,6 +83,38 @@ def delayed(frame):
     return _in_time_order(exposures, outcomes)
 
 
+def predicted(frame):
+    """Both predictions in one record, without their label."""
+    probabilities = pl.col("score_a", "score_b").clip(0, 1).name.replace("score", "prediction")
+    return frame.select("experiment", "id", "timestamp", probabilities)
+
+
+def late_labels(frame, delay=10 * MINUTE):
+    """The label of every request, which names no experiment."""
+    is_positive = (
+        pl.Series(np.random.default_rng(frame["timestamp"][0]).random(frame.height)) < frame["score_a"]
+    )
+    labels = frame.select("id", pl.col("timestamp") + delay, label=is_positive.cast(pl.Int8))
+    return labels.select("timestamp", key="id", value=pl.struct(pl.all()).struct.json_encode())
+
+
+def with_late_labels(n, delay=10 * MINUTE):
+    """Yield the records of `n` requests in order of time, so that a third of the predictions wait at once."""
+    waiting = pl.DataFrame()
+    for frame in pairs(n):
+        labels = late_labels(frame, delay)
+        records = pl.concat([waiting, labels, _in_time_order(predicted(frame))], how="diagonal").sort(
+            "timestamp"
+        )
+        waiting = records.filter(pl.col("timestamp") > frame["timestamp"].max())
+        yield from _records(records.head(records.height - waiting.height))
+    yield from _records(waiting)
+
+
+def _records(frame):
+    return frame.select(pl.col("key", "value").cast(pl.Binary)).iter_rows()
+
+
 def spoilt(frame):
     """One record in a hundred is cut short, has a null score, or has text for a number."""
     value, turn = pl.col("value"), pl.int_range(pl.len()) % 300
@@ -109,10 +141,7 @@ class Backlog:
         return pairs(self.events, **self.traffic)
 
     def records(self):
-        return itertools.chain.from_iterable(
-            self.shape(frame).select(pl.col("key", "value").cast(pl.Binary)).iter_rows()
-            for frame in self.frames()
-        )
+        return itertools.chain.from_iterable(_records(self.shape(frame)) for frame in self.frames())
 
 
 @cache

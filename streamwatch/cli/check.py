@@ -32,7 +32,7 @@ def check(
     print(f"Store: {_store_state(settings)}")
     sample = Sample(_latest(settings, kafka, records), settings, wall_clock())
     _show(sample)
-    accepted = sample.outcomes + sum(one.count for one in sample.found)
+    accepted = sum(sample.by_id.values()) + sum(one.count for one in sample.found)
     if sum(faulty(sample.rejected).values()) > accepted:
         raise InputError("most records were rejected")
     if sample.records and sample.skipped == sample.records:
@@ -71,6 +71,8 @@ def _latest(settings: Settings, kafka: KafkaSettings, records: int) -> list[Reco
 
 
 def _show(sample: Sample) -> None:
+    import yaml
+
     from streamwatch.cli import text
     from streamwatch.events.reasons import explain
 
@@ -83,8 +85,7 @@ def _show(sample: Sample) -> None:
         [one.key, one.kind, f"{one.count:,}", "{:g} to {:g}".format(*one.scores) if one.scores else ""]
         for one in sorted(sample.found, key=lambda one: (one.key, one.kind))
     ]
-    if sample.outcomes:
-        rows.append(["by id", "outcomes", f"{sample.outcomes:,}", ""])
+    rows += [["by id", kind, f"{count:,}", ""] for kind, count in sample.by_id.items()]
     if rows:
         text.console().print(text.table(["Series", "Kind", "Events", "Scores"], rows))
     for reason, count in sample.rejected.most_common():
@@ -94,3 +95,8 @@ def _show(sample: Sample) -> None:
         print(f"  {example.origin}[{example.partition}] offset {example.offset}: {record}")
     for hint in sample.hints(wall_clock()):
         print(f"Hint: {visible(hint)}")
+    if drafted := sample.fitting_settings():
+        print(
+            "\nBy the names of their fields, this would fit these records. Check which is A, and any loss:\n"
+        )
+        print(yaml.safe_dump(drafted, sort_keys=False, default_flow_style=None), end="")

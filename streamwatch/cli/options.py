@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, fields
 from functools import update_wrapper
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
 from streamwatch.errors import InputError
+from streamwatch.series import Loss
 from streamwatch.times import Millis, parse_instant
 
 if TYPE_CHECKING:
@@ -56,7 +57,11 @@ class ReadingFlags:
     where: list[str] | None = _flag("--where COLUMN=VALUE", "Read only such rows.")
     segments: list[str] | None = _flag("--segment FIELD", "Break results down by it.")
     scales: list[str] | None = _flag("--scale FIELD=HOW", "Map a score to [0, 1]: sigmoid, or MIN,MAX.")
-    arms: str | None = _flag("--arms A,B", "The values of `arm`; others are skipped.")
+    arms: str | None = _flag("--arms A,B", "The values of `arm`, or A's alone with --challengers.")
+    challengers: str | None = _flag("--challengers NAME,...", "Values of `arm` that are each held against A.")
+    loss: list[str] | None = _flag("--loss NAME,...", "For predictions: " + ", ".join(get_args(Loss)) + ".")
+    positive: str | None = _flag("--positive LABEL,...", "The labels that mean 1; all others mean 0.")
+    missing_label: float | None = _flag("--missing-label VALUE", "The label of a prediction that gets none.")
     treatments: str | None = _flag(
         "--treatments CONTROL,TREATED", "The values of `treatment`; others are skipped."
     )
@@ -79,6 +84,7 @@ class ReadingFlags:
         filters: dict[str, list[str]] = {}
         for path, wanted in _assignments("--where", self.where):
             filters.setdefault(path, []).append(wanted)
+        arms = _names(self.arms)
         return given(
             fields=dict(_assignments("--field", self.fields)),
             constants=dict(_assignments("--set", self.constants)),
@@ -91,8 +97,14 @@ class ReadingFlags:
             time_format=self.time_format,
             decimal=self.decimal,
             separator=self.separator,
-            columns=[name.strip() for name in self.columns.split(",")] if self.columns else None,
-            **_two("--arms", self.arms, "arm_a", "arm_b"),
+            columns=_names(self.columns),
+            challengers=_names(self.challengers),
+            positive=_names(self.positive),
+            **(
+                {"arm_a": arms}
+                if self.challengers and len(arms) == 1
+                else _two("--arms", self.arms, "arm_a", "arm_b")
+            ),
             **_two("--treatments", self.treatments, "control", "treated"),
         )
 
@@ -100,6 +112,8 @@ class ReadingFlags:
         return given(
             bounds=list(_two("--bounds", self.bounds, "low", "high").values()),
             alpha=self.alpha,
+            loss=_names(",".join(self.loss or ())),
+            missing_label=self.missing_label,
             attribution=self.attribution,
             higher_is_better=False if self.lower_is_better else None,
         )
@@ -159,6 +173,10 @@ def _assignments(flag: str, texts: Iterable[str] | None) -> list[tuple[str, str]
     if wrong := next((name for name, equals, _ in split if not equals), None):
         raise InputError(f"{flag} {wrong}: expected NAME=VALUE")
     return [(name.strip(), value) for name, _, value in split]
+
+
+def _names(text: str | None) -> list[str]:
+    return [name.strip() for name in text.split(",")] if text else []
 
 
 def _two(flag: str, text: str | None, first: str, second: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 from streamwatch.engine.progress import Arrival, StreamTime
 from streamwatch.events.attribution import scopes_serving
 from streamwatch.events.batch import Events
-from streamwatch.events.kinds import EXPOSURES, HALVES, OUTCOMES, SCOPED, WAITING, Kind
+from streamwatch.events.kinds import EXPOSURES, HALVES, LABELS, OUTCOMES, PREDICTIONS, SCOPED, WAITING, Kind
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import flows
@@ -55,6 +55,10 @@ def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[Batc
 
 def _name(kind: Kind, *owner: int) -> str:
     return " ".join([kind.name, *map(str, owner)])
+
+
+def _answer(key: SeriesKey) -> Kind:
+    return LABELS if key.is_disagreement else OUTCOMES
 
 
 def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
@@ -114,10 +118,14 @@ class JoinTime:
         return 0 if len(flowing) == 1 and self._has_just_begun(flowing[0]) else min([self.until, *clocks])
 
     def of_exposures(self, key: SeriesKey) -> float:
-        """Return the event time that a series' exposures, and all outcomes that can serve them, have passed."""
+        """Return the event time that a series' exposures, and all outcomes that can serve them, have passed.
+
+        Predictions under `missing_label` wait for their labels in the same way.
+        """
         wait = self.settings.rules(key).attribution
         clocks = [self._clock(flow, wait, may_stall=True) for flow in self._awaited(key)]
-        if own := self.flows.get(_name(EXPOSURES, key.id)):
+        names = _name(EXPOSURES, key.id), _name(PREDICTIONS, key.id), _name(HALVES, key.id, False)
+        if own := next(filter(None, map(self.flows.get, names if key.is_disagreement else names[:1])), None):
             if (
                 not clocks
                 and (self.stream.complete_at or 0)
@@ -132,7 +140,7 @@ class JoinTime:
 
     def outcomes(self, key: SeriesKey) -> list[Flow]:
         """List the flows of the outcomes that can serve a series."""
-        return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name(OUTCOMES, scope)))]
+        return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name(_answer(key), scope)))]
 
     def delay(self, key: SeriesKey) -> Millis:
         """Return the delay of the slowest flow that a series' joins wait for, or 0 if all have ended."""
@@ -144,7 +152,7 @@ class JoinTime:
 
     def _awaited(self, key: SeriesKey) -> list[Flow]:
         """List the outcomes that a series waits for. If some name its experiment, the others are taken for others'."""
-        named = (self.flows.get(_name(OUTCOMES, scope)) for scope in scopes_serving(key)[:2])
+        named = (self.flows.get(_name(_answer(key), scope)) for scope in scopes_serving(key)[:2])
         return [flow for flow in named if flow and self._clock(flow, 0) < math.inf] or self.outcomes(key)
 
     def _has_just_begun(self, flow: Flow) -> bool:

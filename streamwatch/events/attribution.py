@@ -18,10 +18,9 @@ def _scope(experiment: str | None, metric: str | None) -> int:
 
 
 def scopes_serving(key: SeriesKey) -> list[int]:
-    """List the scopes of the outcomes that can serve a series' exposures, first the two that name it."""
-    return [
-        _scope(experiment, metric) for experiment in (key.experiment, None) for metric in (key.metric, None)
-    ]
+    """List the scopes of the outcomes or labels that can serve a series, first the two that name it."""
+    named = key.target if key.is_disagreement else key.metric
+    return [_scope(experiment, metric) for experiment in (key.experiment, None) for metric in (named, None)]
 
 
 def scope_of(outcomes: pl.DataFrame) -> pl.Series:
@@ -29,6 +28,8 @@ def scope_of(outcomes: pl.DataFrame) -> pl.Series:
 
     A version is ignored, because an outcome belongs to the version that predicted it.
     """
+    if not {"experiment", "metric"} & {*outcomes.columns}:
+        return pl.repeat(_scope(None, None), outcomes.height, dtype=pl.Int64, eager=True)
     named = outcomes.with_columns(
         pl.col(name).fill_null("") if name in outcomes.columns else pl.lit("").alias(name)
         for name in ("experiment", "metric")
@@ -47,7 +48,7 @@ def attribution(names: Mapping[int, SeriesKey], settings: Settings) -> pl.Expr:
 
 def link(rows: pl.DataFrame) -> pl.Series:
     """Return the key on which an exposure and its outcome meet. Some writers turn the id 7 into 7.0."""
-    if not rows["id"].str.ends_with(".0").any():
+    if "id" not in rows.columns or not rows["id"].str.ends_with(".0").any():
         return rows["key"]
     is_exact = pl.col("id").str.contains(r"^-?\d{1,15}\.0$")  # A longer float may be another id, rounded.
     whole = hash_text(pl.col("id").str.strip_suffix(".0"))

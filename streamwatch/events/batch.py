@@ -11,6 +11,7 @@ These are there only if some event carries them, and may hold nulls:
     id              String
     unit            UInt64  a stable hash
     segment.<name>  String
+    copy            Boolean  true where another row already counts the record
 """
 
 from collections import Counter
@@ -37,7 +38,7 @@ class Events:
     pairs: pl.DataFrame = field(default_factory=pl.DataFrame)
     # clicks_a, impressions_a, clicks_b, impressions_b: Float64, whole numbers
     counts: pl.DataFrame = field(default_factory=pl.DataFrame)
-    # uplift_score: Float64, null only beside a propensity; treatment: Boolean; outcome: Float64
+    # uplift_score: Float64, null in a plain randomised test; treatment: Boolean; outcome: Float64
     # Optional: propensity, predicted_control, predicted_treated: Float64
     #           repeat: Boolean, true where the record is also in `pairs` or `counts` and so adds nothing to n
     uplift: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -48,6 +49,10 @@ class Events:
     # tally: String ("matched", "unmatched_a", "unmatched_b" or a rejection reason); count: Int64
     tallies: pl.DataFrame = field(default_factory=pl.DataFrame)
 
+    # Until they are judged, predictions belong to the series of their disagreement, as halves too.
+    # prediction_a, prediction_b, label: Float64, with class names as by `losses.class_codes`
+    labelled: pl.DataFrame = field(default_factory=pl.DataFrame)
+
     # The kinds that wait for a join, and that summaries ignore.
     # arm: Boolean, true for B; score: Float64. Optional: context_hash: UInt64
     halves: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -55,6 +60,10 @@ class Events:
     exposures: pl.DataFrame = field(default_factory=pl.DataFrame)
     # No series, but scope: Int64 (see `attribution.scope_of`); outcome: Float64
     outcomes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # As `labelled`, without the label
+    predictions: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # As `outcomes`, with label: Float64
+    labels: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @classmethod
     def concat(cls, batches: Iterable["Events"]) -> "Events":
@@ -91,6 +100,17 @@ def counted(tallies: pl.DataFrame) -> Counter[str]:
     return Counter(dict(tallies.group_by("tally").agg(pl.sum("count")).iter_rows()))
 
 
+def originals(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the rows whose record is counted by another, as that of A is for all but one challenger."""
+    marks = [pl.col(name).fill_null(False) for name in ("repeat", "copy") if name in rows.columns]
+    return rows.filter(~pl.any_horizontal(marks)) if marks else rows
+
+
 def event_count(events: Events) -> int:
     """Count the events of every kind. A record that is both a pair and an uplift event counts once."""
-    return sum(rows.height - int(rows["repeat"].sum() if "repeat" in rows else 0) for _, rows in events.of())
+    return sum(originals(rows).height for _, rows in events.of())
+
+
+def label_counts(events: Events) -> tuple[int, int]:
+    """Count the labels that have records of their own, and all labels."""
+    return originals(events.labels).height, events.labels.height + events.labelled.height

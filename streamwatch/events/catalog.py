@@ -7,22 +7,29 @@ from operator import xor
 
 import polars as pl
 
-from streamwatch.series import SeriesKey
-from streamwatch.settings.root import Limits
+from streamwatch.series import DISAGREEMENT, SeriesKey
+from streamwatch.settings.root import Settings
 
 _DEFAULTS = SeriesKey("")._asdict()
 MAX_NAME_BYTES = 256
 
 
 class Catalog:
-    def __init__(self, limits: Limits, known: Mapping[int, SeriesKey]) -> None:
-        self._limits = limits
+    def __init__(self, settings: Settings, known: Mapping[int, SeriesKey]) -> None:
+        self._settings, self._limits = settings, settings.limits
         self._ids = {key: series for series, key in known.items()}
         self._per_experiment = Counter(key.experiment for key in self._ids)
 
-    def identify(self, fields: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, SeriesKey]]:
-        """Return each row's `series`, or the `refusal` that says why it has none, and the names of those series."""
+    def identify(
+        self, fields: pl.DataFrame, may_predict: pl.Series | None = None
+    ) -> tuple[pl.DataFrame, dict[int, SeriesKey]]:
+        """Return each row's `series`, or the `refusal` that says why it has none, and the names of those series.
+
+        Rows that `may_predict` belong to the series of their disagreement, if a loss is configured for them.
+        """
         given = [fields[name].hash(seed) for seed, name in enumerate(_DEFAULTS) if name in fields.columns]
+        if may_predict is not None:
+            given.append(may_predict.hash(len(_DEFAULTS)))
         group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
         first = group.arg_unique()
         order = group[first].arg_sort()
@@ -35,6 +42,11 @@ class Catalog:
             for name, default in _DEFAULTS.items()
         )
         keys = [SeriesKey.of(*names) for names in zip(*columns_of_key, strict=True)]
+        if may_predict is not None:
+            keys = [
+                self._of_predictions(key) if may else key
+                for key, may in zip(keys, may_predict[first], strict=True)
+            ]
         verdicts = [self._admit(key) for key in keys]
         ids = pl.Series(
             [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64
@@ -45,7 +57,14 @@ class Catalog:
             columns.append(refusals.gather(which).alias("refusal"))
         return pl.DataFrame(columns), {series: key for series, key in zip(ids, keys, strict=True) if series}
 
+    def _of_predictions(self, key: SeriesKey) -> SeriesKey:
+        owner = key._replace(metric=f"{key.metric}.{DISAGREEMENT}").disagreement
+        return owner if self._settings.losses(owner) else key
+
     def _admit(self, key: SeriesKey) -> int | str:
+        for verdict in map(self._admit, self._settings.losses(key)):
+            if isinstance(verdict, str):
+                return verdict
         if key in self._ids:
             return self._ids[key]
         if not key.experiment:

@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from streamwatch.events.batch import Events, stack, tally
+from streamwatch.events.batch import Events, originals, stack, tally
 from streamwatch.events.hashing import hash_values, hash_word
 from streamwatch.events.kinds import KINDS, SCOPED, Kind
 from streamwatch.events.reasons import CONFLICT, DUPLICATE
@@ -35,7 +35,7 @@ def fingerprints(frame: pl.DataFrame, kind: Kind) -> npt.NDArray[np.uint64]:
     return prints ^ hash_word(kind.name)
 
 
-class _Sieve:
+class Sieve:
     """Passes the seen ids that have one of some fingerprints, and at most 6% of the others."""
 
     def __init__(self, prints: npt.NDArray[np.uint64]) -> None:
@@ -45,8 +45,12 @@ class _Sieve:
     def _places(self, prints: npt.NDArray[np.uint64]) -> npt.NDArray[np.int64]:
         return prints.view(np.int64) & (len(self._slots) - 1)
 
+    def passes(self, prints: npt.NDArray[np.uint64]) -> npt.NDArray[np.intp]:
+        """Return the positions of the fingerprints that pass."""
+        return np.flatnonzero(self._slots.take(self._places(prints)))
+
     def __call__(self, block: SeenIds) -> SeenIds:
-        return block.take(np.flatnonzero(self._slots.take(self._places(block["print"]))))
+        return block.take(self.passes(block["print"]))
 
 
 class Archive:
@@ -104,7 +108,7 @@ class Memory:
         archived = self._archive.overlapping(new, self.within) if self._archive else ()
         found, old = [], []
         # The oldest seen id decides, so they can be looked at a few at a time.
-        for block in map(_Sieve(new["print"]), chain(archived, self._blocks)):
+        for block in map(Sieve(new["print"]), chain(archived, self._blocks)):
             old.append(block)
             if sum(map(len, old)) > 2 * self.capacity:
                 found.append(_repeats(frame, kind, new["print"], self.within, old))
@@ -147,19 +151,21 @@ def _set_aside(
     frames = {kind.name: rows.drop("lane", "lag", strict=False) for kind, rows in events.of()}
     tallies, counts = [events.tallies], Counter[str]()
     for kind, repeats in found.items():
-        if kind in SCOPED and repeats.height:  # Only the join knows the series that a conflict concerns.
+        if (
+            kind in SCOPED and kind.id_recurs and repeats.height
+        ):  # Only the join knows the series that a conflict concerns.
             repeats = repeats.filter(~pl.col("differs"))
         if not repeats.height:
             continue
         frame = frames[kind.name]
         frames[kind.name] = without(frame, repeats["row"])
-        aside = frame.select(pl.col("^(series|time|repeat)$"))[repeats["row"]].with_columns(
+        aside = frame.select(pl.col("^(series|time|repeat|copy)$"))[repeats["row"]].with_columns(
             repeats["differs"]
         )
         if "repeat" in aside.columns:  # The record is counted as a pair.
             aside = aside.filter(~pl.col("repeat").fill_null(False))
-        conflicts = int(aside["differs"].sum())
-        counts += Counter({CONFLICT: conflicts, DUPLICATE: aside.height - conflicts})
+        differs = originals(aside)["differs"]
+        counts += Counter({CONFLICT: int(differs.sum()), DUPLICATE: int((~differs).sum())})
         if kind not in SCOPED:
             reason = pl.when("differs").then(pl.lit(CONFLICT)).otherwise(pl.lit(DUPLICATE))
             tallies.append(tally(aside, reason, settings.evaluate_every))

@@ -24,11 +24,12 @@ def pair_halves(
     wait: Millis | None = None,
     is_due: pl.Series | None = None,
 ) -> tuple[Events, pl.DataFrame]:
-    """Settle the halves that are due, by default all: return their pairs and tallies, and the halves that still wait.
+    """Settle the halves that are due, by default all: return their events, and the halves that still wait.
 
-    A pair has the time of its earlier half. Halves more than `wait` apart do not meet.
+    The events' `halves` are the unmatched ones. A pair has the time of its earlier half.
+    Halves more than `wait` apart do not meet.
     """
-    shared = [name for name in halves.columns if name not in ("series", "key", "arm", DUE)]
+    shared = [name for name in halves.columns if name not in ("series", "key", "arm", "copy", DUE)]
     halves = halves.with_row_index("row").with_columns(
         link=pl.col("key") ^ pl.col("series").cast(pl.UInt64),
         is_due=True if is_due is None else is_due,
@@ -59,12 +60,17 @@ def pair_halves(
         "score_b",
         score_a="score",
     )
-    arm = pl.when("arm").then(pl.lit("unmatched_b")).otherwise(pl.lit("unmatched_a"))
-    every = settings.evaluate_every
-    tallies = stack([tally(pairs, pl.lit("matched"), every), tally(unmatched, arm, every)])
-    return Events(dict(names), pairs=pairs, tallies=tallies), halves.filter(waiting).drop(
-        "row", "link", "is_due"
+    tallies = stack(
+        [tally(pairs, pl.lit("matched"), settings.evaluate_every), as_unmatched(unmatched, settings)]
     )
+    alone, rest = (rows.drop("row", "link", "is_due") for rows in (unmatched, halves.filter(waiting)))
+    return Events(dict(names), pairs=pairs, tallies=tallies, halves=alone), rest
+
+
+def as_unmatched(halves: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Count halves by their arm, in the form of `Events.tallies`."""
+    arm = pl.when("arm").then(pl.lit("unmatched_b")).otherwise(pl.lit("unmatched_a"))
+    return tally(halves, arm, settings.evaluate_every)
 
 
 def _linked(a: pl.DataFrame, b: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

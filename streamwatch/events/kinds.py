@@ -13,7 +13,7 @@ from streamwatch.times import Millis
 Has: TypeAlias = Callable[..., pl.Series]  # Tells which rows have any of the named fields.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kind:
     name: str  # Of its frame in `Events`, and of its rows in the store
     values: tuple[str, ...]
@@ -24,13 +24,25 @@ class Kind:
     id_recurs: bool = False  # The id is a person, who may come again. Only the same moment makes a copy.
     # How long its rows wait for a join: after their interval, and at least after their arrival
     wait: Callable[[Settings, Rules], tuple[Millis, Millis]] | None = None
+    joins_on_arrival: bool = False  # Its rows wait for their partner, and not for a time.
     batch_rows: int | None = None  # A worker saves once it holds so many, to bound its memory.
 
 
-def _is_ranked(has: Has) -> pl.Series:
-    """A treatment alone marks an uplift event whose score went missing, unless the record is a pair."""
-    is_compared = has(*PAIRS.values, *COUNTS.values)
-    return has("uplift_score") | (has("treatment") & (~is_compared | (has("propensity") & has("outcome"))))
+def is_scored(has: Has) -> pl.Series:
+    """Tell which rows have a score or an outcome. Any prediction or label beside those is ignored."""
+    return has(*_SCORES, *_COUNTS, "score", "uplift_score") | (has("outcome") & ~has(*_PREDICTIONS))
+
+
+def _has_one_prediction(has: Has) -> pl.Series:
+    return has("prediction") & ~has(*_PREDICTIONS) & ~is_scored(has)
+
+
+def _is_assigned(has: Has) -> pl.Series:
+    """Tell which rows are of a randomised test. Beside other values, a treatment alone does not make them so."""
+    is_other = has(*_SCORES, *_COUNTS, "score", *_PREDICTIONS) | (
+        has("prediction", "label") & ~has("outcome")
+    )
+    return has("uplift_score") | (has("treatment") & (~is_other | (has("propensity") & has("outcome"))))
 
 
 def _outcome_wait(settings: Settings, _: Rules) -> tuple[Millis, Millis]:
@@ -40,6 +52,7 @@ def _outcome_wait(settings: Settings, _: Rules) -> tuple[Millis, Millis]:
 
 
 _SCORES, _COUNTS = ("score_a", "score_b"), ("clicks_a", "impressions_a", "clicks_b", "impressions_b")
+_PREDICTIONS = ("prediction_a", "prediction_b")
 _RANKING = ("uplift_score", "treatment", "propensity", "predicted_control", "predicted_treated")
 
 PAIRS = Kind("pairs", _SCORES, _SCORES, lambda has, _: has(*_SCORES))
@@ -47,17 +60,38 @@ COUNTS = Kind("counts", _COUNTS, _COUNTS, lambda has, taken: has(*_COUNTS) & ~ta
 UPLIFT = Kind(
     "uplift",
     values=(*_RANKING, "outcome"),
-    required=("uplift_score", "treatment"),
-    recognise=lambda has, _: _is_ranked(has) & has("outcome"),
+    required=("treatment",),
+    recognise=lambda has, _: _is_assigned(has) & has("outcome"),
 )
 EXPOSURES = Kind(
     "exposures",
     values=_RANKING,
-    required=("uplift_score", "treatment", "id"),
-    recognise=lambda has, _: _is_ranked(has) & ~has("outcome"),
+    required=("treatment", "id"),
+    recognise=lambda has, _: _is_assigned(has) & ~has("outcome"),
     id_recurs=True,
     wait=lambda settings, rules: (rules.attribution, min(rules.attribution, settings.shortest_silence)),
     batch_rows=100_000,
+)
+LABELLED = Kind(
+    "labelled",
+    values=(*_PREDICTIONS, "label"),
+    required=_PREDICTIONS,
+    recognise=lambda has, taken: ~taken & has(*_PREDICTIONS) & has("label") & ~is_scored(has),
+)
+PREDICTIONS = Kind(
+    "predictions",
+    values=_PREDICTIONS,
+    required=(*_PREDICTIONS, "id"),
+    recognise=lambda has, taken: ~taken & has(*_PREDICTIONS) & ~is_scored(has),
+    joins_on_arrival=True,
+    batch_rows=500_000,
+)
+# Once it is validated, such a row is a half whose score is the prediction, and is paired as any other.
+ONE_PREDICTION = Kind(
+    "halves",
+    values=("arm", "prediction", "context_hash"),
+    required=("prediction", "arm", "id"),
+    recognise=lambda has, taken: ~taken & _has_one_prediction(has),
 )
 HALVES = Kind(
     "halves",
@@ -77,8 +111,30 @@ OUTCOMES = Kind(
     id_recurs=True,
     wait=_outcome_wait,
 )
+LABELS = Kind(
+    "labels",
+    values=("label",),
+    required=("id",),
+    recognise=lambda has, taken: has("label") & (~taken | _has_one_prediction(has)),
+    owner="scope",
+    joins_on_arrival=True,
+    batch_rows=500_000,
+)
 
-KINDS = (PAIRS, COUNTS, UPLIFT, EXPOSURES, HALVES, OUTCOMES)
-WAITING = tuple(kind for kind in KINDS if kind.wait)
+RECOGNISED = (
+    PAIRS,
+    COUNTS,
+    UPLIFT,
+    EXPOSURES,
+    LABELLED,
+    PREDICTIONS,
+    ONE_PREDICTION,
+    HALVES,
+    OUTCOMES,
+    LABELS,
+)
+KINDS = tuple(kind for kind in RECOGNISED if kind is not ONE_PREDICTION)  # Each has a frame in `Events`.
+PREDICTED = (LABELLED, PREDICTIONS, ONE_PREDICTION)
+WAITING = tuple(kind for kind in KINDS if kind.wait or kind.joins_on_arrival)
 SCOPED = tuple(kind for kind in WAITING if kind.owner == "scope")
 WAITING_IN_SERIES = tuple(kind for kind in WAITING if kind not in SCOPED)

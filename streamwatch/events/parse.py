@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import polars as pl
 
+from streamwatch.events import kinds
 from streamwatch.events.attribution import link, scope_of
-from streamwatch.events.batch import SEGMENT, Events
+from streamwatch.events.batch import SEGMENT, Events, originals, stack
 from streamwatch.events.catalog import Catalog
 from streamwatch.events.hashing import hash_positions, hash_text, lanes
-from streamwatch.events.kinds import COUNTS, KINDS, PAIRS, SCOPED, WAITING, WAITING_IN_SERIES, Kind
-from streamwatch.events.mapping import SPELLINGS, UNREADABLE, Plan, plans, selected
-from streamwatch.events.reasons import HARMLESS
+from streamwatch.events.kinds import KINDS, ONE_PREDICTION, PREDICTED, RECOGNISED, SCOPED, WAITING, Kind
+from streamwatch.events.losses import label_fits, loss_series, prediction_fits, with_missing_label
+from streamwatch.events.mapping import ARM_NAME, SPELLINGS, UNREADABLE, Plan, plans, selected
+from streamwatch.events.reasons import HARMLESS, INVALID_LABEL
 from streamwatch.events.timestamps import lacks_zone, may_count_days
 from streamwatch.events.validate import Fault, FieldMasks
 from streamwatch.series import SeriesKey
@@ -27,6 +29,7 @@ MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; ha
 MAX_DEAD_LETTER_BYTES = 4096
 SETTLED_ROWS = 1000
 _ROW, _LANE = "$row", "$lane"
+_PREDICTION_FIELDS = {name for kind in PREDICTED for name in kind.values} - {"arm", "context_hash"}
 _EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
 _TIMELESS = ["invalid_timestamp", "ambiguous_timestamp"]
 _EASTMOST_ZONE = 14 * HOUR
@@ -84,7 +87,7 @@ class Parser:
         self.learn(Room({}, []))
 
     def learn(self, room: Room) -> None:
-        self._catalog, self._room = Catalog(self._settings.limits, room.known), room
+        self._catalog, self._room = Catalog(self._settings, room.known), room
 
     def parse(self, table: RecordTable, into: Parsed, now: Millis | None = None) -> None:
         """Add a table's events and rejections to `into`. With `now`, events ahead of the clock are set aside."""
@@ -114,12 +117,19 @@ class Parser:
             fields, records = fields.filter(~others), records.filter(~others)
             if not fields.height:
                 return
-        identity, names = self._catalog.identify(fields)
+        if ARM_NAME in fields.columns:
+            fields, records = _for_challengers(fields, records, plan)
+        may_predict = None
+        if _PREDICTION_FIELDS.intersection(fields.columns):
+            may_predict = ~kinds.is_scored(FieldMasks(fields).has)
+        identity, names = self._catalog.identify(fields, may_predict)
         stated = [name for name in ("timestamp", RECORD_TIME) if name in fields.columns]
         fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
+        if "prediction_a" in fields.columns and (assumed := with_missing_label(names, self._settings)):
+            fields = _with_assumed_labels(fields, assumed)
         rows = FieldMasks(fields)
         if plan.id_only_joins and "id" in fields.columns:
-            fields = fields.with_columns(id=pl.when(rows.of(WAITING)).then("id"))
+            fields = fields.with_columns(id=pl.when(rows.of((*WAITING, ONE_PREDICTION))).then("id"))
         ahead = self._ahead(table, records, plan, fields["time"], now)
         faults = list(self._faults(fields, rows, names, ahead))
         if RECORD_TIME in table.frame.columns:  # The reader of a file can judge its column as a whole.
@@ -130,9 +140,11 @@ class Parser:
         if not good.all():
             tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), into, now)
         fields = _with_hashes(fields)
-        frames = {kind.name: _frame(kind, fields, rows, good) for kind in KINDS}
-        if PARTITION in table.frame.columns:
-            frames |= _with_lags(frames, fields, rows, good)
+        waits = PARTITION in table.frame.columns and rows.of((*WAITING, ONE_PREDICTION)).any()
+        lag = _lag(fields, good) if waits else None
+        frames = {kind.name: _frame(kind, fields, rows, good, lag) for kind in KINDS}
+        if (singles := _frame(ONE_PREDICTION, fields, rows, good, lag)).height:
+            frames["halves"] = stack([frames["halves"], singles.rename({"prediction": "score"})])
         into.events.append(Events(names, tallies=tallies, **frames))
         time = pl.col("time")
         settled = time.tail(SETTLED_ROWS).quantile(0.1, "lower").cast(pl.Int64)
@@ -161,8 +173,11 @@ class Parser:
         self, fields: pl.DataFrame, rows: FieldMasks, names: dict[int, SeriesKey], ahead: pl.Series
     ) -> Iterator[Fault]:
         if "refusal" in fields.columns:
+            needs_series = rows.of(kind for kind in RECOGNISED if kind not in SCOPED) | ~rows.of(SCOPED)
             for reason in fields["refusal"].drop_nulls().unique():
-                yield reason, (fields["refusal"] == reason) & ~rows.of(SCOPED)
+                yield reason, (fields["refusal"] == reason) & needs_series
+        if _PREDICTION_FIELDS.intersection(fields.columns):
+            yield from self._prediction_faults(fields, rows, names)
         bounds = {
             series: bounds for series, key in names.items() if (bounds := self._settings.rules(key).bounds)
         }
@@ -178,9 +193,35 @@ class Parser:
             yield "missing_timestamp", fields["time"].is_null()
         yield "future_timestamp", ahead
         if self._room.full:
-            yield "limit_pending", rows.of(WAITING_IN_SERIES) & fields["series"].is_in(self._room.full)
+            yield (
+                "limit_pending",
+                rows.of((*kinds.WAITING_IN_SERIES, ONE_PREDICTION)) & fields["series"].is_in(self._room.full),
+            )
         if not self._room.takes_outcomes:
             yield "limit_outcomes", rows.of(SCOPED)
+
+    def _prediction_faults(
+        self, fields: pl.DataFrame, rows: FieldMasks, names: dict[int, SeriesKey]
+    ) -> Iterator[Fault]:
+        """A label that comes on its own knows no series, so it is held against the loss when it is joined."""
+        losses, predicts = loss_series(names, self._settings), rows.of(PREDICTED)
+        has_loss = fields["series"].is_in([id for keys in losses.values() for id in keys])
+        yield (
+            "missing_loss",
+            (predicts & ~has_loss) | (rows.kinds[kinds.LABELS] & (not self._settings.has_losses)),
+        )
+        for loss, keys in losses.items():
+            own = fields["series"].is_in(list(keys))
+            for kind in PREDICTED:
+                if (chosen := own & rows.kinds[kind]).any() and {*kind.required} <= {*fields.columns}:
+                    fits = (
+                        prediction_fits(loss, pl.col(name))
+                        for name in kind.values
+                        if name in _PREDICTION_FIELDS - {"label"}
+                    )
+                    yield "invalid_prediction", chosen & ~fields.select(pl.all_horizontal(fits)).to_series()
+                    if kind is kinds.LABELLED:
+                        yield INVALID_LABEL, chosen & ~fields.select(label_fits(loss)).to_series()
 
     def _reject(
         self, table: RecordTable, fields: pl.DataFrame, into: Parsed, now: Millis | None
@@ -195,8 +236,9 @@ class Parser:
         time = pl.coalesce(time, RECORD_TIME)
         if now and RECORD_TIME in table.frame.columns:
             time = time.clip(upper_bound=now)
-        faulty = fields.select("reason", "series", PARTITION, OFFSET, _ROW, time=time)
-        faulty = faulty.filter(pl.col("reason").is_not_null())
+        tallied = fields.select(pl.col("^(reason|series|copy)$"), PARTITION, OFFSET, _ROW, time=time)
+        tallied = tallied.filter(pl.col("reason").is_not_null())
+        faulty = originals(tallied)
         # A flood needs no more examples than are kept, and fetching them takes time.
         keep = self._settings.retention.dead_letters
         enough = [reason for reason, count in into.rejected.items() if count >= keep]
@@ -208,8 +250,10 @@ class Parser:
             DeadLetter(reason, table.origin, partition, offset, table.raw(row)[:MAX_DEAD_LETTER_BYTES])
             for reason, partition, offset, row in kept.select("reason", PARTITION, OFFSET, _ROW).iter_rows()
         )
-        harmful = faulty.filter(~pl.col("reason").is_in(list(HARMLESS)))
-        into.nameless += harmful.filter(~pl.col("reason").str.starts_with("limit_"))["series"].null_count()
+        harmful = tallied.filter(~pl.col("reason").is_in(list(HARMLESS)))
+        into.nameless += (
+            originals(harmful).filter(~pl.col("reason").str.starts_with("limit_"))["series"].null_count()
+        )
         named = harmful.drop_nulls(["series", "time"] if self._needs_time else "series")
         return named.select("series", "time", tally="reason", count=pl.lit(1, pl.Int64))
 
@@ -232,7 +276,30 @@ def _split(records: pl.DataFrame, mapping: FieldMapping) -> tuple[pl.DataFrame, 
 
 def _named_in_full(mapping: FieldMapping) -> list[str]:
     """List those of `arm` and `treatment` whose two sides the user has named. A third side is then skipped."""
-    return [name for name, settings in SPELLINGS.items() if mapping.model_fields_set.issuperset(settings)]
+    given = mapping.model_fields_set | ({"arm_b"} if mapping.challengers else set())
+    return [name for name, settings in SPELLINGS.items() if given.issuperset(settings)]
+
+
+def _for_challengers(
+    fields: pl.DataFrame, records: pl.DataFrame, plan: Plan
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Name each half's `challenger`, and give every challenger a copy of A's halves and of those of no known arm."""
+    names = pl.Series(list(dict.fromkeys(plan.challengers.values())))
+    is_shared = FieldMasks(fields).of((kinds.HALVES, ONE_PREDICTION)) & fields[ARM_NAME].is_null()
+    turns = pl.DataFrame(
+        {"turn": pl.int_ranges(0, is_shared.cast(pl.Int64) * (len(names) - 1) + 1, eager=True)}
+    )
+    row, turn = turns.with_row_index().explode("turn")
+    challenger = names.gather(turn).zip_with(is_shared.gather(row), fields[ARM_NAME].gather(row))
+    return fields[row].with_columns(challenger=challenger, copy=turn > 0), records[row]
+
+
+def _with_assumed_labels(fields: pl.DataFrame, assumed: dict[int, float]) -> pl.DataFrame:
+    """Give `missing_label` at once to the predictions that have no id, since no label can come for those."""
+    given = {name: pl.col(name) if name in fields.columns else pl.lit(None) for name in ("id", "label")}
+    default = pl.col("series").replace_strict(assumed, default=None, return_dtype=pl.Float64)
+    is_alone = given["id"].is_null() & pl.col("prediction_a").is_not_null()
+    return fields.with_columns(label=pl.coalesce(given["label"], pl.when(is_alone).then(default)))
 
 
 def _with_positions(table: RecordTable) -> pl.DataFrame:
@@ -261,30 +328,32 @@ def _with_hashes(fields: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_lags(
-    frames: dict[str, pl.DataFrame], fields: pl.DataFrame, rows: FieldMasks, good: pl.Series
-) -> dict[str, pl.DataFrame]:
-    """Give the rows that wait for a join their `lag` behind the latest event before them in their lane."""
-    if not (kinds := [kind for kind in WAITING if frames[kind.name].height]):
-        return {}
+def _lag(fields: pl.DataFrame, good: pl.Series) -> pl.Series:
+    """Measure how far each row is behind the latest event before it in its lane."""
     timed = fields.select("lane", time=pl.when(good).then("time"))
-    lag = timed.select(lag=pl.col("time").cum_max().over("lane") - pl.col("time"))
-    return {kind.name: frames[kind.name].hstack(lag.filter(rows.kinds[kind] & good)) for kind in kinds}
+    return timed.select(lag=pl.col("time").cum_max().over("lane") - pl.col("time")).to_series()
 
 
-def _frame(kind: Kind, fields: pl.DataFrame, rows: FieldMasks, good: pl.Series) -> pl.DataFrame:
+def _frame(
+    kind: Kind, fields: pl.DataFrame, rows: FieldMasks, good: pl.Series, lag: pl.Series | None
+) -> pl.DataFrame:
     chosen = rows.kinds[kind] & good
     if not chosen.any():
         return pl.DataFrame()
     values = [name for name in kind.values if name in fields.columns]
+    if lag is not None and kind in (*WAITING, ONE_PREDICTION):
+        fields, values = fields.with_columns(lag), [*values, "lag"]
     if kind in SCOPED:
-        own = fields.filter(chosen)
+        if (has_more := rows.of(PREDICTED)).any():
+            fields, values = fields.with_columns(copy=has_more), [*values, "copy"]
+        own = fields.select(pl.col("^(id|key|time|lane|experiment|metric)$"), *values).filter(chosen)
         return own.select("time", link(own), "lane", *values).with_columns(scope=scope_of(own))
     context = [name for name in fields.columns if name in ("id", "unit") or name.startswith(SEGMENT)]
+    context += ["copy"] * ("copy" in fields.columns and "arm" in kind.values)
     frame = fields.select("series", "time", "key", "lane", *context, *values)
     if "uplift_score" in kind.values:
         if "uplift_score" not in values:
             frame = frame.with_columns(uplift_score=pl.lit(None, pl.Float64))
-        if (repeat := rows.of((PAIRS, COUNTS))).any():
+        if (repeat := rows.of((kinds.PAIRS, kinds.COUNTS))).any():
             frame = frame.with_columns(repeat=repeat)
     return frame if chosen.all() else frame.filter(chosen)

@@ -9,6 +9,8 @@ TOO_LATE = "too_late"
 UNUSED_OUTCOME = "unused_outcome"
 LATE_EXPOSURE = "late_exposure"
 OUTCOME_PENDING = "outcome_pending"
+UNLABELLED = "unlabelled"
+INVALID_LABEL = "invalid_label"
 
 HINTS = {
     "tombstone": "The record has no value.",
@@ -27,15 +29,24 @@ HINTS = {
     "total_row": "The row is a total under the table, and no event.",
     "missing_experiment": "No `experiment`. Map a field to it, or give it as a constant "
     "(for files, `--set experiment=NAME`).",
-    "invalid_name": "An experiment, metric or version is over 256 bytes long or holds a NUL.",
+    "invalid_name": "An experiment, metric, version or challenger is over 256 bytes long or holds a NUL.",
     "no_scores": "None of an event's value fields is there or all are null. Map them "
     "(for files, `--field score_a=COLUMN`), or skip such records with `where`.",
     "missing_score": "A score is missing or null.",
+    "missing_prediction": "One of `prediction_a` and `prediction_b` is missing or null.",
+    "missing_loss": "Predictions and labels need `loss` (for files, `--loss`), which is never guessed: `log_loss`, "
+    "`brier`, `accuracy`, `absolute_error` or `squared_error`.",
+    "invalid_prediction": "The prediction does not fit a `loss`. `log_loss` and `brier` take probabilities, "
+    "`accuracy` those or classes, and the errors numbers. Map a logit with `scale`.",
+    INVALID_LABEL: "The label does not fit the `loss`. Beside probabilities it is 0 or 1, or else `positive` "
+    "(for files, `--positive`) names the class that means 1. The errors take numbers.",
+    UNLABELLED: "No label came for the prediction, in the input or within `label_wait`. If most are left so, compare "
+    "their ids with the labels'. If no label means 0, as for clicks, set `missing_label`.",
     "missing_count": "A count event needs clicks and impressions for both arms.",
     "missing_treatment": "An uplift event needs `treatment`.",
-    "missing_arm": "A single `score` needs `arm`.",
-    "missing_id": "A half, an exposure or a delayed outcome needs `id`. An uplift event without one needs "
-    "`outcome`.",
+    "missing_arm": "A single `score` or `prediction` needs `arm`.",
+    "missing_id": "A half, an exposure, a delayed outcome or a label needs `id`. An uplift event without one needs "
+    "`outcome`, and predictions need `label`.",
     "missing_timestamp": "No `timestamp`, though other rows have one.",
     "not_a_number": "A number field holds text that is no number.",
     "not_finite": "A number is NaN or infinite.",
@@ -44,7 +55,7 @@ HINTS = {
     "out_of_bounds": "A score is outside the declared `bounds`. Correct them, or map the score with `scale`.",
     "invalid_count": "Counts are whole numbers from 0, with no more clicks than impressions.",
     "invalid_propensity": "A propensity lies strictly between 0 and 1.",
-    "unknown_arm": "The value of `arm` is in neither `arm_a` nor `arm_b` of the mapping. "
+    "unknown_arm": "The value of `arm` is in neither `arm_a`, `arm_b` nor `challengers` of the mapping. "
     "Set both (for files, `--arms A,B`), and other arms are skipped.",
     "unknown_treatment": "The value of `treatment` is in neither `treated` nor `control` of the mapping. "
     "Set both (for files, `--treatments`), and other treatments are skipped.",
@@ -55,24 +66,27 @@ HINTS = {
     "limit_series": "A new series would pass `limits.series`.",
     "limit_series_per_experiment": "A new series would pass `limits.series_per_experiment`.",
     "limit_pending": "Rows waiting for a join have reached `limits.pending` or `limits.pending_per_series`.",
-    "limit_outcomes": "The outcomes that are kept for their exposures have reached `limits.pending`.",
+    "limit_outcomes": "The outcomes and labels that are kept for a join have reached `limits.pending`.",
     LATE_EXPOSURE: "The exposure came after the outcomes of its attribution window were dropped.",
-    OUTCOME_PENDING: "The exposure's attribution window reaches past the end of the input. "
+    OUTCOME_PENDING: "The attribution window of an exposure, or of a prediction under `missing_label`, "
+    "reaches past the end of the input. "
     "If the outcomes are complete, say up to when with `--as-of`.",
     UNUSED_OUTCOME: "No outcome meets an exposure, so the outcomes are used for nothing. An exposure has the same "
-    "`id`, `uplift_score` and `treatment`, and comes up to `attribution` earlier. Halves and pairs take no outcome.",
+    "`id` and a `treatment`, and comes up to `attribution` earlier. Halves and pairs take no outcome.",
     TOO_LATE: "The event is dated before its series' last baseline reset, or further back than `retention.windows`. "
     "It is not judged.",
     REPEATED_EXPOSURE: "The id was exposed in the same arm within `attribution` before. It counts once.",
     CONFLICT: "The same id came before with other values, and only the first counts. If the id is a user, map it "
     "to `unit` and not to `id` (for files, `--field unit=COLUMN`, even if the column is called id). Halves need an "
-    "id for each request, and an exposed id has to stay in one arm. If `arm_b` lists several systems, name one at "
-    "a time (for files, `--arms A,B`).",
+    "id for each request, and an exposed id has to stay in one arm. If `arm_b` lists several systems, list them "
+    "under `challengers` instead.",
     DUPLICATE: "The same id came before with the same values, for the same series, kind and arm.",
 }
 
 # Normal traffic in many topics and files, and no sign of ill health.
-HARMLESS = frozenset({DUPLICATE, TOO_LATE, REPEATED_EXPOSURE, OUTCOME_PENDING, "tombstone", "total_row"})
+HARMLESS = frozenset(
+    {DUPLICATE, TOO_LATE, REPEATED_EXPOSURE, OUTCOME_PENDING, UNLABELLED, "tombstone", "total_row"}
+)
 
 
 def faulty(rejected: Mapping[str, int]) -> dict[str, int]:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from streamwatch.events.kinds import COUNTS, KINDS, PAIRS, Kind
+from streamwatch.events.kinds import COUNTS, PAIRS, RECOGNISED, Kind
 from streamwatch.events.mapping import NAN, NUMBERS, UNREADABLE
 from streamwatch.sources.table import ERROR
 
 # The reason for the lack of each required field, in order of precedence
 _MISSING_AS = {
-    **dict.fromkeys(("score_a", "score_b", "score", "uplift_score"), "missing_score"),
+    **dict.fromkeys(("score_a", "score_b", "score"), "missing_score"),
+    **dict.fromkeys(("prediction_a", "prediction_b"), "missing_prediction"),
     **{name: f"missing_{name}" for name in ("arm", "treatment", "id")},
     **dict.fromkeys(COUNTS.values, "missing_count"),
 }
@@ -56,14 +57,15 @@ class FieldMasks:
             if name in self._columns
         }
         self.kinds: dict[Kind, pl.Series] = {}
-        for kind in KINDS:
-            self.kinds[kind] = kind.recognise(self._has, self.of(self.kinds))
+        for kind in RECOGNISED:
+            self.kinds[kind] = kind.recognise(self.has, self.of(self.kinds))
 
     def of(self, kinds: Iterable[Kind]) -> pl.Series:
         """Tell which rows are of any of these kinds."""
         return reduce(or_, [self.kinds[kind] for kind in kinds] or [self._none])
 
-    def _has(self, *names: str) -> pl.Series:
+    def has(self, *names: str) -> pl.Series:
+        """Tell which rows have any of the fields."""
         return reduce(or_, [self._given[name] for name in names if name in self._given] or [self._none])
 
     def _unreadable(self, name: str) -> pl.Series:
@@ -79,7 +81,7 @@ class FieldMasks:
 
     def _faults(self) -> Iterator[Fault]:
         fields = self._fields
-        yield from self._lacking("no_scores", ~self.of(KINDS), *NUMBERS)
+        yield from self._lacking("no_scores", ~self.of(RECOGNISED), *NUMBERS)
         for name in fields.columns:
             if name.startswith(UNREADABLE):
                 field = name.removeprefix(UNREADABLE)
@@ -88,10 +90,9 @@ class FieldMasks:
             elif name in NUMBERS and not NUMBER_CHECKS[-1].passes(fields[name]).all():
                 yield from self._failing(name, NUMBER_CHECKS)
         for name, reason in _MISSING_AS.items():
-            names = (name, "propensity") if name == "uplift_score" else (name,)
-            lacking = self.of(kind for kind in KINDS if name in kind.required) & ~self._has(*names)
+            lacking = self.of(kind for kind in RECOGNISED if name in kind.required) & ~self.has(name)
             # An uplift event whose outcome is NaN looks like an exposure without an id.
-            yield from self._lacking(reason, lacking, *(["outcome"] if name == "id" else names))
+            yield from self._lacking(reason, lacking, "outcome" if name == "id" else name)
         for arm in "ab" if self._columns.issuperset(COUNTS.values) else ():
             yield (
                 "invalid_count",
@@ -116,7 +117,7 @@ class FieldMasks:
 
     def _uses(self, field: str) -> pl.Series:
         """Tell which rows use a field. A value that a row's kind ignores does it no harm."""
-        users = [kind for kind in KINDS if field in kind.values]
+        users = [kind for kind in RECOGNISED if field in kind.values]
         return self.of(users) if users else ~self._none
 
     def outside(self, low: pl.Series, high: pl.Series) -> pl.Series:

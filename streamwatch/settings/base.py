@@ -40,11 +40,11 @@ class Certified(SettingsSection):
         return self
 
 
-def _duration(value: object) -> Millis:
+def duration(value: object) -> Millis:
     return 0 if value == 0 else parse_duration(str(value))
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -58,7 +58,7 @@ def _by_canonical_name(sections: dict[str, _T]) -> dict[str, _T]:
 
 
 # Written with a unit ("5m"), held in milliseconds.
-Duration = Annotated[Millis, BeforeValidator(_duration), PlainSerializer(format_duration)]
+Duration = Annotated[Millis, BeforeValidator(duration), PlainSerializer(format_duration)]
 Share = Annotated[float, Field(ge=0, le=1)]
-OneOrMore = Annotated[list[_T], BeforeValidator(_listed), Field(min_length=1)]
+OneOrMore = Annotated[list[_T], BeforeValidator(listed), Field(min_length=1)]
 ByName = Annotated[dict[str, _T], AfterValidator(_by_canonical_name)]  # Of an experiment or a metric

@@ -1,14 +1,19 @@
 """The rules of a series: `defaults`, refined per experiment and per metric."""
 
-from pydantic import Field, PositiveFloat, field_validator
+from typing import Annotated, ClassVar
 
-from streamwatch.settings.base import ByName, Duration, SettingsSection, Share
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator
+
+from streamwatch.series import Loss
+from streamwatch.settings.base import ByName, Duration, SettingsSection, Share, listed
 from streamwatch.settings.value import ValueSettings
 from streamwatch.settings.watch import DecaySettings, GateSettings, HealthSettings, RetrainSettings
 from streamwatch.times import DAY
 
 
 class Rules(SettingsSection):
+    may_be_wild: ClassVar[bool] = True
+
     alpha: float = Field(0.05, gt=0, lt=0.5, description="Share of pairs above the UE, and below the floor.")
     confidence: float = Field(0.95, ge=0.5, lt=1, description="Level of every interval.")
     higher_is_better: bool = Field(True, description="False for scores such as latency or loss.")
@@ -18,6 +23,15 @@ class Rules(SettingsSection):
         None, description="Beta prior for count events; fitted if unset."
     )
     attribution: Duration = Field(DAY, description="How long after an exposure its outcome may come.")
+    loss: Annotated[list[Loss], BeforeValidator(listed)] = Field(
+        [],
+        description="How predictions are held against labels. Each loss is a series, with its name as the metric.",
+    )
+    label_wait: Duration = Field(7 * DAY, gt=0, description="How long a prediction is kept for its label.")
+    missing_label: float | None = Field(
+        None,
+        description="The label of a prediction that gets none within `attribution`, such as 0 for clicks.",
+    )
     pair_tolerance: Duration | None = Field(None, description="Halves further apart than this do not pair.")
     decay: DecaySettings = DecaySettings()
     health: HealthSettings = HealthSettings()
@@ -31,6 +45,12 @@ class Rules(SettingsSection):
         if bounds and bounds[0] >= bounds[1]:
             raise ValueError("expected [lowest, highest], the first below the second")
         return bounds
+
+
+class ProbabilityRules(Rules):
+    """The rules of a loss whose inputs are checked and whose range is small. Its largest value is no sentinel."""
+
+    may_be_wild = False
 
 
 class ExperimentRules(Rules):

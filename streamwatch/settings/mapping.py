@@ -8,12 +8,13 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from streamwatch.settings.base import OneOrMore, SettingsSection
+from streamwatch.settings.base import OneOrMore, SettingsSection, listed
 from streamwatch.settings.time_format import usable
 
-ScoreField: TypeAlias = Literal["score_a", "score_b", "score", "uplift_score"]
+PredictionField: TypeAlias = Literal["prediction_a", "prediction_b", "prediction"]
+ScoreField: TypeAlias = Literal["score_a", "score_b", "score", "uplift_score", PredictionField]
 TextField: TypeAlias = Literal[
-    "experiment", "metric", "version", "id", "unit", "arm", "treatment", "context_hash"
+    "experiment", "metric", "version", "challenger", "id", "unit", "arm", "treatment", "context_hash"
 ]
 NumberField: TypeAlias = Literal[
     ScoreField,
@@ -25,6 +26,7 @@ NumberField: TypeAlias = Literal[
     "propensity",
     "predicted_control",
     "predicted_treated",
+    "label",
 ]
 
 # YAML reads true, yes and on as booleans; records spell them "true".
@@ -79,6 +81,12 @@ class Mapping(Extraction):
         ["b", "treatment", "candidate"],
         description="Values of `arm` that mean the one B. With `arm_a` and `arm_b` both set, other arms are skipped.",
     )
+    challengers: Annotated[list[Word], BeforeValidator(listed)] = Field(
+        [], description="Values of `arm` that are each held against A, in a series of their own."
+    )
+    positive: Annotated[list[Word], BeforeValidator(listed)] = Field(
+        [], description="Labels and predicted classes that mean 1, such as `fraud`; all others then mean 0."
+    )
     treated: OneOrMore[Word] = Field(
         ["1", "true", "t", "yes", "treated", "treatment"],
         description="Values of `treatment` that mean treated.",
@@ -103,6 +111,17 @@ class Mapping(Extraction):
     columns: list[str] = Field(
         [], description="Names of all columns of CSV files, in order, in place of a header."
     )
+
+    @model_validator(mode="after")
+    def _challengers_are_not_a(self) -> Self:
+        names = [name.lower() for name in self.challengers]
+        if len({*names}) < len(names) or "" in names:
+            raise ValueError(
+                "challengers: expected names that are not empty, and differ in more than their case"
+            )
+        if "arm_a" in self.model_fields_set and (both := {*names} & {name.lower() for name in self.arm_a}):
+            raise ValueError(f"challengers: {min(both)} is also in arm_a")
+        return self
 
     def patterns_for(self, origin: str) -> set[str]:
         """Return the patterns under `match` that fit a topic or file."""

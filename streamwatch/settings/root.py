@@ -9,13 +9,15 @@ from pydantic import Field, HttpUrl, PositiveInt, SecretStr, field_validator, mo
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
 from streamwatch.settings.base import ByName, Certified, Duration, SettingsSection
-from streamwatch.settings.experiment import ExperimentRules, Rules
+from streamwatch.settings.experiment import ExperimentRules, ProbabilityRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
-from streamwatch.settings.mapping import Mapping, NumberField, TextField, unshadowed
+from streamwatch.settings.mapping import Mapping, NumberField, PredictionField, TextField, unshadowed
 from streamwatch.settings.receivers import Receivers
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, Millis
 
 EVENT_FIELDS: tuple[str, ...] = (*get_args(TextField), "timestamp", *get_args(NumberField))
+# These may be segments instead, where there are no predictions.
+_OF_PREDICTIONS = {*get_args(PredictionField), "label", "challenger"}
 MAX_WINDOW_INTERVALS = 2016
 CONNECTIONS = {"source", "store", "http", "notify"}  # The sections that can hold secrets
 
@@ -53,7 +55,8 @@ class Limits(SettingsSection):
     series_per_experiment: PositiveInt = Field(200, description="Series of one experiment.")
     record_bytes: PositiveInt = Field(1 << 20, description="Size of a record.")
     pending: PositiveInt = Field(
-        200_000_000, description="Halves and exposures that wait for a join, in all; and as many outcomes."
+        200_000_000,
+        description="Halves, exposures and predictions that wait for a join, in all; and as many outcomes and labels.",
     )
     pending_per_series: PositiveInt = Field(
         50_000_000, description="Rows of one series that wait for a join."
@@ -128,7 +131,7 @@ class Settings(SettingsSection):
 
     @model_validator(mode="after")
     def _known_fields(self) -> Self:
-        if clash := set(self.segments) & set(EVENT_FIELDS):
+        if clash := set(self.segments) & set(EVENT_FIELDS) - (set() if self.has_losses else _OF_PREDICTIONS):
             raise ValueError(f"segments: {min(clash)} is an event field; map it to another name")
         for index, mapping in enumerate(self.mappings):
             named = {name for part in (mapping, *mapping.each) for name in (*part.fields, *part.constants)}
@@ -190,9 +193,26 @@ class Settings(SettingsSection):
         """The wall time without more rows after which a burst of them is taken to be complete."""
         return max(min(self.limits.lag, self.evaluate_every), self.grace)
 
+    @property
+    def has_losses(self) -> bool:
+        return any(rules.loss for rules in (self.defaults, *self._rules.values()))
+
     def rules(self, series: SeriesKey) -> Rules:
-        by_name, experiment = self._rules, series.experiment
-        return by_name.get((experiment, series.metric)) or by_name.get((experiment,)) or self.defaults
+        """Return the rules of a series. Those of a loss say which way is better, whatever is configured."""
+        by_name, experiment, loss = self._rules, series.experiment, series.loss
+        metrics = (series.metric, series.target) if loss or series.is_disagreement else (series.metric,)
+        layers = (*((experiment, metric) for metric in metrics), (experiment,))
+        rules = next((by_name[layer] for layer in layers if layer in by_name), self.defaults)
+        if loss not in rules.loss:
+            return rules
+        bounds = (0.0, 1.0) if loss in ("brier", "accuracy") else None
+        values: dict[str, Any] = vars(rules) | {"higher_is_better": loss == "accuracy", "bounds": bounds}
+        return (ProbabilityRules if bounds or loss == "log_loss" else Rules).model_construct(**values)
+
+    def losses(self, series: SeriesKey) -> list[SeriesKey]:
+        """List the series that the predictions of a series of disagreement are judged in. Other series have none."""
+        names = self.rules(series).loss if series.is_disagreement else ()
+        return [series.sibling(name) for name in dict.fromkeys(names)]
 
     @cached_property
     def _rules(self) -> dict[tuple[str, ...], Rules]:
@@ -200,7 +220,9 @@ class Settings(SettingsSection):
         for name, experiment in self.experiments.items():
             rules[name,] = _refined(self.defaults, experiment)
             for metric, layer in experiment.metrics.items():
-                rules[name, metric] = _refined(rules[name,], layer)
+                target = SeriesKey(name, metric).target if SeriesKey(name, metric).loss else metric
+                below = _refined(rules[name,], experiment.metrics.get(target, layer))
+                rules[name, metric] = _refined(below, layer)
         return rules
 
 

@@ -45,7 +45,7 @@ def figures(summary: Summary, rules: Rules) -> Figures:
     if apart := summary.disagreement:
         found["disagreement"] = mean_interval(apart, rules.confidence, apart.d.high)
     found |= _of_labels(summary.tallies)
-    wild = wild_value(None if summary.counted else differences, summary.uplift)
+    wild = wild_value(differences if rules.may_be_wild and not summary.counted else None, summary.uplift)
     return Figures(
         n=summary.n,
         absent={name: _why(summary, name) for name in STATISTICS if not found.get(name)},

@@ -11,7 +11,9 @@ import sqlalchemy as sql
 import zstandard
 from sqlalchemy import Connection
 
+from streamwatch.events.attribution import link
 from streamwatch.events.batch import stack
+from streamwatch.events.duplicates import Sieve
 from streamwatch.events.kinds import WAITING_IN_SERIES
 from streamwatch.store.database import batches, delete_ids, get, insert_all, put
 from streamwatch.store.schema import pending
@@ -20,7 +22,13 @@ from streamwatch.times import Millis
 # The name of a kind of event that waits, or of what a join keeps of settled rows to know their repeats by
 PendingKind: TypeAlias = str
 
-_OF_SERIES = [kind.name for kind in WAITING_IN_SERIES]
+# What the join of labels keeps: predictions that wait for their label, those that wait out `attribution` instead,
+# labels for predictions that are yet to come, and tallies of intervals that the labels have not reached.
+UNLABELLED, MATURING, KEPT_LABELS, HELD_TALLIES = "unlabelled", "maturing", "kept_labels", "held_tallies"
+UNPAIRED = "unpaired"  # Single predictions that found no other within `pair_wait`
+OF_LABELS = UNPAIRED, UNLABELLED, MATURING, KEPT_LABELS, HELD_TALLIES
+
+OF_SERIES = [*(kind.name for kind in WAITING_IN_SERIES), UNPAIRED, UNLABELLED, MATURING]
 _PIECE_ROWS, _SMALL = 250_000, 25_000
 _LOST = "pending_lost"
 
@@ -33,6 +41,7 @@ class Chunk(NamedTuple):
     census: bytes
     frame: bytes
     shard: int | None = None  # Set where all its ids are of one shard
+    ids: bytes | None = None
 
     @classmethod
     def of(cls, kind: PendingKind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
@@ -40,9 +49,11 @@ class Chunk(NamedTuple):
             rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
         )
         census = b""
-        if kind in _OF_SERIES:
+        if kind in OF_SERIES:
             census = rows["series"].value_counts().cast(pl.Int64).to_numpy(order="c").astype("<i8").tobytes()
-        return cls(kind, start, due, rows.height, census, packed)
+        keys = link(rows) if kind == UNLABELLED else rows["key"] if kind in (KEPT_LABELS, UNPAIRED) else None
+        ids = None if keys is None else keys.to_numpy().astype("<u8").tobytes()
+        return cls(kind, start, due, rows.height, census, packed, ids=ids)
 
 
 class Listed(NamedTuple):
@@ -71,6 +82,21 @@ def listing(
     if starts is not None:
         query = query.where(pending.c.start >= starts[0], pending.c.start < starts[1])
     return [Listed(*row) for row in db.execute(query.order_by(pending.c.start, pending.c.due, pending.c.id))]
+
+
+def holding(db: Connection, kind: PendingKind, keys: pl.Series) -> list[Listed]:
+    """List, oldest first, the chunks that have any of these hashes of ids. No rows are read."""
+    wanted = np.sort(keys.to_numpy())
+    sieve, found = Sieve(wanted), set()
+    query = sql.select(pending.c.id, pending.c.ids).where(pending.c.kind == kind)
+    for id, packed in db.execute(query.execution_options(yield_per=16)):
+        ids = np.frombuffer(packed, "<u8", len(packed) // 8)
+        suspects = ids[sieve.passes(ids)]
+        # The first few settle most chunks that have any, and sorting makes the search of the rest quick.
+        searches = (np.sort(some) for some in np.split(suspects, [64]))
+        if any((wanted.take(wanted.searchsorted(some), mode="clip") == some).any() for some in searches):
+            found.add(id)
+    return sorted(one for one in listing(db, kind) if one.id in found)
 
 
 def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
@@ -120,9 +146,9 @@ def remove(db: Connection, chunks: Sequence[Listed]) -> None:
     delete_ids(db, pending, [chunk.id for chunk in chunks])
 
 
-def census(db: Connection) -> pl.DataFrame:
+def census(db: Connection, kinds: Sequence[PendingKind] = OF_SERIES) -> pl.DataFrame:
     """Count the `rows` that wait for a join, per `series` and interval `start`."""
-    query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(_OF_SERIES))
+    query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(kinds))
     chunks = db.execute(query).all()
     series, rows = np.frombuffer(b"".join(chunk.census for chunk in chunks), "<i8").reshape(-1, 2).T
     starts = np.array([chunk.start for chunk in chunks], np.int64).repeat(

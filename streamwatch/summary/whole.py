@@ -8,6 +8,7 @@ import polars as pl
 from msgspec import Struct
 
 from streamwatch.events.batch import Events, stack
+from streamwatch.events.losses import LABEL_TALLIES
 from streamwatch.summary.counts import Counts
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.reservoir import in_order, trimmed
@@ -17,7 +18,7 @@ SAMPLED = ("pairs", "counts", "uplift")
 FOLDED = (*SAMPLED, "disagreements")
 _AT_ONCE = 64  # summaries; so a long stream of them takes bounded memory
 _PAIRING = ("matched", "unmatched_a", "unmatched_b")
-_NOT_REJECTED = {*_PAIRING, "predicted", "labelled", "label_delay_seconds"}
+_NOT_REJECTED = {*_PAIRING, *LABEL_TALLIES}
 
 
 class Summary(Struct, frozen=True, array_like=True):

@@ -41,7 +41,9 @@ def by_daemon(records, config, folder, batches=1):
         for reason, count in one.worker.snapshot.progress.rejected.items():
             rejected[reason] = rejected.get(reason, 0) + count
     series = {
-        key.experiment: history[-1] for key in one.store.evaluated() if (history := one.store.history(key))
+        key.experiment: history[-1]
+        for key in one.store.evaluated()
+        if not key.is_disagreement and (history := one.store.history(key))
     }
     one.store.close()
     return Found(series, rejected)
@@ -52,7 +54,11 @@ def by_replay(records, config, folder):
     settings = Settings(**config)
     with Replay(settings) as engine:
         engine.read(FileRun([str(path)], settings).open())
-        evaluations = {one.experiment: one for one in engine.decisions() if one.type == "evaluation"}
+        evaluations = {
+            one.experiment: one
+            for one in engine.decisions()
+            if one.type == "evaluation" and not one.key.is_disagreement
+        }
         return Found(evaluations, dict(engine.rejected))
 
 

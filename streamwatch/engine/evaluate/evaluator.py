@@ -14,11 +14,12 @@ import polars as pl
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
+from streamwatch.engine.evaluate.labels import awaited
 from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.root import Settings
-from streamwatch.store import monitors, pending, summaries
+from streamwatch.store import monitors, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval
 from streamwatch.times import Millis
@@ -67,7 +68,9 @@ class EvaluationRound:
         """Evaluate the intervals that can close, and return whether none is left for another round."""
         intervals = [one for one in summaries.open_intervals(self.db) if one.series in self._entries]
         strays = 0.0 if self.is_joining else STRAY_SHARE
-        blocked = _blocked_from(pending.census(self.db), intervals, self._entries, strays)
+        blocked = _blocked_from(
+            awaited(self.db, self._entries, self.settings), intervals, self._entries, strays
+        )
         due = [
             step
             for id, own in groupby(intervals, lambda one: one.series)

@@ -10,13 +10,16 @@ import numpy as np
 import polars as pl
 from sqlalchemy import Connection
 
+from streamwatch.engine.evaluate.labels import LabelJoin
 from streamwatch.engine.flows import JoinTime
-from streamwatch.engine.ingest.intake import chunked, fold_intervals
-from streamwatch.engine.progress import StreamTime
+from streamwatch.engine.ingest.intake import chunked, fold_intervals, whole
+from streamwatch.engine.progress import Arrival, StreamTime
 from streamwatch.events.attribution import any_meet, attribute, exposure_gap, first_exposures, people
 from streamwatch.events.batch import Events, counted, stack, tally
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import DUE, pair_halves
+from streamwatch.events.kinds import LABELS, PREDICTIONS
+from streamwatch.events.losses import route_predictions
 from streamwatch.events.reasons import LATE_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -34,13 +37,18 @@ _OUTCOMES_MET = "outcomes_met"  # "yes", "no", or empty while no exposure has ma
 
 
 def run_joins(
-    db: Connection, settings: Settings, stream: StreamTime, event_time: Millis, rejected: Counter[str]
+    db: Connection,
+    settings: Settings,
+    stream: StreamTime,
+    event_time: Millis,
+    now: Millis,
+    rejected: Counter[str],
 ) -> bool:
     """Run a bounded share of the joins that are due, and return whether there was any."""
-    joiner = Joiner(
-        db, settings, JoinTime.advanced(db, settings, stream, event_time), settings.reservoir, rejected
-    )
-    return joiner.join_halves() or joiner.join_outcomes()
+    time = JoinTime.advanced(db, settings, stream, event_time)
+    arrival = Arrival(stream.complete_at or 0, now, event_time)
+    joiner = Joiner(db, settings, time, settings.reservoir, rejected, arrival)
+    return joiner.join_halves() or joiner.join_labels() or joiner.join_outcomes()
 
 
 def unused_outcomes(db: Connection, before: Millis) -> int:
@@ -60,10 +68,15 @@ class Joiner:
     time: JoinTime
     reservoir: int
     rejected: Counter[str]
+    arrival: Arrival | None = None  # None for a finite input
 
     @cached_property
     def _names(self) -> dict[int, SeriesKey]:
         return {id: entry.key for id, entry in monitors.entries(self.db).items()}
+
+    @cached_property
+    def _labels(self) -> LabelJoin:
+        return LabelJoin(self.db, self.settings, self._names, self.arrival, self.reservoir, self.rejected)
 
     def join_halves(self) -> bool:
         """Return whether there was anything to do."""
@@ -77,8 +90,8 @@ class Joiner:
         chunks = pending.listing(db, "halves", starts=reach)
         total = sum(chunk.height for chunk in chunks)
         if is_large := total > _LARGE:
-            if whole := _some([chunk for chunk in chunks if chunk.shard is None]):
-                self._keep_by_shard(self._take(whole))
+            if unsharded := _some([chunk for chunk in chunks if chunk.shard is None]):
+                self._keep_by_shard(self._take(unsharded))
                 return True
             shards = sorted({chunk.shard or 0 for chunk in due})[: max(1, _SHARDS * _ROWS // total)]
             due, chunks = ([one for one in listed if one.shard in shards] for listed in (due, chunks))
@@ -88,18 +101,38 @@ class Joiner:
         is_due = halves.select(is_ready & (pl.col("time") < before)).to_series()
         events, rest = pair_halves(halves, self._names, settings, wait, is_due)
         self._save(events)
+        for late in self._labels.pair_late(events.halves):
+            self._save(late)
         if is_large:
             self._keep_by_shard(rest)
         else:
             self._keep("halves", rest)
         return True
 
+    def join_labels(self) -> bool:
+        """Return whether there may be more to do."""
+        db, join, kept = self.db, self._labels, pending.totals(self.db)
+        if not any(kept[kind] for kind in (PREDICTIONS.name, LABELS.name, *pending.OF_LABELS)):
+            return False
+        if join.sweep():
+            return True
+        due, is_ready = self._due(pending.MATURING, self._attributed_until)
+        if not due or pending.totals(db)[LABELS.name]:
+            join.tidy()
+            return False
+        if (taken := self._known(self._take(_some(due)))).height:
+            self._keep(pending.MATURING, taken.filter(~is_ready))
+            if (ready := taken.filter(is_ready).drop(DUE)).height:
+                join.mature(ready)
+        return True
+
+    def _attributed_until(self, key: SeriesKey) -> float:
+        return self.time.of_exposures(key) - self.settings.rules(key).attribution
+
     def join_outcomes(self) -> bool:
         """Return whether there was anything to do."""
         db, settings = self.db, self.settings
-        due, is_ready = self._due(
-            "exposures", lambda key: self.time.of_exposures(key) - settings.rules(key).attribution
-        )
+        due, is_ready = self._due("exposures", self._attributed_until)
         if not (due := _some(due)):
             self._drop_spent()
             return False
@@ -233,6 +266,10 @@ class Joiner:
         return kept
 
     def _save(self, events: Events) -> None:
+        events, held = route_predictions(events, self.settings)
+        pending.append(
+            self.db, [*whole(PREDICTIONS.name, events.predictions), *whole(pending.HELD_TALLIES, held)]
+        )
         folded = fold_intervals(events, self.settings, self.reservoir)
         delays = {id: self.time.delay(self._names[id]) for id in {one.series for one in folded}}
         # The join has waited for the series' clock already, so the delay is only to be shown.

@@ -59,7 +59,7 @@ class Leader:
             is_silent = all(one.is_silent(settings.grace) for one in reads)
             stream = StreamTime(watermark, complete_at, is_silent)
             rejected: Counter[str] = Counter()
-            is_joining = run_joins(db, settings, stream, _least(reads, "event_time") or 0, rejected)
+            is_joining = run_joins(db, settings, stream, _least(reads, "event_time") or 0, now, rejected)
             damage = "Rows that waited for a join were damaged in the store. Check its disk."
             stream_counts.append(db, [health.StreamCount("gap", pending.take_lost(db), damage)], now)
 

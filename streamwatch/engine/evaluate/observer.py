@@ -41,7 +41,9 @@ class Observer:
             view = _view(entry, standings[id]) if id in standings else self._views.get(id)
             if view:  # Else another replica has just forgotten it.
                 flow = arriving.get(f"exposures {id}")
-                now = waiting.get(id, 0), collected[id], flow.heard_at if flow else None
+                # Predictions wait in the series of their disagreement, for all of their losses.
+                rows = waiting.get(id) or waiting.get(entry.key.disagreement.id if entry.key.loss else id, 0)
+                now = rows, collected[id], flow.heard_at if flow else None
                 is_same = now == (view.pending, view.collected, view.heard_at)
                 views[id] = (
                     view if is_same else replace(view, pending=now[0], collected=now[1], heard_at=now[2])
@@ -60,11 +62,15 @@ class Observer:
 
     def room(self, settings: Settings) -> Room:
         limits, rows = settings.limits, self._pending
-        allowed = 0 if rows["halves"] + rows["exposures"] >= limits.pending else limits.pending_per_series
+        allowed = (
+            0
+            if sum(rows[kind] for kind in pending.OF_SERIES) >= limits.pending
+            else limits.pending_per_series
+        )
         return Room(
             known={id: view.key for id, view in self._views.items()},
             full=[id for id, view in self._views.items() if view.pending >= allowed],
-            takes_outcomes=rows["outcomes"] < limits.pending,
+            takes_outcomes=rows["outcomes"] + rows[pending.KEPT_LABELS] < limits.pending,
         )
 
 

@@ -6,16 +6,26 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from streamwatch.engine.finite.totals import InputTotals
+from streamwatch.engine.finite.totals import Complete, InputTotals
 from streamwatch.events.attribution import any_meet, attribute, attribution, first_exposures
 from streamwatch.events.batch import Events, counted, stack, tally
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import pair_halves
+from streamwatch.events.labels import with_labels
+from streamwatch.events.losses import (
+    for_losses,
+    judged,
+    predicted,
+    route_predictions,
+    split,
+    with_missing_label,
+)
 from streamwatch.events.parse import parse_all
-from streamwatch.events.reasons import OUTCOME_PENDING, UNUSED_OUTCOME
+from streamwatch.events.reasons import INVALID_LABEL, OUTCOME_PENDING, UNLABELLED, UNUSED_OUTCOME
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
+from streamwatch.summary.whole import SAMPLED
 from streamwatch.times import Millis
 
 
@@ -42,9 +52,9 @@ def collect(
 
 
 def settle(
-    read: Events, settings: Settings, until: Millis | None, pair_wait: Millis | None = None
+    read: Events, settings: Settings, complete: Complete, pair_wait: Millis | None = None
 ) -> Collected:
-    """De-duplicate and join events. Delayed outcomes are complete up to `until`, and missing if that is None.
+    """De-duplicate and join events. Predictions become pairs of their losses, and their disagreement is left out.
 
     With the whole input at hand no half has to wait, so only a caller that stands in for the daemon gives `pair_wait`.
     """
@@ -52,15 +62,23 @@ def settle(
     names, exposures, outcomes = events.names, events.exposures, events.outcomes
     joined = [
         Events(
-            names, tallies=events.tallies, **{kind.name: rows for kind, rows in events.of() if not kind.wait}
+            names,
+            tallies=events.tallies,
+            **{
+                kind.name: rows
+                for kind, rows in events.of()
+                if kind.name not in ("halves", "exposures", "outcomes")
+            },
         )
     ]
-    if events.halves.height:
-        joined.append(pair_halves(events.halves, names, settings, pair_wait)[0])
+    singles, halves = split(events.halves, [id for id, key in names.items() if settings.losses(key)])
+    for rows, wait in ((halves, pair_wait), (singles, None)):
+        if rows.height:
+            joined.append(pair_halves(rows, names, settings, wait)[0])
     is_credited = False
     if exposures.height:
         firsts, repeats = first_exposures(exposures, (), names, settings)
-        matured, young = _by_maturity(firsts, names, settings, until)
+        matured, young = _by_maturity(firsts, names, settings, complete.outcomes)
         scored = attribute(matured, [outcomes], names, settings)
         tallies = stack(
             [repeats, scored.tallies, tally(young, pl.lit(OUTCOME_PENDING), settings.evaluate_every)]
@@ -70,7 +88,34 @@ def settle(
         is_credited = (scored.uplift["outcome"] != 0).any()
     if not (is_credited or any_meet(exposures, [outcomes], names, settings)):
         rejected[UNUSED_OUTCOME] = outcomes.height
-    return Collected(Events.concat(joined), dict(+rejected))
+    paired, held = route_predictions(Events.concat(joined), settings)
+    labelled = _labelled(paired, settings, complete.labels, rejected)
+    done = Events(
+        paired.names,
+        tallies=stack([held, paired.tallies]),
+        **{name: getattr(paired, name) for name in SAMPLED},
+    )
+    return Collected(Events.concat([done, labelled]), dict(+rejected))
+
+
+def _labelled(events: Events, settings: Settings, until: Millis | None, rejected: Counter[str]) -> Events:
+    """Join the predictions with their labels, and add those that are left over to `rejected`."""
+    names = events.names
+    maturing, rows = split(events.predictions, list(with_missing_label(names, settings)))
+    if maturing.height:
+        matured, young = _by_maturity(maturing, names, settings, until)
+        rows = stack([rows, matured])
+        rejected[OUTCOME_PENDING] += young.height
+    found = Events(names)
+    if rows.height:
+        rows = with_labels(rows, [events.labels], names, settings)
+        found = judged(rows.drop_nulls("label"), names, settings)
+        rejected.update(
+            {UNLABELLED: rows["label"].null_count(), INVALID_LABEL: counted(found.tallies)[INVALID_LABEL]}
+        )
+    return replace(
+        found, tallies=stack([found.tallies, for_losses(predicted(rows, settings), names, settings)])
+    )
 
 
 def _by_maturity(

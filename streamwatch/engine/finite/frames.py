@@ -36,13 +36,14 @@ def analyze(
     *,
     columns: dict[str, str] | None = None,
     segments: str | Sequence[str] = (),
+    challengers: str | Sequence[str] = (),
     settings: Settings | None = None,
     **keywords: Any,
 ) -> Report:
     """Return what `streamwatch report` finds, for a pandas or Polars data frame or a dict of columns.
 
     `columns` gives the frame's own name for an event field, as in `{"score_a": "old", "score_b": "new"}`.
-    Keywords are rules (`alpha`, `bounds`, `higher_is_better`), money (`volume`, `per_point`, `cost`,
+    Keywords are rules (`loss`, `alpha`, `bounds`, `higher_is_better`), money (`volume`, `per_point`, `cost`,
     `budget`) and `Options`; `parts=()` computes only the main figures. Faulty rows are counted in
     `rejected`, and an `InputError` says why if most are.
     """
@@ -62,7 +63,8 @@ def analyze(
         if not {name, *holders(str(name))} & {*present}
     ]:
         raise InputError(f"there is no column {missing[0]!r}, only {_listed(present)}")
-    settings = _settings(settings or Settings(), columns or {}, segments, keywords, present)
+    mapping = {"fields": columns or {}} | ({"challengers": challengers} if challengers else {})
+    settings = _settings(settings or Settings(), mapping, segments, keywords, present)
     rows = _rows(frame, present, settings)
     if missing := [
         path for path in (*(columns or {}).values(), *segments) if path not in (*present, *rows.columns)
@@ -71,8 +73,9 @@ def analyze(
     values = {name for kind in KINDS for name in kind.values}
     if not (any(one.fields or one.each for one in settings.mappings) or values & set(rows.columns)):
         raise InputError(
-            "expected the columns score_a and score_b; uplift_score, treatment and outcome; or clicks and "
-            f"impressions per arm. Found {_listed(present)}: name them with columns={{'score_a': ...}}"
+            "expected the columns score_a and score_b; prediction_a, prediction_b and label; treatment and "
+            f"outcome; or clicks and impressions per arm. Found {_listed(present)}: "
+            "name them with columns={'score_a': ...}"
         )
     table = RecordTable(
         _ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode()
@@ -101,7 +104,7 @@ def _rows(frame: Any, present: list[Any], settings: Settings) -> pl.DataFrame:
 
 
 def _settings(
-    base: Settings, columns: dict[str, str], segments: list[str], rules: dict[str, Any], present: list[Any]
+    base: Settings, laid_over: dict[str, Any], segments: list[str], rules: dict[str, Any], present: list[Any]
 ) -> Settings:
     if money := {name: rules.pop(name) for name in ValueSettings.model_fields if name in rules}:
         rules = overlay(rules, {"value": money})
@@ -113,7 +116,7 @@ def _settings(
             mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
         mappings.append(Mapping.model_validate(mapping))
     base = base.model_copy(update={"mappings": mappings})
-    return validated(Settings, overridden(base, given, {"fields": columns}, segments))
+    return validated(Settings, overridden(base, given, laid_over, segments))
 
 
 def _spellings(paths: Wanted, present: list[Any]) -> dict[str, str]:

@@ -17,13 +17,13 @@ from streamwatch.engine.ingest.intake import Intake
 from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
 from streamwatch.events.duplicates import Archive
-from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNUSED_OUTCOME
+from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNLABELLED, UNUSED_OUTCOME
 from streamwatch.monitor.warning import with_warnings
 from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
-from streamwatch.store import Slice, Store, pending
+from streamwatch.store import Slice, Store, pending, summaries
 from streamwatch.times import Millis, wall_clock
 
 _END_OF_TIME = 2**62
@@ -68,14 +68,24 @@ class Replay:
             totals, accepted=totals.accepted + repeats.total(), rejected=self.rejected - repeats
         ).require_usable()
         self._join(Joiner.join_halves, _END_OF_TIME)
+        self._label(as_of)
         self._attribute(as_of)
+
+    def _label(self, as_of: Millis | None) -> None:
+        until = self._totals.complete_until(as_of).labels
+        self._join(Joiner.join_labels, until or 0)
+        with self._store.transaction() as db:
+            left = pending.totals(db)
+        self.rejected += Counter(
+            {UNLABELLED: left[pending.UNLABELLED], OUTCOME_PENDING: left[pending.MATURING]}
+        )
 
     def _attribute(self, as_of: Millis | None) -> None:
         with self._store.transaction() as db:
             self._totals.outcomes = outcomes = pending.totals(db)["outcomes"]
             if not self._joiner(db, 0).any_outcome_meets():
                 self.rejected += Counter({UNUSED_OUTCOME: outcomes})
-        if (until := self._totals.complete_until(as_of)) is not None:
+        if (until := self._totals.complete_until(as_of).outcomes) is not None:
             self._join(Joiner.join_outcomes, until)
         with self._store.transaction(write=True) as db:
             self.rejected += Counter({OUTCOME_PENDING: pending.totals(db)["exposures"]})
@@ -99,6 +109,8 @@ class Replay:
         self._last_start = max([self._last_start, *(one.start for one in work.summaries)])
         self._totals.add(
             InputTotals(
+                labels=work.labels[0],
+                all_labels=work.labels[1],
                 accepted=work.accepted,
                 rejected=work.rejected,
                 examples=work.dead_letters,
@@ -119,13 +131,16 @@ class Replay:
 
     def _decisions(self) -> Iterator[Evaluation | Message]:
         every = self._settings.evaluate_every
+        last = max(self._totals.latest, self._last_start)
+        # Labels that go on after the last prediction show no silence of the predictions.
+        if self._totals.all_labels:
+            with self._store.transaction() as db:
+                last = max((one.start for one in summaries.open_intervals(db)), default=last)
         is_done = False
         while not is_done:
             with self._store.transaction(write=True) as db:
                 evaluation = EvaluationRound(db, self._settings, 0, [], keeps_history=False)
-                is_done = evaluation.run(
-                    StreamTime((max(self._totals.latest, self._last_start) // every + 1) * every)
-                )
+                is_done = evaluation.run(StreamTime((last // every + 1) * every))
             taken: list[Evaluation | Message] = [
                 *evaluation.decisions.evaluations,
                 *evaluation.decisions.messages,

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 import polars as pl
 
+from streamwatch.engine.finite.shapes import draft, leaves
 from streamwatch.events.attribution import any_meet
 from streamwatch.events.batch import Events
 from streamwatch.events.duplicates import distinct
@@ -24,6 +25,10 @@ from streamwatch.sources.table import RecordTable
 from streamwatch.times import Millis, rfc3339
 
 _PATIENCE_SECONDS = 15.0
+_MISREAD = (
+    *("no_scores", "missing_experiment", "missing_id", "missing_loss", "missing_score", "missing_arm"),
+    *("unknown_arm", "unknown_treatment", "invalid_prediction", "invalid_label"),
+)
 _YEAR_2000 = 946_684_800_000
 
 
@@ -57,12 +62,25 @@ class Sample:
         self.rejected: Counter[str] = parsed.rejected
         self.skipped = parsed.skipped
         self.outcomes = self._events.outcomes.height
+        self.by_id = {kind.name: rows.height for kind, rows in self._events.of(SCOPED)}
         self.examples: dict[str, DeadLetter] = {one.reason: one for one in parsed.dead_letters}
-        self.found = list(_found(self._events))
+        self.found = list(_found(self._events, settings))
 
     @property
     def times(self) -> tuple[Millis, Millis] | None:
         return _span([rows["time"] for _, rows in self._events.of()])
+
+    def fitting_settings(self) -> dict[str, Any] | None:
+        """Draft the settings that would fit, if many records were rejected for how they are read."""
+        if (
+            sum(self.rejected[reason] for reason in _MISREAD)
+            <= self.records * self._settings.defaults.health.max_reject_share
+        ):
+            return None
+        records: dict[str, list[bytes]] = defaultdict(list)
+        for table in self._tables:
+            records[table.origin] += map(table.raw, range(table.frame.height))
+        return draft(records)
 
     def hints(self, now: Millis) -> Iterator[str]:
         if self.rejected["out_of_bounds"]:
@@ -86,6 +104,11 @@ class Sample:
         if conflicts := distinct(self._events, self._settings)[1][CONFLICT]:
             yield from explain({CONFLICT: conflicts})
         yield from self._outcome_hints()
+        predicts = any(one.key.loss for one in self.found if one.kind in ("predictions", "halves"))
+        if predicts and not self._events.labels.height:
+            yield "Predictions were seen but no labels. Is their topic listed, and `label` mapped?"
+        elif self._events.labels.height and not predicts:
+            yield "Labels were seen but no predictions that wait for one, so they are used for nothing."
 
     def _outcome_hints(self) -> Iterator[str]:
         events = self._events
@@ -115,7 +138,9 @@ class Sample:
 
     def _bounds_hints(self, now: Millis) -> Iterator[str]:
         unbounded = self._settings.model_dump(include={"mappings", "segments"}, exclude_unset=True)
-        for one in _found(parse_all(self._tables, Settings.model_validate(unbounded), now)[1]):
+        for one in _found(
+            parse_all(self._tables, Settings.model_validate(unbounded), now)[1], self._settings
+        ):
             bounds = self._settings.rules(one.key).bounds
             if bounds and one.scores and not bounds[0] <= one.scores[0] <= one.scores[1] <= bounds[1]:
                 yield (
@@ -124,11 +149,12 @@ class Sample:
                 )
 
 
-def _found(events: Events) -> Iterator[Found]:
+def _found(events: Events, settings: Settings) -> Iterator[Found]:
     for kind, frame in events.of(kind for kind in KINDS if kind not in SCOPED):
         for (series,), rows in frame.group_by("series"):
             scores = [rows[name] for name in get_args(ScoreField) if name in rows]
-            yield Found(events.names[series], kind.name, rows.height, _span(scores))
+            for key in settings.losses(events.names[series]) or [events.names[series]]:
+                yield Found(key, kind.name, rows.height, _span(scores))
 
 
 def _span(columns: list[pl.Series]) -> tuple[int, int] | None:
@@ -138,7 +164,7 @@ def _span(columns: list[pl.Series]) -> tuple[int, int] | None:
 
 def _field_hints(record: bytes) -> Iterator[str]:
     try:
-        paths = list(_paths(msgspec.json.decode(record)))
+        paths = [path for path, _ in leaves(msgspec.json.decode(record))]
     except (msgspec.DecodeError, RecursionError):
         return
     yield f"A rejected record has these fields: {', '.join(paths[:40])}."
@@ -147,13 +173,3 @@ def _field_hints(record: bytes) -> Iterator[str]:
         by_end = [path for spelt, path in spare.items() if name in spelt]
         if similar := by_end or [spare[match] for match in get_close_matches(name, spare, n=1, cutoff=0.8)]:
             yield f"If {similar[0]} is meant, set `mappings: [{{fields: {{{name}: {similar[0]}}}}}]`."
-
-
-def _paths(value: object, prefix: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _paths(inner, f"{prefix}{name}.")
-    elif isinstance(value, list) and value:
-        yield from _paths(value[0], f"{prefix}0.")
-    else:
-        yield prefix.removesuffix(".")

@@ -18,6 +18,7 @@ from streamwatch.errors import InputError
 from streamwatch.events import wanted
 from streamwatch.events.attribution import link
 from streamwatch.events.batch import FRAMES, Events
+from streamwatch.events.kinds import LABELLED, WAITING_IN_SERIES
 from streamwatch.events.parse import Parsed, Parser
 from streamwatch.events.reasons import UNUSED_OUTCOME
 from streamwatch.settings.root import Settings
@@ -28,6 +29,7 @@ from streamwatch.times import Millis
 
 Encoded: TypeAlias = tuple[bytes, bytes]
 Slot: TypeAlias = tuple[int, Millis, bool]  # series id, interval start, and whether it is for `latest`
+_JOINED_BY_ID = [kind.name for kind in (*WAITING_IN_SERIES, LABELLED)]
 
 
 class Packet(NamedTuple):
@@ -55,7 +57,10 @@ class Job:
                 parser.parse(table, parsed := Parsed(), self.now)
                 events = Events.concat(parsed.events)
                 yield from self._packets(events, (number, at))
-                yield replace(InputTotals.of(parsed, events), columns=files.columns)
+                losses = {one.id: one for key in events.names.values() for one in self.settings.losses(key)}
+                yield replace(
+                    InputTotals.of(parsed, events), names=events.names | losses, columns=files.columns
+                )
         except InputError as error:
             yield InputTotals(failure=str(error))
 
@@ -90,7 +95,7 @@ class Job:
         packets: dict[int, Packet] = defaultdict(lambda: Packet(place, {}))
         for kind in FRAMES:
             if (rows := getattr(events, kind)).height:
-                keys = link(rows) if kind == "exposures" else rows["series" if kind == "tallies" else "key"]
+                keys = link(rows) if kind in _JOINED_BY_ID else rows["series" if kind == "tallies" else "key"]
                 dealt = rows.with_columns(shard=keys % self.shards)
                 for (shard,), one in dealt.partition_by("shard", as_dict=True, include_key=False).items():
                     packets[shard].rows[kind] = one.write_ipc_stream(None).getvalue()

@@ -2,14 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from streamwatch.errors import InputError
-from streamwatch.events.batch import Events, event_count
+from streamwatch.events.batch import Events, event_count, label_counts
 from streamwatch.events.parse import DeadLetter, Parsed
 from streamwatch.events.reasons import UNUSED_OUTCOME, explain, faulty
 from streamwatch.series import SeriesKey
 from streamwatch.sources.files.reader import Columns
 from streamwatch.times import Millis
+
+
+class Complete(NamedTuple):
+    """The time up to which each is complete, or None if they seem to have been left out."""
+
+    outcomes: Millis | None
+    labels: Millis | None
 
 
 @dataclass
@@ -19,6 +27,8 @@ class InputTotals:
     names: dict[int, SeriesKey] = field(default_factory=dict)
     accepted: int = 0
     outcomes: int = 0
+    labels: int = 0  # Those in records of their own
+    all_labels: int = 0
     latest: Millis = 0
     rejected: Counter[str] = field(default_factory=Counter)
     examples: list[DeadLetter] = field(default_factory=list)
@@ -29,13 +39,15 @@ class InputTotals:
 
     @classmethod
     def of(cls, parsed: Parsed, events: Events) -> "InputTotals":
-        counts = event_count(events), events.outcomes.height
+        counts = event_count(events), events.outcomes.height, *label_counts(events)
         return cls(events.names, *counts, parsed.latest, parsed.rejected, parsed.dead_letters, parsed.skipped)
 
     def add(self, other: "InputTotals") -> "InputTotals":
         self.names |= other.names
         self.accepted += other.accepted
         self.outcomes += other.outcomes
+        self.labels += other.labels
+        self.all_labels += other.all_labels
         self.latest = max(self.latest, other.latest)
         self.rejected += other.rejected
         self.examples = list({one.reason: one for one in reversed(self.examples + other.examples)}.values())
@@ -47,9 +59,11 @@ class InputTotals:
             del self.rejected[UNUSED_OUTCOME]
         return self
 
-    def complete_until(self, as_of: Millis | None) -> Millis | None:
-        """Return the time up to which outcomes are complete, or None if they seem to have been left out."""
-        return as_of if as_of is not None else self.latest if self.outcomes else None
+    def complete_until(self, as_of: Millis | None) -> Complete:
+        """Say how far outcomes and labels are complete: up to `as_of`, or else the last event, if there are any."""
+        return Complete(
+            *(self.latest if count and as_of is None else as_of for count in (self.outcomes, self.all_labels))
+        )
 
     def require_usable(self) -> None:
         """Figures from the minority of an input would mislead, so refuse it and say why."""
@@ -57,6 +71,8 @@ class InputTotals:
             raise InputError(self.failure)
         faults = Counter(faulty(self.rejected))
         if self.accepted and faults.total() <= self.accepted:
+            if self.labels == self.accepted:
+                raise InputError("the input has labels but no predictions; name their files too")
             return
         if self.skipped and not faults:
             raise InputError(

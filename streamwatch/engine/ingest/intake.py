@@ -9,9 +9,10 @@ from sqlalchemy import Connection
 
 from streamwatch.engine.flows import batches_of
 from streamwatch.engine.progress import Arrival
-from streamwatch.events.batch import Events, event_count, stack
+from streamwatch.events.batch import Events, event_count, label_counts, stack
 from streamwatch.events.duplicates import Archive, Memory, SeenIds
 from streamwatch.events.kinds import WAITING, WAITING_IN_SERIES, Kind
+from streamwatch.events.losses import route_predictions
 from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
 from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
@@ -26,6 +27,7 @@ from streamwatch.summary.whole import FOLDED
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
+CHUNK_ROWS = 50_000
 _ARRIVAL_STEPS = 10  # Per interval. Late rows that arrive in the same step are joined together.
 
 
@@ -43,6 +45,7 @@ class Work:
     accepted: int
     rejected: Counter[str]
     skipped: int
+    labels: tuple[int, int]  # Those in records of their own, and all
 
     def save_events(self, db: Connection, now: Millis) -> None:
         monitors.register(db, self.names, now)
@@ -95,19 +98,23 @@ class Intake:
         batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
         events, repeats, seen = self._memory.filter(events)
         parsed.events.clear()
+        accepted, rejected = event_count(events), parsed.rejected + repeats
+        labels = label_counts(events)
+        events, held = route_predictions(events, self._settings)
         folded = fold_intervals(events, self._settings, self._reservoir)
         if arrival and folded:
             folded = _with_delays(folded, events, arrival)
         used = {one.series for one in folded}
         used.update(*(rows["series"].unique() for _, rows in events.of(WAITING_IN_SERIES)))
-        accepted, rejected = event_count(events), parsed.rejected + repeats
+        used.update(held["series"].unique() if held.height else ())
+        used.update([loss.id for id in used for loss in self._settings.losses(events.names[id])])
         limits = [
             StreamCount("limit", count, reason)
             for reason, count in rejected.items()
             if reason.startswith("limit_")
         ]
         if lost := rejected["limit_outcomes"]:  # Their exposures will be scored as if they had none.
-            limits.append(StreamCount("gap", lost, "Outcomes were dropped at `limits.pending`."))
+            limits.append(StreamCount("gap", lost, "Outcomes or labels were dropped at `limits.pending`."))
         return Work(
             names={id: events.names[id] for id in used},
             summaries=folded,
@@ -115,7 +122,8 @@ class Intake:
                 chunk
                 for kind, rows in events.of(WAITING)
                 for chunk in chunks_of(kind, rows, events.names, self._settings, arrival)
-            ],
+            ]
+            + list(whole(pending.HELD_TALLIES, held)),
             batches=batches,
             seen_ids=seen,
             dead_letters=parsed.dead_letters,
@@ -127,6 +135,7 @@ class Intake:
             accepted=accepted,
             rejected=rejected,
             skipped=parsed.skipped,
+            labels=labels,
         )
 
 
@@ -160,7 +169,9 @@ def chunks_of(
 
     Rows that come late still wait for a partner that is written just after them.
     """
-    assert kind.wait
+    if not kind.wait:
+        yield from whole(kind.name, rows)
+        return
     every = settings.evaluate_every
     wait, least = map(pl.lit, kind.wait(settings, settings.defaults))
     if kind in WAITING_IN_SERIES and settings.experiments:
@@ -170,6 +181,12 @@ def chunks_of(
     arrived = -((settings.grace - arrival.stream_time) // step) * step if arrival else 0
     due = pl.max_horizontal(pl.col("time") // every * every + every + wait, least.cast(pl.Int64) + arrived)
     yield from chunked(kind.name, rows, rows.select(due).to_series(), every)
+
+
+def whole(kind: PendingKind, rows: pl.DataFrame, due: Millis = 0) -> Iterator[Chunk]:
+    """Make chunks of rows in their order, whatever their intervals."""
+    for some in rows.iter_slices(CHUNK_ROWS):
+        yield Chunk.of(kind, some.select(pl.min("time")).item(), due, some)
 
 
 def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:

@@ -1,0 +1,130 @@
+"""When the daemon judges labelled pairs, and what it keeps meanwhile."""
+
+from collections import Counter
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+import pytest
+
+from streamwatch.series import SeriesKey
+from streamwatch.store import pending
+from streamwatch.summary import merge
+from streamwatch.times import DAY, HOUR, MINUTE, to_millis
+from tests.events.test_predictions import assert_losses, labels_of, one_each, requests
+from tests.records import EVERY, TEN
+
+LOSS = SeriesKey("x", "brier")
+RULES = {"loss": "brier"}
+
+
+def deliver(one, records, until, arrival=lambda record: record["timestamp"]):
+    """Write each record at its time, in steps of half an interval."""
+    for now in range(one.now + EVERY // 2, until + 1, EVERY // 2):
+        one.step([record for record in records if one.now <= arrival(record) < now], at=now)
+
+
+def stored(one):
+    return merge(piece.summary for piece in one.store.slices(LOSS, 0, 2**62))
+
+
+def kept(one):
+    with one.store.transaction() as db:
+        return +pending.totals(db)
+
+
+@pytest.mark.parametrize("shape", ["both", "one each", "backdated labels"])
+def test_a_pair_is_judged_when_its_label_arrives_and_in_its_own_interval(rig, shape):
+    one, rows = rig(defaults=RULES), requests(1200)
+    labelled = rows.gather_every(2)
+    predictions = one_each(rows) if shape == "one each" else rows.drop("label").to_dicts()
+    backdated = HOUR * (shape == "backdated labels")
+    records = predictions + labels_of(labelled, HOUR - backdated)
+    deliver(
+        one,
+        records,
+        TEN + 2 * HOUR + 2 * EVERY,
+        lambda record: record["timestamp"] + backdated * ("label" in record),
+    )
+    [result] = [each for each in one.store.history(LOSS) if to_millis(each.time) == TEN + HOUR]
+    assert_losses(result, labelled.head(300), "brier")
+    assert not result.late
+    tallies = merge(piece.summary for piece in one.store.slices(LOSS, TEN, TEN + HOUR)).tallies
+    assert (tallies["predicted"], tallies["labelled"]) == (600, 300)
+    assert tallies["label_delay_seconds"] == 300 * (HOUR - backdated) // 1000
+    assert one.worker.snapshot.result(LOSS, one.now).pending == 1200 - stored(one).n
+
+
+def test_labels_of_any_delay_are_each_judged_once(rig):
+    one, rows = rig(defaults=RULES, window="12h"), requests(600, span=HOUR)
+    delays = pl.Series(np.random.default_rng(0).integers(2 * HOUR, size=600))
+    deliver(one, rows.drop("label").to_dicts() + labels_of(rows, delays), TEN + 3 * HOUR + 3 * EVERY)
+    assert_losses(one.store.history(LOSS)[-1], rows, "brier")
+
+
+def test_a_prediction_still_pairs_hours_after_the_other(rig):
+    one, rows = rig(defaults=RULES, window="12h"), requests(span=HOUR)
+    for hour, records in enumerate(
+        [one_each(rows, a="prediction_a"), one_each(rows, b="prediction_b"), labels_of(rows, HOUR)]
+    ):
+        one.step(records, at=TEN + 2 * (hour + 1) * HOUR)
+        one.step(at=one.now + HOUR)
+    assert_losses(one.store.history(LOSS)[-1], rows, "brier")
+
+
+def test_rejected_predictions_do_not_make_the_labels_late(rig):
+    one, rows = rig(defaults=RULES), requests(600, span=HOUR)
+    bad = rows.gather_every(50).drop("label").with_columns(id="bad" + pl.col("id"), prediction_b=7)
+    deliver(
+        one,
+        [*rows.drop("label").to_dicts(), *bad.to_dicts(), *labels_of(rows, HOUR)],
+        TEN + 2 * HOUR + 2 * EVERY,
+    )
+    last = one.store.history(LOSS)[-1]
+    assert (last.n, last.late, last.rejected) == (600, 0, {"invalid_prediction": 12})
+
+
+def test_a_missing_label_waits_as_an_outcome_does(rig):
+    one, rows = rig(defaults=RULES | {"missing_label": 0, "attribution": "1h"}), requests(1200)
+    records = rows.drop("label").to_dicts() + labels_of(rows.filter(label=1), 10 * MINUTE)
+    deliver(one, records, TEN + HOUR)
+    assert not one.store.history(LOSS)
+    deliver(one, records, TEN + 2 * HOUR + EVERY)
+    assert_losses(one.store.history(LOSS)[-1], rows.head(600), "brier")
+
+
+def test_old_predictions_wait_by_the_wall_clock_and_are_then_dropped(rig):
+    one, rows = rig(defaults=RULES), requests()
+    one.step(rows.drop("label").to_dicts(), at=TEN + 100 * DAY)
+    one.step(at=one.now + 6 * DAY)
+    one.step(labels_of(rows.head(100)))
+    assert stored(one).n == 100
+    for _ in range(2):
+        one.step(at=one.now + DAY + HOUR)
+    assert one.worker.snapshot.progress.rejected == {"unlabelled": 200}
+    assert not kept(one)
+
+
+@contextmanager
+def rows_read(monkeypatch):
+    count, frames = Counter(), pending.frames
+
+    def counting(db, chunks):
+        count["rows"] += sum(chunk.height for chunk in chunks)
+        return frames(db, chunks)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pending, "frames", counting)
+        yield count
+
+
+def test_labels_read_only_the_chunks_of_their_predictions(rig, monkeypatch):
+    monkeypatch.setattr("streamwatch.engine.evaluate.labels.CHUNK_ROWS", 2000)
+    one, rows = rig(defaults=RULES), requests(20_000)
+    one.step(rows.drop("label").to_dicts(), at=TEN + 2 * HOUR)
+    with rows_read(monkeypatch) as count:
+        one.step(labels_of(rows.head(100), 2 * HOUR))
+        assert stored(one).n == 0  # So few are not worth a sweep at once.
+        one.step(at=one.now + MINUTE)
+    assert stored(one).n == 100
+    assert count["rows"] < 3000
