@@ -115,6 +115,11 @@ NO_BETTER = [
         plain_test(purchases, 1000, 0.95),
         costly=True,
     ),
+    Scenario(
+        "a plain test, 90% treated, log-normal outcomes, 200 per look",
+        plain_test(lambda rng, shape: rng.lognormal(size=shape), 200, 0.9),
+        costly=True,
+    ),
     Scenario("a plain test of 1,000 returning units, 200 per look", plain_test_of_units, costly=True),
 ]
 BETTER = [

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.stats.auuc import advantage, areas
+from streamwatch.stats.auuc import areas
+from streamwatch.stats.effect import advantage
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import Measured
 from streamwatch.summary import Differences, Summary, Uplift, decode, encode

@@ -9,7 +9,8 @@ from msgspec import Struct
 from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
-from streamwatch.stats.auuc import advantage, areas
+from streamwatch.stats.auuc import areas
+from streamwatch.stats.effect import advantage
 from streamwatch.stats.latest import LONGEST_STRETCH
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import Measured, critical, estimate

@@ -112,14 +112,6 @@ def average_effect(uplift: Uplift) -> Measured | None:
         return _measured(uplift, _effect(sums), sums, influence, units)
 
 
-def advantage(uplift: Uplift, higher_is_better: bool) -> Measured | None:
-    """Measure the average effect. That of a plain test is turned so that positive favours the treatment."""
-    effect = average_effect(uplift)
-    if effect and uplift.is_unpaired and not higher_is_better:
-        return effect._replace(value=0.0 - effect.value)
-    return effect
-
-
 def _ranked(score: Floats) -> tuple[Integers, Flags]:
     """Order the rows by descending score, and flag the places that end a run of equal scores.
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats.auuc import advantage, areas, why_no_curve
+from streamwatch.stats.auuc import areas, why_no_curve
 from streamwatch.stats.counts import beta_binomial
+from streamwatch.stats.effect import effect_interval
 from streamwatch.stats.mean import mean_design, mean_interval, t_test
 from streamwatch.stats.quantiles import quantile_interval
 from streamwatch.stats.variance import estimate, finite
@@ -96,8 +97,7 @@ def _of_uplift(uplift: Uplift, rules: Rules) -> dict[str, Any]:
         "control": uplift.control,
         "unscored": uplift.unscored,
     }
-    if effect := advantage(uplift, rules.higher_is_better):
-        found["ate"] = effect.interval(confidence)
+    found["ate"] = effect_interval(uplift, rules.higher_is_better, confidence)
     if area := areas(uplift):
         found |= {"auuc": area.auuc.interval(confidence), "qini": area.qini.interval(confidence)}
     return found

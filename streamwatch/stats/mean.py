@@ -8,6 +8,8 @@ from scipy.special import stdtr
 from streamwatch.results import Estimate
 from streamwatch.stats.variance import INDEPENDENT, Design, Measured, critical, design, estimate
 from streamwatch.summary import Differences
+from streamwatch.summary.histogram import Floats, Histogram
+from streamwatch.summary.moments import Moments
 
 
 def mean_design(differences: Differences) -> Design:
@@ -45,19 +47,28 @@ def mean_interval(differences: Differences, confidence: float, span: float) -> E
     t, error = critical(confidence, mean.freedom), math.sqrt(mean.variance)
     worth = differences.n / mean_design(differences).effect
     reaches = _lumpy_reaches(differences, t * t / worth, span)
-    down, up = reaches or (error * each for each in _skewed_reaches(differences, t, worth))
+    if not reaches:
+        skew = skewness(differences.histogram, differences.histogram.sums[0], differences.d) / math.sqrt(
+            worth
+        )
+        down, up = skewed_reaches(t, skew)
+        reaches = error * down, error * up
+    down, up = reaches
     return estimate(mean.value, mean.value - max(down, t * error), mean.value + max(up, t * error))
 
 
-def _skewed_reaches(differences: Differences, t: float, worth: float) -> tuple[float, float]:
-    """Return the interval's lengths down and up, in standard errors. Hall's transformation allows for skew."""
-    d, histogram = differences.d, differences.histogram
+def skewness(histogram: Histogram, counts: Floats, moments: Moments) -> float:
+    """Estimate the skewness of values from their bins, or return 0 if it is within chance of that."""
     middles = histogram.low if histogram.top is None else histogram.low / 2 + histogram.top / 2
-    z = (middles - d.mean) / math.sqrt(d.squares) * math.sqrt(d.n)
-    skew = float(np.einsum("i,i", histogram.sums[0], z * z * z)) / d.n
-    if abs(skew) <= 2 * math.sqrt(6 / d.n):
+    z = (middles - moments.mean) / math.sqrt(moments.squares) * math.sqrt(moments.n)
+    skew = float(np.einsum("i,i", counts, z * z * z)) / moments.n
+    return skew if abs(skew) > 2 * math.sqrt(6 / moments.n) else 0.0
+
+
+def skewed_reaches(t: float, skew: float) -> tuple[float, float]:
+    """Return an interval's lengths down and up in standard errors, by Hall's transformation of a skewed estimate."""
+    if not (lean := abs(skew)):
         return t, t
-    lean = abs(skew) / math.sqrt(worth)
     reach = 3 / lean * (1 - math.cbrt(1 - lean * (t + lean / 6)))
     return (t, reach) if skew > 0 else (reach, t)
 

@@ -8,7 +8,8 @@ import polars as pl
 from scipy.special import bdtrc, ndtr
 
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats.auuc import advantage, areas
+from streamwatch.stats.auuc import areas
+from streamwatch.stats.effect import advantage
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import critical
 from streamwatch.summary import Summary

@@ -121,7 +121,12 @@ def test_an_uplift_model_that_loses_its_scores_does_not_pass_on_the_effect():
     assert series.gate.cause == "undefined"
 
 
-def test_a_report_passes_no_effect_as_seldom_as_its_confidence_says():
-    rng, runs = np.random.default_rng(0), 1000
-    passes = sum(once(trial(rng, effect=0.0, n=200, treated=0.2)).verdict == "pass" for _ in range(runs))
-    assert 0 < passes <= stats.binom.ppf(0.99, runs, 0.025)
+@pytest.mark.parametrize(("shape", "sign"), [("normal", 1), ("lognormal", 1), ("lognormal", -1)])
+def test_a_report_passes_no_effect_as_seldom_as_its_confidence_says(shape, sign):
+    rng, runs, n = np.random.default_rng(0), 1500, 1000
+
+    def verdict():
+        events = of_uplift(np.full(n, np.nan), rng.random(n) < 0.9, sign * getattr(rng, shape)(size=n))
+        return once(events, higher_is_better=sign > 0).verdict
+
+    assert 0 < sum(verdict() == "pass" for _ in range(runs)) <= stats.binom.ppf(0.99, runs, 0.025)
