@@ -14,6 +14,7 @@ from services.daemon import Demo
 from services.process import wait_for
 from services.prometheus import Prometheus, metric_problems
 from tests.conftest import require
+from tests.web.fleet import STEPS, Shadow, advance, serving
 
 GRAFANA = ROOT / "config/grafana"
 
@@ -36,6 +37,18 @@ def prometheus(tmp_path_factory, demo):
         yield server
 
 
+@pytest.fixture(scope="module")
+def shadow(tmp_path_factory):
+    """A Prometheus that scrapes predictions and labels, which the demo lacks."""
+    require(shutil.which("prometheus"), "Prometheus")
+    with serving(tmp_path_factory.mktemp("shadow"), Shadow(), **Shadow.CONFIG) as service:
+        advance(service, STEPS)
+        target, rules = service.url.removeprefix("http://"), ROOT.glob("config/prometheus/rules/*")
+        with Prometheus(tmp_path_factory.mktemp("prometheus"), [target], rules) as server:
+            wait_for(lambda: server.query('ALERTS{alertname="DisagreementShift", challenger="<net>"}'), 60)
+            yield server
+
+
 def shipped_queries():
     for path in GRAFANA.glob("dashboards/*.json"):
         dashboard = json.loads(path.read_text())
@@ -46,19 +59,19 @@ def shipped_queries():
         yield from (rule["data"][0]["model"]["expr"] for rule in group["rules"])
 
 
-def test_every_query_returns_data(prometheus):
+def test_every_query_returns_data(prometheus, shadow):
     choices = [
-        labels for labels, _ in prometheus.query("max by (experiment, metric) (streamwatch_gate_verdict)")
+        (server, labels)
+        for server in (prometheus, shadow)
+        for labels, _ in server.query("max by (experiment, metric) (streamwatch_series_state)")
     ]
     waiting = set(shipped_queries())
     assert len(waiting) > 70
 
     def answered(query):
         """For some experiment: each has its own kinds of event."""
-        filled = {
-            Template(query).substitute(choice, version=".*", __rate_interval="1m") for choice in choices
-        }
-        return any(map(prometheus.query, filled))
+        fixed = {"version": ".*", "challenger": ".*", "__rate_interval": "1m"}
+        return any(server.query(Template(query).substitute(choice, **fixed)) for server, choice in choices)
 
     def all_answered():
         waiting.difference_update(list(filter(answered, waiting)))

@@ -63,6 +63,36 @@ class Scripted:
         return pl.concat(frames, how="diagonal_relaxed").sort("timestamp")
 
 
+class Shadow:
+    """Two challengers whose labels come an hour late, of which one breaks near the end; and a plain test."""
+
+    CONFIG = {  # noqa: RUF012
+        "mappings": [{"challengers": ["trees", "<net>"]}],
+        "experiments": {"eta": {"loss": "absolute_error"}},
+    }
+    DELAY = 12 * EVERY
+
+    def events(self, since, until):
+        random, times = np.random.default_rng(since), np.linspace(since, until - 1, ROWS).astype(np.int64)
+        step, treated = (since - START) // EVERY, random.random(ROWS) < 0.5
+        ids, truth = self._truth(step)
+        errors = {"a": 4, "trees": 2, "<net>": 3 if step < STEPS - 4 else 30}
+        frames = [
+            {"experiment": "eta", "id": ids, "arm": arm, "prediction": truth + random.normal(0, error, ROWS)}
+            for arm, error in errors.items()
+        ]
+        frames.append(
+            {"experiment": "checkout", "treatment": treated, "outcome": random.normal(5 + 0.3 * treated)}
+        )
+        if (earlier := step - self.DELAY // EVERY) >= 0:
+            frames.append(dict(zip(("id", "label"), self._truth(earlier), strict=True)))
+        rows = [pl.DataFrame({"timestamp": times, **columns}) for columns in frames]
+        return pl.concat(rows, how="diagonal_relaxed").sort("timestamp")
+
+    def _truth(self, step):
+        return [f"{step}-{row}" for row in range(ROWS)], np.random.default_rng(step).normal(100, 20, ROWS)
+
+
 @contextmanager
 def serving(folder, traffic=None, **config):
     """A daemon on a free port, which has read nothing yet."""
