@@ -59,6 +59,7 @@ _IMPLIED = {
     "time_slices": ("slice_every",),
     "envelope": ("envelope_quantile", "bandwidth", "bins", "score_a_error", "segment_curves"),
     "segments": ("segments",),
+    "ranking": ("challengers",),
     "value": ("volume", "per_point"),
     "cutoff": ("cost", "budget"),
 }
@@ -124,7 +125,11 @@ def report(
     format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     parts = parts or ("all" if format in ("html", "markdown") else "")
     # Segments in the configuration are checked as those of the flag are, so that none loses unnamed.
-    options = _options(parts, tuning, flags={*money, *tuning, *["segments"] * bool(settings.segments)})
+    configured = {
+        "segments": settings.segments,
+        "challengers": any(one.challengers for one in settings.mappings),
+    }
+    options = _options(parts, tuning, flags={*money, *tuning, *filter(configured.get, configured)})
     if output:
         _check_output(output, paths or [])
     if experiment is None:

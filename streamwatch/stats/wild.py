@@ -73,6 +73,7 @@ def outcomes_within(unpaired: Uplift, limit: float) -> Uplift | None:
     )
 
 
+@np.errstate(over="ignore")
 def _moments(lows: Floats, highs: Floats, counts: Floats) -> Moments:
     """Take moments from bins, since subtracting a wild value from them would leave only rounding error."""
     middles, n = lows / 2 + highs / 2, int(counts.sum())
@@ -80,6 +81,7 @@ def _moments(lows: Floats, highs: Floats, counts: Floats) -> Moments:
     return Moments(n, mean, float(np.square(middles - mean) @ counts), float(lows[0]), float(highs[-1]))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def without_wild_outcomes(uplift: Uplift) -> Uplift | None:
     """Leave the wild outcomes out, or return None if there are none.
 

@@ -1,12 +1,16 @@
 """Challengers against one incumbent, ranked."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from typer.testing import CliRunner
 
 from streamwatch.analysis import Options
 from streamwatch.analysis.reports import analyze_events, analyze_summaries
+from streamwatch.cli import app
 from streamwatch.events.batch import Events
 from streamwatch.report import formats
 from streamwatch.report.blocks import Source
@@ -89,3 +93,17 @@ def test_equal_challengers_are_told_apart_in_at_most_one_run_of_twenty():
         for _ in range(runs)
     )
     assert 0 < wrong <= stats.binom.ppf(0.99, runs, 0.05)
+
+
+def test_a_report_of_files_ranks_the_challengers_that_it_is_given(tmp_path):
+    rng = np.random.default_rng(0)
+    label = rng.normal(size=200)
+    rows = [
+        pl.DataFrame({"id": range(200), "arm": arm, "prediction": label + rng.normal(0, error, 200)})
+        for arm, error in (("a", 3), ("net", 2), ("trees", 1))
+    ]
+    pl.concat(rows).write_csv(tmp_path / "predictions.csv")
+    pl.DataFrame({"id": range(200), "label": label}).write_csv(tmp_path / "labels.csv")
+    flags = ["--loss", "squared_error", "--challengers", "net,trees", "--set", "experiment=eta"]
+    text = CliRunner().invoke(app, ["report", *map(str, tmp_path.iterdir()), *flags]).stdout
+    assert re.search(r"trees against net +better +200", text)

@@ -55,7 +55,7 @@ def test_a_broken_model_loses_its_pass_hours_before_its_labels_come(rig):
     daemon, seen = run(rig, traffic(36, broken=range(32, 36)))
     assert (seen[31].gate.cause, seen[31].state) == ("better", "healthy")
     assert (seen[31].labelled_share, seen[31].label_delay_seconds) == (1, DELAY / SECOND)
-    assert [one.gate.cause for one in seen[33:]] == ["alert_open"] * 3
+    assert [(one.gate.cause, one.state) for one in seen[33:]] == [("alert_open", "warning")] * 3
     assert seen[-1].mean.low > 0
     assert daemon.delivered() == [("DisagreementShift", "firing")]
     assert daemon.worker.snapshot.gate(daemon.now, "x").cause == "alert_open"

@@ -70,5 +70,5 @@ def test_the_report_of_an_experiment_ranks_its_challengers(http):
 def test_the_report_of_a_plain_test_speaks_of_its_effect(http):
     text = http.get("/api/v1/report", params={"experiment": "checkout", "format": "markdown"}).text
     assert "The treatment is better than the control" in text
-    assert "Effect over time" in text
+    assert "Time slices in numbers" in text
     assert "AUUC" not in text
