@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 from unicodedata import normalize
 
@@ -64,7 +65,7 @@ class SeriesKey(NamedTuple):
 
     def sibling(self, name: str) -> "SeriesKey":
         """Return the series of the same predictions that has this loss, or their disagreement."""
-        return self._replace(metric=name if self.target == DEFAULT_METRIC else f"{self.target}.{name}")
+        return _sibling(self, name)
 
     @property
     def names(self) -> dict[str, str]:
@@ -74,12 +75,22 @@ class SeriesKey(NamedTuple):
     @property
     def id(self) -> int:
         """A positive 63-bit number that every process derives alike, so none has to hand them out."""
-        digest = hashlib.blake2b(json.dumps([*self.names.values()]).encode(), digest_size=8).digest()
-        return int.from_bytes(digest) >> 1
+        return _id(self)
 
     def __str__(self) -> str:
         name = self.experiment if self.metric == DEFAULT_METRIC else f"{self.experiment}/{self.metric}"
         return name + f"@{self.version}" * bool(self.version) + f"#{self.challenger}" * bool(self.challenger)
+
+
+@lru_cache(maxsize=1 << 16)
+def _sibling(key: SeriesKey, name: str) -> SeriesKey:
+    return key._replace(metric=name if key.target == DEFAULT_METRIC else f"{key.target}.{name}")
+
+
+@lru_cache(maxsize=1 << 16)
+def _id(key: SeriesKey) -> int:
+    digest = hashlib.blake2b(json.dumps([*key.names.values()]).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
 
 
 def fitting(

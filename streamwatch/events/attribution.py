@@ -28,7 +28,7 @@ def scope_of(outcomes: pl.DataFrame) -> pl.Series:
 
     A version is ignored, because an outcome belongs to the version that predicted it.
     """
-    if not {"experiment", "metric"} & {*outcomes.columns}:
+    if not any(outcomes[name].count() for name in ("experiment", "metric") if name in outcomes.columns):
         return pl.repeat(_scope(None, None), outcomes.height, dtype=pl.Int64, eager=True)
     named = outcomes.with_columns(
         pl.col(name).fill_null("") if name in outcomes.columns else pl.lit("").alias(name)

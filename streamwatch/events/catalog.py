@@ -58,7 +58,9 @@ class Catalog:
         return pl.DataFrame(columns), {series: key for series, key in zip(ids, keys, strict=True) if series}
 
     def _of_predictions(self, key: SeriesKey) -> SeriesKey:
-        owner = key._replace(metric=f"{key.metric}.{DISAGREEMENT}").disagreement
+        owner = SeriesKey(
+            key.experiment, f"{key.metric}.{DISAGREEMENT}", key.version, key.challenger
+        ).disagreement
         return owner if self._settings.losses(owner) else key
 
     def _admit(self, key: SeriesKey) -> int | str:

@@ -1,7 +1,7 @@
 """Recognises the kind of each row and finds its faults. Arrays from Python are held to the same checks."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -56,13 +56,20 @@ class FieldMasks:
             for name in (*NUMBERS, "arm", "treatment", "id")
             if name in self._columns
         }
-        self.kinds: dict[Kind, pl.Series] = {}
+
+    @cached_property
+    def kinds(self) -> dict[Kind, pl.Series]:
+        found, taken = {}, self._none
         for kind in RECOGNISED:
-            self.kinds[kind] = kind.recognise(self.has, self.of(self.kinds))
+            # Most tables have the fields of one or two kinds, and the others cost nothing then.
+            found[kind] = kind.recognise(self.has, taken) if self._given.keys() & kind.values else self._none
+            taken = taken if found[kind] is self._none else taken | found[kind]
+        return found
 
     def of(self, kinds: Iterable[Kind]) -> pl.Series:
         """Tell which rows are of any of these kinds."""
-        return reduce(or_, [self.kinds[kind] for kind in kinds] or [self._none])
+        masks = [self.kinds[kind] for kind in kinds if self.kinds[kind] is not self._none]
+        return reduce(or_, masks or [self._none])
 
     def has(self, *names: str) -> pl.Series:
         """Tell which rows have any of the fields."""

@@ -1,6 +1,7 @@
 """The rules of a series: `defaults`, refined per experiment and per metric."""
 
-from typing import Annotated, ClassVar
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator
 
@@ -45,6 +46,18 @@ class Rules(SettingsSection):
         if bounds and bounds[0] >= bounds[1]:
             raise ValueError("expected [lowest, highest], the first below the second")
         return bounds
+
+    @cached_property
+    def of_losses(self) -> dict[str, "Rules"]:
+        """The rules of each loss's series, which know its direction and its range."""
+        found: dict[str, Rules] = {}
+        for loss in self.loss:
+            bounds = (0.0, 1.0) if loss in ("brier", "accuracy") else None
+            values: dict[str, Any] = dict(self) | {"higher_is_better": loss == "accuracy", "bounds": bounds}
+            found[loss] = (ProbabilityRules if bounds or loss == "log_loss" else Rules).model_construct(
+                **values
+            )
+        return found
 
 
 class ProbabilityRules(Rules):

@@ -9,7 +9,7 @@ from pydantic import Field, HttpUrl, PositiveInt, SecretStr, field_validator, mo
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey
 from streamwatch.settings.base import ByName, Certified, Duration, SettingsSection
-from streamwatch.settings.experiment import ExperimentRules, ProbabilityRules, Rules
+from streamwatch.settings.experiment import ExperimentRules, Rules
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.settings.mapping import Mapping, NumberField, PredictionField, TextField, unshadowed
 from streamwatch.settings.receivers import Receivers
@@ -200,19 +200,14 @@ class Settings(SettingsSection):
     def rules(self, series: SeriesKey) -> Rules:
         """Return the rules of a series. Those of a loss say which way is better, whatever is configured."""
         by_name, experiment, loss = self._rules, series.experiment, series.loss
-        metrics = (series.metric, series.target) if loss or series.is_disagreement else (series.metric,)
-        layers = (*((experiment, metric) for metric in metrics), (experiment,))
-        rules = next((by_name[layer] for layer in layers if layer in by_name), self.defaults)
-        if loss not in rules.loss:
-            return rules
-        bounds = (0.0, 1.0) if loss in ("brier", "accuracy") else None
-        values: dict[str, Any] = vars(rules) | {"higher_is_better": loss == "accuracy", "bounds": bounds}
-        return (ProbabilityRules if bounds or loss == "log_loss" else Rules).model_construct(**values)
+        target = series.target if loss or series.is_disagreement else series.metric
+        rules = by_name.get((experiment, series.metric)) or by_name.get((experiment, target))
+        rules = rules or by_name.get((experiment,)) or self.defaults
+        return rules.of_losses.get(loss, rules) if loss else rules
 
     def losses(self, series: SeriesKey) -> list[SeriesKey]:
         """List the series that the predictions of a series of disagreement are judged in. Other series have none."""
-        names = self.rules(series).loss if series.is_disagreement else ()
-        return [series.sibling(name) for name in dict.fromkeys(names)]
+        return [*map(series.sibling, self.rules(series).of_losses)] if series.is_disagreement else []
 
     @cached_property
     def _rules(self) -> dict[tuple[str, ...], Rules]:
