@@ -96,7 +96,7 @@ class Memory:
         for kind, frame in _with_ids(events, self._settings):
             ids = np.empty(frame.height, SEEN_ID)
             ids["print"] = fingerprints(frame, kind)
-            ids["time"], ids["lane"] = frame["time"].to_numpy(), frame["lane"].to_numpy()
+            ids["time"], ids["lane"] = frame["time"].fill_null(0).to_numpy(), frame["lane"].to_numpy()
             ids["digest"] = hash_values(frame, kind.values)
             found[kind] = self._repeats(frame, kind, ids)
             seen.append(ids)  # Repeats too, so that where a batch ends makes no difference

@@ -73,7 +73,7 @@ class Plan:
 
     def _missing_words(self, name: str) -> frozenset[str]:
         """Return the text that stands for a missing value of a field. What the user has named never does."""
-        if name == "experiment" or name in self.constants:
+        if name == "experiment" or name.removeprefix(SEGMENT) in self.constants:
             return frozenset({""})
         if name in NUMBERS:
             return MISSING - {"NaN", "nan"}  # These are read as numbers first.
@@ -140,6 +140,10 @@ def _plans(mapping: Mapping, settings: Settings) -> list[Plan]:
     # A field is found under its own name, unless the mapping has given that name, or a part of it, to another.
     # A column called `challenger` more often holds a score than a name.
     taken = {"challenger", *(path.split(".")[0] for path in mapped)}
+    if (
+        not settings.has_losses
+    ):  # Beside scores they may hold anything, such as a list, which would be rejected.
+        taken.update(MAY_BE_CLASSES)
     usual = {name: name for name in EVENT_FIELDS if name not in taken} | {name: name for name in segments}
     result = []
     for entry in entries:

@@ -131,7 +131,7 @@ class Parser:
         if plan.id_only_joins and "id" in fields.columns:
             fields = fields.with_columns(id=pl.when(rows.of((*WAITING, ONE_PREDICTION))).then("id"))
         ahead = self._ahead(table, records, plan, fields["time"], now)
-        faults = list(self._faults(fields, rows, names, ahead))
+        faults = list(self._faults(fields, rows, names, ahead, PARTITION in table.frame.columns))
         if RECORD_TIME in table.frame.columns:  # The reader of a file can judge its column as a whole.
             faults.append(("ambiguous_timestamp", may_count_days(fields["time"], plan.mapping)))
         reasons = rows.reasons(faults)
@@ -170,7 +170,12 @@ class Parser:
         return ahead.fill_null(False)
 
     def _faults(
-        self, fields: pl.DataFrame, rows: FieldMasks, names: dict[int, SeriesKey], ahead: pl.Series
+        self,
+        fields: pl.DataFrame,
+        rows: FieldMasks,
+        names: dict[int, SeriesKey],
+        ahead: pl.Series,
+        is_stream: bool,
     ) -> Iterator[Fault]:
         if "refusal" in fields.columns:
             needs_series = rows.of(kind for kind in RECOGNISED if kind not in SCOPED) | ~rows.of(SCOPED)
@@ -190,7 +195,9 @@ class Parser:
             )
             yield "out_of_bounds", rows.outside(low, high)
         if self._needs_time:
-            yield "missing_timestamp", fields["time"].is_null()
+            # A pair has the time of its prediction, so a file of labels needs none.
+            is_exempt = rows.kinds[kinds.LABELS] & ~rows.of(PREDICTED) & (not is_stream)
+            yield "missing_timestamp", fields["time"].is_null() & ~is_exempt
         yield "future_timestamp", ahead
         if self._room.full:
             yield (

@@ -11,6 +11,7 @@ LATE_EXPOSURE = "late_exposure"
 OUTCOME_PENDING = "outcome_pending"
 UNLABELLED = "unlabelled"
 INVALID_LABEL = "invalid_label"
+_NEEDS_LOSS = "Predictions and labels are read only with `loss` (for files, `--loss`)"
 
 HINTS = {
     "tombstone": "The record has no value.",
@@ -31,10 +32,11 @@ HINTS = {
     "(for files, `--set experiment=NAME`).",
     "invalid_name": "An experiment, metric, version or challenger is over 256 bytes long or holds a NUL.",
     "no_scores": "None of an event's value fields is there or all are null. Map them "
-    "(for files, `--field score_a=COLUMN`), or skip such records with `where`.",
-    "missing_score": "A score is missing or null.",
+    "(for files, `--field score_a=COLUMN`), or skip such records with `where`. "
+    f"{_NEEDS_LOSS}.",
+    "missing_score": f"A score is missing or null. {_NEEDS_LOSS}.",
     "missing_prediction": "One of `prediction_a` and `prediction_b` is missing or null.",
-    "missing_loss": "Predictions and labels need `loss` (for files, `--loss`), which is never guessed: `log_loss`, "
+    "missing_loss": f"{_NEEDS_LOSS}, which is never guessed: `log_loss`, "
     "`brier`, `accuracy`, `absolute_error` or `squared_error`.",
     "invalid_prediction": "The prediction does not fit a `loss`. `log_loss` and `brier` take probabilities, "
     "`accuracy` those or classes, and the errors numbers. Map a logit with `scale`.",

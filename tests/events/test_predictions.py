@@ -15,7 +15,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.times import HOUR, MINUTE
 from tests.engine.routes import ROUTES, by_daemon
-from tests.records import TEN, table
+from tests.records import TEN, pair, table
 
 EXPECTED = {
     "log_loss": lambda label, prediction: -bernoulli.logpmf(label, prediction).mean(),
@@ -124,8 +124,24 @@ def test_blank_labels_without_ids_take_the_missing_label():
 
 
 def test_the_loss_is_never_guessed():
-    with pytest.raises(InputError, match=r"missing_loss.*--loss"):
+    with pytest.raises(InputError, match="with loss="):
         analyze(requests())
+    for config in ({}, {"experiments": {"other": {"loss": "brier"}}}):
+        for records in (requests().to_dicts(), one_each(requests())):
+            with pytest.raises(InputError, match="--loss"):
+                collect([table(records, Settings(**config))], Settings(**config))
+
+
+def test_scores_are_not_harmed_by_what_stands_beside_them():
+    records = [pair(prediction=[1, 2], label={"of": "anything"})]
+    assert collect([table(records, Settings())], Settings()).events.pairs.height == 1
+
+
+def test_a_file_of_labels_needs_no_timestamps(tmp_path):
+    rows, config = requests(), {"window": "12h", "defaults": {"loss": "brier"}}
+    records = rows.drop("label").to_dicts() + rows.select("id", "label").to_dicts()
+    for route in ("replay", "csv", "shards"):
+        assert_losses(ROUTES[route](records, config, tmp_path).series["x"], rows, "brier")
 
 
 def test_certainty_that_is_wrong_is_no_wild_value():

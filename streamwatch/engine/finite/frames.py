@@ -73,8 +73,8 @@ def analyze(
     values = {name for kind in KINDS for name in kind.values}
     if not (any(one.fields or one.each for one in settings.mappings) or values & set(rows.columns)):
         raise InputError(
-            "expected the columns score_a and score_b; prediction_a, prediction_b and label; treatment and "
-            f"outcome; or clicks and impressions per arm. Found {_listed(present)}: "
+            "expected the columns score_a and score_b; prediction_a, prediction_b and label with loss=...; "
+            f"treatment and outcome; or clicks and impressions per arm. Found {_listed(present)}: "
             "name them with columns={'score_a': ...}"
         )
     table = RecordTable(

@@ -186,7 +186,7 @@ def chunks_of(
 def whole(kind: PendingKind, rows: pl.DataFrame, due: Millis = 0) -> Iterator[Chunk]:
     """Make chunks of rows in their order, whatever their intervals."""
     for some in rows.iter_slices(CHUNK_ROWS):
-        yield Chunk.of(kind, some.select(pl.min("time")).item(), due, some)
+        yield Chunk.of(kind, some.select(pl.min("time")).item() or 0, due, some)
 
 
 def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:

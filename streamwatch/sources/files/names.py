@@ -51,5 +51,6 @@ def none_wanted(origin: str, present: Collection[str]) -> InputError:
     more = f" and {len(present) - _MAX_LISTED} more" if len(present) > _MAX_LISTED else ""
     return InputError(
         f"{origin} has none of the event fields, such as score_a and score_b. It has {listed or 'no fields'}"
-        f"{more}. Rename them, or map them with --field score_a=COLUMN or with `fields` under `mappings`"
+        f"{more}. Rename them, or map them with --field score_a=COLUMN or with `fields` under `mappings`. "
+        "Predictions and labels need --loss"
     )
