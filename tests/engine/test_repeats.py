@@ -156,7 +156,7 @@ def test_two_systems_under_one_arm_are_a_fault_whose_remedy_is_told(tmp_path):
     (config := tmp_path / "config.yaml").write_text("mappings: [{arm_a: [a], arm_b: [c1, c2]}]")
     result, told = run(tmp_path, "report", records, "-c", str(config))
     assert (result["gate"]["cause"], result["rejected"]) == ("data_fault", {CONFLICT: 50})
-    assert "name one at a time" in told
+    assert "under `challengers`" in told
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if name != "daemon"])
