@@ -40,6 +40,11 @@ def _references(field: str, series: Series) -> Samples:
     return {name: getattr(one, field) for name, one in baseline.references.items()} if baseline else None
 
 
+def _verdict(status: Status) -> float | None:
+    """An early warning never passes, so its verdict would hold back any rule on all series of an experiment."""
+    return None if status.key.is_disagreement and not status.mean else _VERDICTS[status.gate.verdict]
+
+
 def _treated_share(series: Series) -> float | None:
     events = series.status.treated + series.status.control
     return series.status.treated / events if events else None
@@ -80,7 +85,7 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
     Family(
         "streamwatch_gate_verdict",
         "The rollout gate: 1 pass, 0 inconclusive, -1 fail. A series of disagreement has none.",
-        lambda series: None if series.status.key.is_disagreement else _VERDICTS[series.status.gate.verdict],
+        lambda series: _verdict(series.status),
     ),
     Family(
         "streamwatch_gate_cause",

@@ -29,7 +29,7 @@ class Monitor:
     def __init__(self, key: SeriesKey, settings: Settings, state: bytes | None = None) -> None:
         self.key = key
         self._rules = settings.rules(key)
-        if key.is_disagreement:
+        if key.is_disagreement and self._rules.loss:
             self._rules = rules_of_warner(self._rules)
         self._every, self._window = settings.evaluate_every, settings.window
         self._terms = Terms.of(self._rules)

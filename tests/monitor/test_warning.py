@@ -24,7 +24,7 @@ def classes(rng, share=0.1, n=300):
 
 
 def warmed(draw=predictions, **options):
-    series = Driver(LOSS.disagreement, restarts=True, **options)
+    series = Driver(LOSS.disagreement, restarts=True, loss="brier", **options)
     assert series.run(40, draw) == []
     return series
 
