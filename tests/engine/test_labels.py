@@ -72,6 +72,19 @@ def test_a_prediction_still_pairs_hours_after_the_other(rig):
     assert_losses(one.store.history(LOSS)[-1], rows, "brier")
 
 
+def test_challengers_run_side_by_side_and_a_is_counted_once(rig):
+    one, rows = rig(defaults=RULES, mappings=[{"challengers": ["m1", "m2"]}]), requests(span=HOUR)
+    # The second begins later, as a new version would.
+    records = one_each(rows, a="prediction_a", m1="prediction_b") + one_each(
+        rows.tail(150), m2="prediction_b"
+    )
+    deliver(one, records + labels_of(rows, MINUTE), TEN + HOUR + 3 * EVERY)
+    for name, own in {"m1": rows, "m2": rows.tail(150)}.items():
+        assert_losses(one.store.history(LOSS._replace(challenger=name))[-1], own, "brier")
+    assert not any(view.standing.superseded for view in one.worker.snapshot.series)
+    assert one.worker.snapshot.progress.accepted == len(records) + rows.height
+
+
 def test_rejected_predictions_do_not_make_the_labels_late(rig):
     one, rows = rig(defaults=RULES), requests(600, span=HOUR)
     bad = rows.gather_every(50).drop("label").with_columns(id="bad" + pl.col("id"), prediction_b=7)

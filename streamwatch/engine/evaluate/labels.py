@@ -1,8 +1,8 @@
 """Joins predictions with their labels as these arrive, and keeps each loss's series from running ahead of them.
 
 Workers save predictions and labels as they read them. A sweep holds those new rows against the ids of all that are
-stored, and reads only the chunks in which it finds one. Sweeps are as rare as the store is full, so that their cost
-per event stays the same.
+stored, and reads only the chunks in which it finds one. The more rows are stored, the more new ones a sweep waits
+for, which spreads the cost of its scan.
 """
 
 from collections import Counter
