@@ -23,6 +23,7 @@ _PRECEDENCE: tuple[tuple[Verdict, tuple[Cause, ...]], ...] = (
     ),
     ("pass", ("better",)),
 )
+_PLACES = {cause: (row, at) for row, (_, causes) in enumerate(_PRECEDENCE) for at, cause in enumerate(causes)}
 
 
 def decide(findings: Iterable[Finding], earlier: Gate | None = None) -> Gate:
@@ -33,11 +34,10 @@ def decide(findings: Iterable[Finding], earlier: Gate | None = None) -> Gate:
     found = list(findings)
     if earlier and not found:
         return earlier
-    for verdict, causes in _PRECEDENCE:
-        if deciding := [one for cause in causes for one in found if one.cause == cause]:
-            reasons = dict.fromkeys(one.reason for one in deciding)
-            return Gate(verdict=verdict, cause=deciding[0].cause, reason=" ".join(reasons))
-    raise ValueError("the gate has no finding to decide by")
+    found.sort(key=lambda one: _PLACES[one.cause])
+    row = _PLACES[found[0].cause][0]
+    reasons = dict.fromkeys(one.reason for one in found if _PLACES[one.cause][0] == row)
+    return Gate(verdict=_PRECEDENCE[row][0], cause=found[0].cause, reason=" ".join(reasons))
 
 
 def because(cause: Cause, reason: str) -> Gate:

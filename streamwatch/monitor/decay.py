@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -264,9 +265,15 @@ def _by_size(trackers: Mapping[Kind, Tracker]) -> Iterable[Tracker]:
     return sorted(trackers.values(), key=lambda each: each.baseline.intervals)
 
 
+@lru_cache(maxsize=4096)
+def _reference(value: float, margin: float) -> Reference:
+    """Build a record once, since a baseline stays the same for many evaluations."""
+    return Reference(value=value, margin=margin)
+
+
 def _references(trackers: Mapping[Kind, Tracker], rules: Rules) -> dict[Statistic, Reference]:
     return {
-        name: Reference(value=line.value, margin=line.margin)
+        name: _reference(line.value, line.margin)
         for tracker in _by_size(trackers)
         for name, line in tracker.lines(rules).items()
     }

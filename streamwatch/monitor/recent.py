@@ -6,21 +6,23 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from streamwatch.results import Estimate, Figures
+from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import wild
 from streamwatch.stats.auuc import areas
 from streamwatch.stats.effect import advantage
 from streamwatch.stats.latest import LONGEST_STRETCH
 from streamwatch.stats.mean import mean_lift
-from streamwatch.stats.variance import Measured, critical, estimate
+from streamwatch.stats.variance import Measured, critical
 from streamwatch.summary import Summary, Uplift
 from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding
 from streamwatch.watched import STATISTICS, Statistic
 from streamwatch.wording import brief
 
-Recent: TypeAlias = Iterator[tuple[Estimate, str]]  # Each with the stretch that it is of
+Recent: TypeAlias = Iterator[
+    tuple[float, float, str]
+]  # A value, the upper end of its interval, and its stretch
 
 _FEWEST = 3  # Events in a stretch
 _STEADY_WINDOWS = 12  # A series is taken to be steady until more than these show otherwise.
@@ -31,10 +33,10 @@ CURVE_EVENTS = 100  # The Qini of fewer is too biased to be held against that of
 
 def recent_loss(name: Statistic, recent: Recent, least: float, overall_low: float) -> Iterator[Finding]:
     """Yield a finding for the first stretch that shows a loss. `overall_low` bounds the lift of all events."""
-    for one, where in recent:
+    for value, high, where in recent:
         # A loss that is within chance still counts, if the lift that came before it is not.
-        if one.value < least and one.high is not None and one.high < max(least, overall_low):
-            reason = f"In {where} {STATISTICS[name].phrase} is {brief(one.value)}, under {brief(least)}."
+        if value < least and high < max(least, overall_low):
+            reason = f"In {where} {STATISTICS[name].phrase} is {brief(value)}, under {brief(least)}."
             yield Finding("recent_loss", reason)
             return
 
@@ -50,7 +52,7 @@ def in_window(name: Statistic, window: Summary, found: Figures, swing: float, ru
         (rest and rest.interval(rules.confidence), "the last window, wild values aside,"),
     ):
         if one and one.high is not None:
-            yield one.model_copy(update={"high": one.value + math.hypot(one.high - one.value, swing)}), where
+            yield one.value, one.value + math.hypot(one.high - one.value, swing), where
 
 
 class RecentEvents(Struct):
@@ -102,9 +104,8 @@ class RecentEvents(Struct):
             reach = math.hypot(error, self.swing(stretch.n, window_n))
             if stretch.mean - reach > least:
                 return
-            is_loss = stretch.n >= _FEWEST and stretch.mean < least
-            if is_loss and (one := estimate(stretch.mean, None, stretch.mean + reach)):
-                yield one, f"the last {stretch.n:,} events that came on time"
+            if stretch.n >= _FEWEST and stretch.mean < least:
+                yield stretch.mean, stretch.mean + reach, f"the last {stretch.n:,} events that came on time"
 
 
 def in_stretches(
@@ -126,8 +127,8 @@ def in_stretches(
         for measured, aside in ((plain, ""), (tame(name, summary, rules), ", wild values aside,")):
             if measured and measured.variance is not None:
                 widened = measured._replace(variance=max(measured.variance, least_variance))
-                if one := widened.interval(_rarer(rules.confidence)):
-                    yield one, where + aside
+                if (one := widened.interval(_rarer(rules.confidence))) and one.high is not None:
+                    yield one.value, one.high, where + aside
 
 
 def strict(rules: Rules) -> Rules:

@@ -56,13 +56,13 @@ class Standing(Record):
     superseded: bool = False  # Another version has taken over
     trend: dict[Statistic, list[float | None]] = {}  # The last evaluations' values, oldest first
 
-    def after(self, evaluation: Evaluation, now: Millis) -> "Standing":
+    def after(self, evaluation: Evaluation, now: Millis, **changes: Millis) -> "Standing":
         trend = {}
         kept = -1 if self.evaluation and self.evaluation.time == evaluation.time else None
         for name in STATISTICS:
             estimate = getattr(evaluation, name)
             values = [*self.trend.get(name, [])[:kept], estimate.value if estimate else None][-TREND_LENGTH:]
-            if any(value is not None for value in values):
+            if values.count(None) < len(values):
                 trend[name] = values
         return self.model_copy(
             update={
@@ -70,6 +70,7 @@ class Standing(Record):
                 "evaluated_at": now,
                 "baseline": evaluation.baseline,
                 "trend": trend,
+                **changes,
             }
         )
 

@@ -41,7 +41,7 @@ def score_steps(uplift: Uplift) -> tuple[Floats, ArmSums]:
     """Return the lowest score and the sums of each step, highest first, without the events that have no score."""
     histogram = uplift.histogram
     first = int(histogram.low[0] == UNSCORED)
-    return histogram.low[first:][::-1], ArmSums.of(histogram.sums[:, first:][:, ::-1])
+    return histogram.low[first:][::-1], ArmSums.of(histogram.sums[:, first:][:, ::-1].copy())
 
 
 def gain_curve(uplift: Uplift) -> GainCurve:
@@ -163,7 +163,9 @@ def _regrouped(sums: ArmSums, starts: Integers) -> ArmSums:
 
 def _onward(values: Floats) -> Floats:
     """Sum each step's value with those of all later steps."""
-    return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    sums = np.empty_like(values)  # In this order in memory, on which NumPy is several times as quick
+    values[..., ::-1].cumsum(axis=-1, out=sums[..., ::-1])
+    return sums
 
 
 _SIGNS = np.array([[-1.0], [1.0]])
@@ -178,13 +180,14 @@ def _effect_influence(sums: ArmSums) -> _Influence:
 def _area_influences(sums: ArmSums) -> tuple[_Influence, _Influence]:
     """Compute the influence functions of the AUUC and of Qini."""
     sizes = sums.n[0] + sums.n[1]
-    targeted, gain = _gains(sums)
-    n = targeted[-1]
+    weights, outcomes = sums.w.cumsum(axis=1), sums.wy.cumsum(axis=1)
+    targeted = weights[0] + weights[1] if sums.w is sums.n else sizes.cumsum()
+    gain, n = _gain(targeted, weights, outcomes), targeted[-1]
     widths = (sizes + np.append(sizes[1:], 0.0)) / (2 * n * n)  # what each point's gain counts for
-    weights = sums.w.cumsum(axis=1)
-    inverse = np.where((weights > 0).all(axis=0), 1 / weights, 0.0)
+    inverse = 1 / weights
+    inverse[:, : max(arm.searchsorted(0, "right") for arm in weights)] = 0.0  # while an arm is missing
     pull = _SIGNS * widths * targeted * inverse
-    slope, level = _onward(pull), _onward(pull * sums.wy.cumsum(axis=1) * inverse)
+    slope, level = _onward(pull), _onward(pull * outcomes * inverse)
     # An event also widens its own step, raises k at every later one, and raises n.
     shift = (gain + np.append(0.0, gain[:-1])) / (2 * n * n) + _onward(widths * gain / targeted)
     shift -= 2 * (widths * gain).sum() / n
@@ -197,8 +200,8 @@ def _area_influences(sums: ArmSums) -> tuple[_Influence, _Influence]:
 def _variance(sums: ArmSums, influence: _Influence) -> float:
     """Estimate a variance as the sum of every event's squared influence."""
     slope, level, shift = influence
-    squares = slope * (slope * sums.wwyy - 2 * level * sums.wwy) + level * level * sums.ww
-    return float((squares + shift * (2 * (slope * sums.wy - level * sums.w) + shift * sums.n)).sum())
+    squares = np.vdot(slope, slope * sums.wwyy - 2 * level * sums.wwy) + np.vdot(level, level * sums.ww)
+    return float(squares + (shift * (2 * (slope * sums.wy - level * sums.w) + shift * sums.n)).sum())
 
 
 def _measured(uplift: Uplift, value: float, sums: ArmSums, influence: _Influence, units: Design) -> Measured:

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 from scipy.special import stdtr
 
 from streamwatch.results import Estimate
@@ -60,8 +59,8 @@ def mean_interval(differences: Differences, confidence: float, span: float) -> E
 def skewness(histogram: Histogram, counts: Floats, moments: Moments) -> float:
     """Estimate the skewness of values from their bins, or return 0 if it is within chance of that."""
     middles = histogram.low if histogram.top is None else histogram.low / 2 + histogram.top / 2
-    z = (middles - moments.mean) / math.sqrt(moments.squares) * math.sqrt(moments.n)
-    skew = float(np.einsum("i,i", counts, z * z * z)) / moments.n
+    z = (middles - moments.mean) * (math.sqrt(moments.n) / math.sqrt(moments.squares))
+    skew = float((counts * z).dot(z * z)) / moments.n
     return skew if abs(skew) > 2 * math.sqrt(6 / moments.n) else 0.0
 
 

@@ -86,12 +86,16 @@ def _locate(differences: Differences, ranks: Floats) -> tuple[Floats, Floats, Fl
     if len(counts) == differences.n:
         values = histogram.low[ranks.astype(np.int64) - 1]
         return values, values, values
-    ends = counts.cumsum()
-    bins = ends.searchsorted(ranks)
+    # No bin is empty, so a rank's bin lies in a narrow range, and a running sum of the others can be spared.
+    wanted = ranks.ravel().tolist()
+    first = max(int(min(wanted)) - (differences.n - len(counts)) - 1, 0)
+    ends = counts[first : math.ceil(max(wanted))].cumsum() + np.add.reduce(counts[:first])
+    found = ends.searchsorted(ranks)
+    bins = first + found
     low, high = histogram.low[bins], histogram.high[bins]
     if histogram.top is None:
         return low, low, low
-    to_go = (ends[bins] - ranks) / np.maximum(counts[bins] - 1, 1)
+    to_go = (ends[found] - ranks) / np.maximum(counts[bins] - 1, 1)
     with np.errstate(invalid="ignore"):
         return low, np.where(low == high, low, high - (high - low) * to_go), high
 

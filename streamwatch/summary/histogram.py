@@ -141,5 +141,5 @@ def _bins(ordered: Floats, grid: Grid) -> tuple[Floats, Floats | None, Integers 
     if not shift and first.all():
         return ordered, None, None, 0
     starts = first.nonzero()[0]
-    ends = np.append(starts[1:], len(ordered))
+    ends = np.concatenate([starts[1:], [len(ordered)]])
     return ordered[starts], ordered[ends - 1] if shift else None, ends - starts, shift

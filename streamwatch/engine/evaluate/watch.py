@@ -147,7 +147,11 @@ class Watch:
         if before.evaluation is None or before.evaluation.gate.verdict != evaluation.gate.verdict:
             self.note("gate", end, evaluation.gate.model_dump())
         # Only a new interval makes a series fresh: late events may be an old job's, beside a producer that has died.
-        self._standing = before.after(evaluation, now if due else before.evaluated_at or now)
+        is_usable = on_time.n or on_time.uplift
+        usable = (
+            {"usable_until": end, "usable_at": now, "patience": self.monitor.patience} if is_usable else {}
+        )
+        self._standing = before.after(evaluation, now if due else before.evaluated_at or now, **usable)
         self.entry = self.entry._replace(
             first_end=self.entry.first_end or end,
             closed_until=end,
@@ -157,9 +161,6 @@ class Watch:
             last_n=on_time.n or self.entry.last_n,
             broken=None,
         )
-        if on_time.n or on_time.uplift:
-            usable = {"usable_until": end, "usable_at": now, "patience": self.monitor.patience}
-            self._standing = self._standing.model_copy(update=usable)
         # A backlog does not show when its events came.
         if due and due.delay and due.delay.most - due.delay.least < self._settings.evaluate_every:
             self._spread = max(self._spread or 0, due.delay.least - delay)
