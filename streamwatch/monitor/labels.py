@@ -17,6 +17,7 @@ class Labels(Struct):
     labelled: int = 0
     unlabelled: int = 0  # predictions in that run
     onset: Millis = 0
+    predicted_until: Millis = 0  # the start of the run's last interval
     is_overdue: bool = False  # The series has been silent for too long, while its predictions went on.
 
     @property
@@ -38,7 +39,7 @@ class Labels(Struct):
             self.unlabelled, self.is_overdue = 0, False
         elif predicted or (self.labelled and interval.n):  # Pairs with a default can come before their tally.
             self.onset = self.onset if self.unlabelled or self.is_overdue else start
-            self.unlabelled += max(predicted, interval.n)
+            self.unlabelled, self.predicted_until = self.unlabelled + max(predicted, interval.n), start
 
     def notice(self) -> Notice:
         ever = "" if self.labelled else ", nor for any before"

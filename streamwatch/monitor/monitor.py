@@ -229,11 +229,11 @@ class Monitor:
     def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
         state = self._state
         records, previous = _records(interval), state.last_data
+        start, predicted_until = end - self._every, state.health.labels.predicted_until
+        messages = [] if previous == start else self.idle(start, predicted_until)
         if previous is not None and (not records or end == previous):
             # Late events alone do not show that the producer is still at work.
-            return self.idle(end, end if "predicted" in interval.tallies else 0)
-        start, predicted_until = end - self._every, end if state.health.labels.unlabelled else 0
-        messages = [] if previous == start else self.idle(start, predicted_until)
+            return messages + self.idle(end, end if "predicted" in interval.tallies else 0)
         if records:  # The silence of a version that had been replaced is no part of its rhythm.
             state.rhythm.add(None if state.superseded else previous, end, records)
         state.last_data, state.superseded = end, False

@@ -95,3 +95,20 @@ def test_a_replay_tells_of_missing_labels_too(fault, alerts):
     with Replay(settings) as replay:
         replay.read([table(records, settings)])
         assert [f"{one.alert} {one.state}" for one in replay.decisions() if one.type == "alert"] == alerts
+
+
+def test_a_pause_after_a_few_unlabelled_predictions_is_not_blamed_on_the_labels():
+    settings = Settings(**CONFIG, defaults={"loss": "absolute_error", "health": {"stale_after": "1h"}})
+    records = [row for _, rows in traffic(44, silent=[*range(16, 28), *range(32, 44)]) for row in rows]
+    records.append(
+        {
+            "experiment": "x",
+            "id": "lone",
+            "timestamp": TEN + 16 * EVERY,
+            "prediction_a": 1.0,
+            "prediction_b": 2.0,
+        }
+    )
+    with Replay(settings) as replay:
+        replay.read([table(records, settings)])
+        assert {one.alert for one in replay.decisions() if one.type == "alert"} == {"StaleInput"}
