@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection
@@ -104,12 +103,12 @@ class Watch:
         first_end, last_end = (starts[0] + every, starts[-1] + every) if starts else (closed_until,) * 2
         since = first_end - self._settings.window
         stored = summaries.in_windows(self._db, id, since, last_end)
-        for (start, closed, judged), same in groupby(sorted(stored, key=_place), _place):
-            if closed:
-                entered = max(start + every, judged - every * self._is_repeat)
-                self._window.append(_Piece(entered, summaries.combined(same), is_late=bool(judged)))
-            elif start >= closed_until:
-                self._ahead[start] = list(same)
+        for row in stored:
+            if row.closed:
+                entered = max(row.start + every, (row.judged or 0) - every * self._is_repeat)
+                self._window.append(_Piece(entered, summaries.combined([row]), is_late=bool(row.judged)))
+            elif row.start >= closed_until:
+                self._ahead.setdefault(row.start, []).append(row)
         # Events from before a reset are no evidence after it, and those beyond retention say nothing of the present.
         oldest = max(
             self._standing.reset_at, closed_until - self._settings.retention.windows * self._settings.window
@@ -213,7 +212,3 @@ class Watch:
         idle_at = monitor.idle_at and monitor.idle_at + batching(spreads)
         self.entry = self.entry._replace(idle_at=idle_at, revision=self.entry.revision + 1)
         monitors.save(self._db, self.entry, standing, monitor.encode())
-
-
-def _place(row: StoredSummary) -> tuple[Millis, bool, Millis]:
-    return row.start, row.closed, row.judged or 0
