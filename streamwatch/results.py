@@ -9,6 +9,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.watched import AlertName, Statistic
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
+Scope: TypeAlias = Literal["concentrated", "everywhere", "mix", "unclear"]
 # Why the gate says what it says. `verdict.py` has the verdict of each, and which comes first.
 Cause: TypeAlias = Literal[
     "not_ready",
@@ -158,6 +159,41 @@ class Evaluation(Result):
     late: int = Field(0, description="Of `n`, the events that came after their interval was evaluated")
 
 
+class SegmentStatus(Record):
+    """A value of a segment field that is watched, with its figures in the last window."""
+
+    value: str | None = Field(description="Null for the events that lack the field")
+    state: Literal["decayed", "watched", "warming_up"]
+    n: int
+    mean: Estimate | None = Field(description="Its mean lift; null for fewer than 10 events")
+    baseline: Reference | None
+
+
+class FieldStatus(Record):
+    field: str
+    segments: list[SegmentStatus] = Field(description="Those that have decayed, and then the commonest first")
+    left_out: int = Field(description="The window's events whose values are not watched")
+
+
+class SegmentMove(Record):
+    """A segment's mean lift since the onset of a fall."""
+
+    field: str
+    value: str | None = Field(description="Null for the events that lack the field, and if `is_rest`")
+    is_rest: bool = Field(False, description="It stands for all the values that are not watched")
+    share: float = Field(description="Of the series' events")
+    before: float | None = Field(description="Its baseline; null if it had none when the fall began")
+    after: float
+
+
+class Where(Record):
+    """Where a fall lies. With `mix`, the shares of the segments changed and none got worse."""
+
+    scope: Scope
+    field: str
+    segments: list[SegmentMove] = Field(description="The costliest first. With `unclear`, a lead at most")
+
+
 class Alert(SeriesRecord):
     """An alert that starts or ends. One about the whole stream has an empty `experiment`."""
 
@@ -174,6 +210,7 @@ class Alert(SeriesRecord):
     current: Estimate | None = None
     n: int | None = None
     onset: datetime | None = Field(None, description="When the change probably began")
+    where: Where | None = Field(None, description="In which segments the fall lies, if they can tell")
 
 
 class Trigger(SeriesRecord):

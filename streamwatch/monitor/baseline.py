@@ -13,7 +13,12 @@ from streamwatch.times import DAY, Millis
 
 # Margins stay wide until a whole week has been seen, and narrow while the second shows what repeats.
 _WIDE_UNTIL, EARNED_AT = 7 * DAY, 13 * DAY
-_PINNED_AT = 28 * DAY  # Levels that went on learning would follow a slow decline down.
+PINNED_AT = 28 * DAY  # Levels that went on learning would follow a slow decline down.
+
+
+def unearned_at(age: Millis) -> float:
+    """Give the share of its first, wide margins that a baseline of this age still has."""
+    return min(max((EARNED_AT - age) / (EARNED_AT - _WIDE_UNTIL), 0.0), 1.0)
 
 
 class LearntBaseline(Struct):
@@ -42,7 +47,7 @@ class LearntBaseline(Struct):
     def chart(self, rules: Rules) -> Chart | None:
         """None while there is nothing to hold an interval against. Set `drawn` to None when rules change."""
         if self.drawn is None and (self.is_warm or (self.held and rules.decay.baseline.given)):
-            unearned = min(max((EARNED_AT - self.age) / (EARNED_AT - _WIDE_UNTIL), 0.0), 1.0)
+            unearned = unearned_at(self.age)
             levels = self.levels or self._held_levels()
             self.drawn = draw(
                 self.kind, Evidence(levels, self.sketch, self.variation, unearned, self.is_warm), rules
@@ -78,7 +83,7 @@ class LearntBaseline(Struct):
     def grow(self, span: Millis) -> None:
         """Count the time of an interval that was no incident."""
         before, self.age = self.age, self.age + span
-        self.is_pinned = self.is_pinned or self.age >= _PINNED_AT
+        self.is_pinned = self.is_pinned or self.age >= PINNED_AT
         if self.age > _WIDE_UNTIL and before < EARNED_AT and before * 4 // DAY != self.age * 4 // DAY:
             self.drawn = None
 

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from scipy.special import ndtri
 
-from streamwatch.monitor.variation import SCALES, Averages, Deviations, Windows, fading
+from streamwatch.monitor.variation import SCALES, Averages, Deviations, Windows, fading, restarted
 from streamwatch.summary.histogram import Floats
 from streamwatch.times import HOUR
 
@@ -24,7 +24,7 @@ _TESTS = 12  # independent tests that the signals and scales of a series are wor
 _RARE_STEP = 1 / 8
 # Rare events come in clumps, such as the requests of one storm, so an hour is worth at most 16 events.
 _PER_CLUMP = HOUR / 16
-_MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
+MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
 
 # Depths beyond the margin, as multiples of the depth that fires.
 _SUSPICIOUS, _BACK, _EASED, _UNMISTAKABLE = 0.25, 0.3, 0.8, 2.0
@@ -65,7 +65,7 @@ class ControlLimits(Struct, frozen=True):
         variance, variation, per_event = self.variances[row], self.by_scale[row], averages.per_event
         if self.control is not None:
             unrest = averages.noise[self.control] / per_event / self.variances[self.control]
-            variation = variation * unrest.clip(1, _MOST_UNREST)
+            variation = variation * unrest.clip(1, MOST_UNREST)
         if self.forms[row] == "mean":
             # With the events' own noise, no single one can move an average by more than one deviation.
             squares = sampling * np.maximum(averages.noise[row], variance * per_event) + variation
@@ -122,9 +122,13 @@ class Detector(Struct):
         """Make it as if these signals had been at their baselines all along."""
         self.windows.clear(rows)
         if len(self.sums):
-            sums = self.sums.reshape(-1, len(SCALES)).copy()
-            sums[list(rows)] = 0.0
-            self.sums = sums.ravel()
+            self.sums = restarted(self.sums, 1, rows, len(self.sums) // len(SCALES))
+
+    def restart(self, rows: Sequence[int], signals: int) -> None:
+        """Make room for so many signals, and clear these rows for new ones."""
+        self.windows.restart(rows, signals)
+        if len(self.sums):
+            self.sums = restarted(self.sums, 1, rows, signals)
 
     def _test(
         self, row: int, beyond: Floats, averages: Averages, limits: ControlLimits, critical: float

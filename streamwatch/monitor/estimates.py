@@ -18,7 +18,7 @@ from streamwatch.times import Millis
 from streamwatch.watched import QUANTILES, STATISTICS
 
 # The stretch was picked for being low, as the worst of about this many, and its interval allows for that.
-_PICKED_FROM = 50
+PICKED_FROM = 50
 
 
 class Move(NamedTuple):
@@ -55,7 +55,7 @@ def of_window(figures: Figures, length: Millis) -> View:
 def of_stretch(tracker: Tracker, chart: Chart, stretch: Stretch, end: Millis, rules: Rules) -> View:
     signals, limits, length = SIGNALS[tracker.baseline.kind], chart.limits, end - stretch.start
     scale = scale_of(length)
-    critical = -float(ndtri((1 - rules.confidence) / 2 / _PICKED_FROM))
+    critical = -float(ndtri((1 - rules.confidence) / 2 / PICKED_FROM))
     ordinary = -float(ndtri((1 - rules.confidence) / 2))
     variation = tracker.baseline.variation.variances(len(signals), with_tails=False)[:, scale]
     deviations = chart.observe(stretch).deviations

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from streamwatch.results import Alert, Estimate, Reference, Trigger
+from streamwatch.results import Alert, Estimate, Reference, Trigger, Where
 from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, to_datetime
 from streamwatch.watched import AlertName, Statistic
@@ -22,6 +22,7 @@ class Notice(NamedTuple):
     baseline: Reference | None = None
     current: Estimate | None = None
     n: int | None = None
+    where: Where | None = None
 
     def about(self, key: SeriesKey) -> dict[str, Any]:
         """Give the alert's fields. The description names the series, since a pager may show nothing else."""
@@ -69,6 +70,12 @@ class OpenAlerts(Struct):
             self.current = None
         when = max(to_datetime(time), alert.started)
         return alert.model_copy(update={**notice.about(alert.key), "state": "resolved", "time": when})
+
+    def renew(self, name: AlertName, time: Millis, why: Notice, onset: Millis, notice: Notice) -> list[Alert]:
+        """Replace an open alert by one that says more. Its incident goes on."""
+        incident, ended = self.current, self.resolve(name, time, why)
+        self.current = incident
+        return [ended, self.fire(ended.key, name, time, onset, notice)]
 
     def trigger(self, key: SeriesKey, time: Millis, cooldown: Millis) -> Trigger | None:
         """Return the open incident's trigger, if it has had none and the last one is long enough ago."""

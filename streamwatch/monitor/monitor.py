@@ -9,11 +9,13 @@ from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split
-from streamwatch.monitor.incidents import Notice
+from streamwatch.monitor.incidents import Notice, is_decay
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
+from streamwatch.monitor.segments import SEGMENT_DECAY, Segments
 from streamwatch.monitor.state import MonitorState, Terms
 from streamwatch.monitor.warning import rules_of_warner
-from streamwatch.results import Alert, Baseline, Evaluation, Figures, Gate, Message, Trigger
+from streamwatch.monitor.whereabouts import with_where
+from streamwatch.results import Alert, Baseline, Evaluation, FieldStatus, Figures, Gate, Message, Trigger
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
@@ -32,6 +34,7 @@ class Monitor:
         if key.is_disagreement and self._rules.loss:
             self._rules = rules_of_warner(self._rules)
         self._every, self._window = settings.evaluate_every, settings.window
+        self._fields = settings.segments
         self._terms = Terms.of(self._rules)
         self._state = MonitorState(self._terms) if state is None else MonitorState.decode(state)
 
@@ -68,6 +71,10 @@ class Monitor:
         if (stale_after := self._rules.health.stale_after) is not None:
             return max(stale_after or self._window, self._every)
         return self._state.rhythm.patience(self._state.last_data or 0, self._every, self._window)
+
+    def segments(self, window: Summary) -> list[FieldStatus]:
+        """Say how each watched segment stands, with its figures in this window."""
+        return self._state.segments.statuses(self._state.decay.own, window, self._rules)
 
     def step(
         self,
@@ -111,11 +118,10 @@ class Monitor:
         readings = state.reader.read(interval, start, rules.higher_is_better)
         state.health.update(interval, start, span, rules)
         state.decay.update(readings, end, window, rules)
+        state.segments.update(readings, end, state.decay.own, self._fields, rules)
         messages += self._health_changes(end, interval, window)
         messages += self._decay_changes(end, interval, window)
-        incident = state.incidents.current
-        is_due = incident and state.decay.calls_for_retraining(end - incident.started, rules)
-        if is_due and not self._troubles(problems):
+        if self._calls_for_retraining(end) and not self._troubles(problems):
             trigger = state.incidents.trigger(self.key, end, rules.retrain.cooldown)
             messages += [trigger] if trigger else []
         return readings, messages
@@ -170,6 +176,7 @@ class Monitor:
         """Take what comes next as normal, and restart the gate's evidence."""
         state = self._state
         state.decay, state.gate, ended = Decay(), Gatekeeper(), self._falls()
+        state.segments = Segments()
         if state.health.split.plan is None:
             state.health.split = Split()
             ended.append("SampleRatioMismatch")
@@ -218,12 +225,15 @@ class Monitor:
             state.decay = self._decay_now()
             if self._turned():
                 state.gate.turn()
+                state.segments = Segments()
             if state.terms.rule != self._terms.rule:
                 state.decay.stand_down()
             state.decay.reconsider(rules)
             state.terms, fallen = self._terms, state.decay.fallen()
             why = "The settings that raised this alert were changed. Nothing shows that the series recovered."
-            messages += self._end(now, why, [name for name in self._falls() if name not in fallen])
+            messages += self._end(
+                now, why, [name for name in self._falls() if name not in (*fallen, SEGMENT_DECAY)]
+            )
         return messages
 
     def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
@@ -253,7 +263,7 @@ class Monitor:
 
     def _decay_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
         decay, incidents, rules = self._state.decay, self._state.incidents, self._rules
-        fallen = decay.fallen()
+        fallen, segments = decay.fallen(), self._state.segments
         messages: list[Message] = []
 
         def whole() -> View:
@@ -267,14 +277,28 @@ class Monitor:
         for alert, (name, onset) in fallen.items():
             if alert not in incidents.open:
                 notice = fall_notice(decay.fall(alert, name, end, whole, rules), rules.higher_is_better)
+                if is_decay(alert):
+                    notice = with_where(notice, segments.where(decay.own, name, onset, rules))
                 messages.append(incidents.fire(self.key, alert, end, onset, notice))
+        messages += segments.alerts(self.key, incidents, decay.own, end, rules)
         for alert in self._falls():  # after those that fire, so that an incident which goes on stays one
-            if alert not in fallen:
+            if alert not in fallen and alert != SEGMENT_DECAY:
                 fired = incidents.open[alert]
                 name = fired.statistic or "mean"
                 notice = recovery_notice(name, fired.baseline, latest(name))
                 messages.append(incidents.resolve(alert, end, notice))
         return messages
+
+    def _calls_for_retraining(self, end: Millis) -> bool:
+        state, rules = self._state, self._rules
+        if (incident := state.incidents.current) is None or incident.triggered:
+            return False
+        if state.segments.calls_for_retraining(state.incidents, end, rules):
+            return True
+        decay = state.decay
+        return decay.calls_for_retraining(end - incident.started, rules) and not state.segments.is_mix(
+            decay.own, decay.fallen(), rules
+        )
 
     def _falls(self) -> list[AlertName]:
         return [name for name in self._state.incidents.open if name not in HEALTH_ALERTS]

@@ -186,6 +186,12 @@ def _unearned(name: Statistic, evidence: Evidence, rules: Rules) -> float:
     return 0.0 if name in decay.baseline.given or name in decay.margins.given else evidence.unearned
 
 
+def mean_margin(value: float, deviation: float, unearned: float) -> float:
+    """Give the default margin of a mean lift, from its level and the standard deviation of one event."""
+    earned = min(max(_OF_LIFT * abs(value), _NARROWEST * deviation), _EARNED * deviation)
+    return max(earned, unearned * _AT_FIRST * deviation)
+
+
 def _means(
     kind: Kind, evidence: Evidence, rules: Rules, rounding: float, lines: dict[Statistic, ReferenceLevel]
 ) -> Iterator[_Row]:
@@ -196,7 +202,7 @@ def _means(
             yield _Row(level.mean, math.inf, level.variance)
             continue
         value = known.get(name, level.mean)
-        earned = min(max(_OF_LIFT * abs(value), _NARROWEST * deviation), _EARNED * deviation)
+        earned = mean_margin(value, deviation, 0.0)
         at_first = min(
             _AT_FIRST * deviation,
             _OF_UPLIFT_AT_FIRST * abs(value) if kind in ("uplift", "unpaired") else math.inf,

@@ -12,6 +12,7 @@ from streamwatch.monitor.health import Health
 from streamwatch.monitor.incidents import OpenAlerts
 from streamwatch.monitor.readings import Reader
 from streamwatch.monitor.rhythm import Rhythm
+from streamwatch.monitor.segments import Segments
 from streamwatch.results import Alert
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import Millis
@@ -44,6 +45,7 @@ class MonitorState(Struct):
     health: Health = field(default_factory=Health)
     gate: Gatekeeper = field(default_factory=Gatekeeper)
     incidents: OpenAlerts = field(default_factory=OpenAlerts)
+    segments: Segments = field(default_factory=Segments)
 
     def encode(self) -> bytes:
         return bytes([VERSION]) + _ENCODER.encode(self)

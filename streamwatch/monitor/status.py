@@ -11,7 +11,7 @@ from pydantic import Field
 from streamwatch.monitor.gate import alert_finding
 from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.warning import WARNING, warner_of
-from streamwatch.results import Alert, Baseline, Cause, Evaluation, Gate, Record, Result
+from streamwatch.results import Alert, Baseline, Cause, Evaluation, FieldStatus, Gate, Record, Result
 from streamwatch.series import SeriesKey, find_series, fitting
 from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, rfc3339, to_datetime, to_millis
@@ -38,6 +38,7 @@ class Status(Result):
     pending: int = Field(0, description="Halves, exposures and predictions that wait for their join")
     late: int = Field(0, description="Of `n`, the events that came after their interval was evaluated")
     delay_seconds: float | None = Field(None, description="From its events' times to their arrival")
+    segments: list[FieldStatus] = Field([], description="For each declared field that its events have")
     data_until: datetime | None = Field(None, description="End of the last interval with usable events")
 
 
@@ -53,6 +54,7 @@ class Standing(Record):
     reset_at: Millis = 0  # Events dated before this event time came before the last reset.
     baseline: Baseline | None = None
     firing: list[Alert] = []
+    segments: list[FieldStatus] = []
     superseded: bool = False  # Another version has taken over
     trend: dict[Statistic, list[float | None]] = {}  # The last evaluations' values, oldest first
 
@@ -146,6 +148,7 @@ class SeriesView:
                 "baseline": standing.baseline,
                 "alerts": [alert.alert for alert in standing.firing],
                 "pending": self.pending,
+                "segments": standing.segments if has_figures else [],
                 "delay_seconds": None if self.delay is None else self.delay / SECOND,
                 "data_until": standing.usable_until and to_datetime(standing.usable_until),
             }

@@ -132,9 +132,12 @@ class Tracker(Struct):
         trail = self.trail
         trail.append(step)
         if len(trail) > _TRAIL:
-            # Merge the two neighbours that are the smallest part of all that has come since they began.
-            weights = [each.stretch.weight for each in trail]
-            at = min(range(_TRAIL), key=lambda at: (weights[at] + weights[at + 1]) / sum(weights[at:]))
+            at = least_pair([each.stretch.weight for each in trail])
             first, second = trail[at : at + 2]
             totals = [one + other for one, other in zip(first.totals, second.totals, strict=True)]
             trail[at : at + 2] = [Step(Stretch.merge([first.stretch, second.stretch]).thinned(), totals)]
+
+
+def least_pair(weights: list[float]) -> int:
+    """Find the two neighbours in a trail that are the smallest part of all that has come since they began."""
+    return min(range(len(weights) - 1), key=lambda at: (weights[at] + weights[at + 1]) / sum(weights[at:]))

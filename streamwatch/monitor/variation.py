@@ -14,7 +14,7 @@ from streamwatch.times import DAY, HOUR, Millis
 # Time constants of the moving averages. The first holds the latest observation alone.
 SCALES = np.array([1.0, *(HOUR * 3.0 ** np.arange(-3, 6))])
 
-_MEMORY = 56 * DAY  # the time constant with which variation is forgotten
+MEMORY = 56 * DAY  # the time constant with which variation is forgotten
 # What is observed counts after one to two periods, so that a decline cannot widen its own range.
 _PERIOD_OF_AGE, _LONGEST_PERIOD = 1 / 3, 3.5 * DAY
 # Tails multiply a variance by kurtosis / 3, up to this. They start at it, with the weight of so many stretches.
@@ -63,10 +63,12 @@ class Windows(Struct):
 
     def clear(self, rows: Sequence[int]) -> None:
         """Make it as if these signals had been at their baselines all along."""
+        self.restart(rows, len(self.sums) // (2 * len(SCALES)) - 1)
+
+    def restart(self, rows: Sequence[int], signals: int) -> None:
+        """Make room for so many signals, and clear these rows for new ones."""
         if len(self.sums):
-            table = self._table().copy()
-            table[:, [row + 1 for row in rows]] = 0.0
-            self.sums = table.ravel()
+            self.sums = restarted(self.sums, 2, [row + 1 for row in rows], signals + 1)
 
     def _table(self) -> Floats:
         return self.sums.reshape(2, -1, len(SCALES))
@@ -81,13 +83,17 @@ class VariationSums(Struct):
     sums: Floats = field(default_factory=lambda: np.zeros(1))
 
     def plus(self, later: "VariationSums") -> "VariationSums":
-        kept = math.exp(-later.span / _MEMORY)
+        kept = math.exp(-later.span / MEMORY)
         return VariationSums(
             kept * self.weight + later.weight,
             self.span + later.span,
             self.count + later.count,
             kept * self.sums + later.sums,
         )
+
+    def restart(self, rows: Sequence[int], signals: int) -> None:
+        if self.count:
+            self.sums = restarted(self.sums, 3, rows, signals)
 
 
 class Variation(Struct):
@@ -129,6 +135,16 @@ class Variation(Struct):
         """Forget what does not count yet."""
         self.waiting, self.latest = VariationSums(), VariationSums()
 
+    def forget_latest(self, row: int, signals: int) -> None:
+        """Forget of one signal what does not count yet."""
+        for sums in (self.waiting, self.latest):
+            sums.restart([row], signals)
+
+    def restart(self, rows: Sequence[int], signals: int) -> None:
+        """Make room for so many signals, and forget all about these rows."""
+        for sums in (self.learnt, self.waiting, self.latest):
+            sums.restart(rows, signals)
+
     def variances(self, signals: int, *, with_tails: bool) -> Floats:
         """Give a row for each signal and a column for each scale. `with_tails` widens them for heavy tails."""
         learnt = self.learnt
@@ -146,6 +162,14 @@ class Variation(Struct):
             found[:, scale] += prior * (_INHERITED * found[:, scale - 1] - found[:, scale])
         # What moves a day moves each of its hours, though thin hours may not show it.
         return np.maximum.accumulate(found[:, ::-1], axis=1)[:, ::-1].copy()
+
+
+def restarted(sums: Floats, blocks: int, rows: Sequence[int], size: int) -> Floats:
+    """Copy a flat table of [block, row, scale] with zeros in these rows, and in any that it needs to have `size`."""
+    old, table = sums.reshape(blocks, -1, len(SCALES)), np.zeros((blocks, size, len(SCALES)))
+    table[:, : old.shape[1]] = old
+    table[:, list(rows)] = 0.0
+    return table.ravel()
 
 
 def scale_of(length: Millis) -> int:

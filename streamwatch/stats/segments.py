@@ -11,8 +11,9 @@ from streamwatch.settings.experiment import Rules
 from streamwatch.stats.auuc import areas
 from streamwatch.stats.effect import advantage
 from streamwatch.stats.mean import mean_lift
-from streamwatch.stats.variance import critical
+from streamwatch.stats.variance import INDEPENDENT, Measured, critical, design
 from streamwatch.summary import Summary
+from streamwatch.summary.breakdown import Breakdown
 
 _FEWEST = {"pairs": 5, "counts": 5, "uplift": 50}  # events; a smaller segment is not tested
 _TRUSTED = 500  # events; a segment with fewer may lack the rare large wins, and so look too certain
@@ -68,6 +69,18 @@ def loses(segment: Summary, rules: Rules, tested: int) -> bool:
         return False
     reach = critical(1 - (1 - rules.confidence) / tested, measured.freedom)
     return measured.error is not None and measured.value + reach * measured.error < 0
+
+
+def segment_lift(breakdown: Breakdown, at: int, least_effect: float) -> Measured:
+    """Measure the mean lift of one value. Its few buckets of units may miss a design effect that the whole shows."""
+    n, mean, squares = breakdown.table[:3, at].tolist()
+    if n < 2:
+        return Measured(mean, None, 0.0)
+    variance, own = squares / (n - 1), INDEPENDENT
+    if breakdown.units is not None and breakdown.units[:, at].any():
+        totals, sizes = breakdown.units[:, at].reshape(2, -1)
+        own = design(totals, sizes, variance, n)
+    return own._replace(effect=max(own.effect, min(least_effect, n))).measured(mean, variance / n, n - 1)
 
 
 def _gain(kind: str, field: str, whole: Summary, rules: Rules) -> pl.Expr:

@@ -1,11 +1,12 @@
 """Summarises count events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
 
 from streamwatch.events.kinds import COUNTS
+from streamwatch.summary.breakdown import Labels
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.histogram import Floats, Hashes, Integers
 from streamwatch.summary.reservoir import RESERVOIR, smallest
@@ -24,12 +25,20 @@ class Counts(Struct, frozen=True, array_like=True):
     rows: Floats  # [column of COLUMNS, event]: those with the smallest keys, or all in an exact summary
 
     @classmethod
-    def of(cls, rows: Floats, keys: Hashes, buckets: Integers | None = None, exact: bool = False) -> "Counts":
+    def of(
+        cls,
+        rows: Floats,
+        keys: Hashes,
+        buckets: Integers | None = None,
+        exact: bool = False,
+        labels: Mapping[str, Labels] | None = None,
+    ) -> "Counts":
         shown = np.flatnonzero((rows[1] > 0) & (rows[3] > 0))
         rates = None
         if len(shown):
             a, b = rows[0][shown] / rows[1][shown], rows[2][shown] / rows[3][shown]
-            rates = Differences.of(a, b, None if buckets is None else buckets[shown], exact)
+            labels = labels and {field: one.taken(shown) for field, one in labels.items()}
+            rates = Differences.of(a, b, None if buckets is None else buckets[shown], exact, labels)
         return cls(len(keys), rates, *_kept(keys, rows, exact))
 
     @classmethod

@@ -1,10 +1,11 @@
 """Summarises paired scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct, structs
 
+from streamwatch.summary.breakdown import UNIT_BUCKETS, Breakdown, Cells, Labels
 from streamwatch.summary.histogram import Floats, Grid, Histogram, Integers, relative
 from streamwatch.summary.moments import Moments
 from streamwatch.summary.units import BUCKETS, known
@@ -28,6 +29,7 @@ class Differences(Struct, frozen=True, array_like=True):
     losses: int
     histogram: Histogram  # of d, with counts as its only column
     units: UnitDifferences | None
+    segments: dict[str, Breakdown] = {}  # by field
 
     @property
     def n(self) -> int:
@@ -41,11 +43,32 @@ class Differences(Struct, frozen=True, array_like=True):
     def observed_range(self) -> tuple[float, float]:
         return min(self.a.low, self.b.low) + 0.0, max(self.a.high, self.b.high) + 0.0  # never -0.0
 
+    def breakdown(self, field: str) -> Breakdown:
+        """Break these pairs down by a segment field. If none of them has it, they are all of the value None."""
+        if field in self.segments:
+            return self.segments[field]
+        a, d, units = self.a, self.d, None
+        if self.units:
+            sums = np.array([self.units.totals, self.units.histogram.sums.sum(axis=1)])
+            units = sums.reshape(2, -1, UNIT_BUCKETS).sum(axis=1).reshape(-1, 1)
+        cell = [d.n, d.mean, d.squares, a.mean, a.squares, self.wins, self.losses, max(d.high, -d.low)]
+        return Breakdown([None], np.array(cell).reshape(len(Cells._fields), 1), 0, units)
+
     @classmethod
-    def of(cls, a: Floats, b: Floats, buckets: Integers | None = None, exact: bool = False) -> "Differences":
+    def of(
+        cls,
+        a: Floats,
+        b: Floats,
+        buckets: Integers | None = None,
+        exact: bool = False,
+        labels: Mapping[str, Labels] | None = None,
+    ) -> "Differences":
         with np.errstate(over="ignore", invalid="ignore"):
             d = b - a
             d += 0.0  # -0.0 has other bits than 0.0
+            segments = (
+                {field: Breakdown.of(one, a, d, buckets) for field, one in labels.items()} if labels else {}
+            )
             units = None
             if buckets is None:
                 d.sort()
@@ -59,7 +82,7 @@ class Differences(Struct, frozen=True, array_like=True):
                     )
             wins, losses = len(d) - int(d.searchsorted(0.0, "right")), int(d.searchsorted(0.0))
             histogram = Histogram.counting(d, GRID.unlimited(exact))
-            return cls(Moments.of(a), Moments.of(b), Moments.of(d), wins, losses, histogram, units)
+            return cls(Moments.of(a), Moments.of(b), Moments.of(d), wins, losses, histogram, units, segments)
 
     @classmethod
     def merge(cls, batches: Sequence["Differences"], exact: bool) -> "Differences":
@@ -69,6 +92,7 @@ class Differences(Struct, frozen=True, array_like=True):
                 np.sum([one.totals for one in named], axis=0),
                 Histogram.merge([one.histogram for one in named], UNIT_GRID),
             )
+        fields = sorted({field for one in batches for field in one.segments})
         return cls(
             Moments.merge([one.a for one in batches]),
             Moments.merge([one.b for one in batches]),
@@ -77,6 +101,7 @@ class Differences(Struct, frozen=True, array_like=True):
             sum(one.losses for one in batches),
             Histogram.merge([one.histogram for one in batches], GRID.unlimited(exact)),
             units,
+            {field: Breakdown.merge([one.breakdown(field) for one in batches]) for field in fields},
         )
 
     def mirrored(self) -> "Differences":
@@ -89,4 +114,5 @@ class Differences(Struct, frozen=True, array_like=True):
             losses=self.wins,
             histogram=self.histogram.mirrored(),
             units=units,
+            segments={field: one.mirrored() for field, one in self.segments.items()},
         )

@@ -76,7 +76,7 @@ def _pack(array: Any) -> tuple[str, tuple[int, ...], bytes | memoryview]:
     """Pack an array. Tables of sums are mostly small whole numbers and shrink well; values and keys do not."""
     if array.ndim == 1:
         return array.dtype.str, array.shape, np.ascontiguousarray(array).data
-    if array.min() >= 0 and (largest := array.max()) < 2**32:
+    if array.size and array.min() >= 0 and (largest := array.max()) < 2**32:
         narrow = array.astype(np.min_scalar_type(int(largest)))
         if (narrow == array).all():
             array = narrow

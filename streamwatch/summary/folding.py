@@ -10,7 +10,8 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from streamwatch.errors import InputError
-from streamwatch.events.batch import Events
+from streamwatch.events.batch import SEGMENT, Events
+from streamwatch.summary.breakdown import Labels
 from streamwatch.summary.counts import COLUMNS, Counts
 from streamwatch.summary.differences import Differences
 from streamwatch.summary.histogram import Integers
@@ -32,6 +33,7 @@ _NUMBERS = {
     "disagreements": ("score_a", "distance"),
 }
 _OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat"), "disagreements": ()}
+_BROKEN_DOWN = ("pairs", "counts")
 
 
 def fold(
@@ -46,7 +48,10 @@ def fold(
 
 
 def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -> Summary:
-    """Fold all rows into one summary, whatever their series and time. `exact` lifts the limit on bins."""
+    """Fold all rows into one summary, whatever their series and time. `exact` lifts the limit on bins.
+
+    An exact summary has no breakdown by segments, since whoever asks for one has all the rows.
+    """
     for _, summary in _summaries(events, lambda _: {(0, 0): slice(None)}, exact, reservoir):
         return summary
     return Summary()
@@ -100,6 +105,7 @@ def _summaries(
         for kind in SAMPLED
         if reservoir and kind in frames
     }
+    labels = {kind: _labels(frames[kind]) for kind in _BROKEN_DOWN if kind in frames and not exact}
     tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
     for group in sorted(set(tallies).union(*groups.values())):
         taken = {
@@ -108,18 +114,29 @@ def _summaries(
             if group in groups[kind]
         }
         rows_kept = {kind: samples[kind][group] for kind in taken if kind in samples}
-        yield group, _summary(taken, tallies.get(group, {}), exact, reservoir, rows_kept)
+        own_labels = {
+            kind: {field: one.taken(groups[kind][group]) for field, one in fields.items()}
+            for kind, fields in labels.items()
+            if fields and kind in taken
+        }
+        yield group, _summary(taken, own_labels, tallies.get(group, {}), exact, reservoir, rows_kept)
 
 
 def _summary(
-    taken: dict[str, _Columns], tallies: dict[str, int], exact: bool, size: int, rows: dict[str, pl.DataFrame]
+    taken: dict[str, _Columns],
+    labels: dict[str, dict[str, Labels]],
+    tallies: dict[str, int],
+    exact: bool,
+    size: int,
+    rows: dict[str, pl.DataFrame],
 ) -> Summary:
     n, pairs, counts, uplift, apart = 0, None, None, None, None
     if of := taken.get("pairs"):
-        pairs = Differences.of(of["score_a"], of["score_b"], of.get("bucket"), exact)
+        pairs = Differences.of(of["score_a"], of["score_b"], of.get("bucket"), exact, labels.get("pairs"))
         n += pairs.n
     if of := taken.get("counts"):
-        counts = Counts.of(np.stack([of[name] for name in COLUMNS]), of["key"], of.get("bucket"), exact)
+        table = np.stack([of[name] for name in COLUMNS])
+        counts = Counts.of(table, of["key"], of.get("bucket"), exact, labels.get("counts"))
         n += counts.n
     if of := taken.get("uplift"):
         uplift = Uplift.of(
@@ -142,6 +159,11 @@ def _columns(kind: str, rows: pl.DataFrame) -> _Columns:
     return columns | {
         name: rows[name].fill_null(strategy="zero").to_numpy() for name in _OTHERS[kind] if name in rows
     }
+
+
+def _labels(rows: pl.DataFrame) -> dict[str, Labels]:
+    fields = sorted(name for name in rows.columns if name.startswith(SEGMENT))
+    return {name.removeprefix(SEGMENT): Labels.of(rows[name]) for name in fields}
 
 
 def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.DataFrame]:

@@ -71,6 +71,7 @@ class Watch:
         self._merged: list[StoredSummary] = []
         self._spread: Millis | None = None
         self._is_repeat = False
+        self._judged: Summary | None = None  # The last window that was evaluated
         self.evaluations: list[Evaluation] = []
 
     @classmethod
@@ -140,7 +141,7 @@ class Watch:
             end, interval, window, problems, late_n, on_time if late else None
         )
 
-        before = self._standing
+        before, self._judged = self._standing, window
         if before.baseline is None or before.baseline.state != evaluation.baseline.state:
             self.note("baseline", end, evaluation.baseline.model_dump(mode="json"))
         if before.evaluation is None or before.evaluation.gate.verdict != evaluation.gate.verdict:
@@ -186,7 +187,7 @@ class Watch:
         evaluation = self._standing.evaluation
         voided = evaluation and evaluation.model_copy(update={"gate": because("reset", reason)})
         self._standing = self._standing.model_copy(
-            update={"evaluation": voided, "reset_at": self.entry.closed_until or 0}
+            update={"evaluation": voided, "segments": [], "reset_at": self.entry.closed_until or 0}
         )
 
     def send(self, messages: list[Message]) -> None:
@@ -205,6 +206,8 @@ class Watch:
         summaries.replace(self._db, self._replaced, self._merged)
         monitor = self.monitor
         now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
+        if self._judged:
+            now["segments"] = monitor.segments(self._judged)
         spreads = self._standing.spreads
         if self._spread is not None:
             spreads = [*spreads, self._spread][-_DELIVERIES:]
