@@ -86,6 +86,8 @@ def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:
         "causal": (rows.uplift.height, summary.uplift.n if summary.uplift else 0),
         "segments": (event_count(rows), summary.n),
     }
+    if parts.broken_down:
+        del kept["segments"]
     if summary.counts and summary.counted:
         kept["sensitivity"] = (len(summary.counts.keys), summary.counts.n)
     sampled = {part: used for part, (used, total) in kept.items() if used < total}
@@ -103,6 +105,7 @@ def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:
         absent=absent,
         sampled={part: used for part, used in sampled.items() if part in found},
         without_wild=without_wild,
+        segment_tails_from=event_count(rows) if "segments" in found and parts.broken_down else None,
         segments_left_out=parts.breakdown[1] if "segments" in found else [],
         **found,
     )

@@ -71,6 +71,9 @@ class LeftOut(Record):
     suspects: int = Field(
         0, description="Of the values, those that seem to lose but were too many to confirm"
     )
+    untested: int = Field(
+        0, description="Of the events, those of further values that summaries had no room for"
+    )
 
 
 class OpenAlert(Record):
@@ -109,6 +112,9 @@ class Analysis(Record):
     temporal: Temporal | None = None
     segments: list[Segment] | None = Field(
         None, description="The 20 commonest values of each field, and up to 20 more that lose"
+    )
+    segment_tails_from: int | None = Field(
+        None, description="Rows sampled for the segments' UE and floor, if not all"
     )
     segments_left_out: list[LeftOut] = Field([])
     gain: Gain | None = None

@@ -8,8 +8,8 @@ import polars as pl
 
 from streamwatch.analysis.model import LeftOut, Segment
 from streamwatch.analysis.options import Options
-from streamwatch.analysis.segments import break_down
-from streamwatch.events.batch import SEGMENT, Events
+from streamwatch.analysis.segments import break_down, break_down_summary
+from streamwatch.events.batch import SEGMENT, Events, event_count
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import UndefinedError, deciles, figures, gain, tails, wild
@@ -131,6 +131,12 @@ class Parts:
         return business_value(self.figures, self.rules.value.volume, self.rules.value.per_point)
 
     @cached_property
+    def broken_down(self) -> Differences | None:
+        """The differences, if their moments by segment know more than the rows do."""
+        seen = self.summary.differences(self.rules.higher_is_better)
+        return seen if seen and seen.segments and event_count(self.rows) < self.summary.n else None
+
+    @cached_property
     def breakdown(self) -> tuple[list[Segment], list[LeftOut]]:
         frames: dict[str, pl.DataFrame] = {
             kind: rows for kind in SAMPLED if (rows := getattr(self.rows, kind)).height
@@ -138,6 +144,9 @@ class Parts:
         fields = sorted(
             {name for rows in frames.values() for name in rows.columns if name.startswith(SEGMENT)}
         )
+        if seen := self.broken_down:
+            kind = "counts" if self.summary.counted else "pairs"
+            return break_down_summary(seen, getattr(self.rows, kind), kind, self.rules)
         if self.summary.n and not frames:
             raise UndefinedError(_NO_ROWS)
         if not fields:

@@ -1,16 +1,22 @@
 """The segments that an analysis shows: the commonest of each field, and any in which B clearly loses."""
 
+import math
 from collections.abc import Mapping
 
 import polars as pl
 
 from streamwatch.analysis.model import LeftOut, Segment
 from streamwatch.events.batch import SEGMENT, Events, event_count
+from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import figures
 from streamwatch.stats.makeup import SEGMENT_VALUES, commonest
-from streamwatch.stats.segments import loses, screen
-from streamwatch.summary import Summary, summarize
+from streamwatch.stats.mean import mean_design
+from streamwatch.stats.segments import is_loss, loses, screen, screen_breakdown, segment_lift
+from streamwatch.summary import Differences, Summary, summarize
+from streamwatch.summary.breakdown import Breakdown
+
+_FROM_SAMPLE = {"ue", "floor", "method", "alpha", "confidence"}
 
 
 def break_down(
@@ -44,3 +50,58 @@ def break_down(
                 LeftOut(field=name, values=values, events=events, suspects=len(rare[SEGMENT_VALUES:]))
             )
     return segments, left_out
+
+
+def break_down_summary(
+    whole: Differences, sample: pl.DataFrame, kind: str, rules: Rules
+) -> tuple[list[Segment], list[LeftOut]]:
+    """Do as `break_down` does, from the moments of all events. Only the UE and the floor come from the sample."""
+    screens = {name: screen_breakdown(one, whole, rules) for name, one in whole.segments.items()}
+    tested, effect = sum(one.tested for one in screens.values()), mean_design(whole).effect
+    segments, left_out = [], []
+    for name, breakdown in whole.segments.items():
+        values, suspects, shown = breakdown.values, screens[name].suspects, []
+        common = [values[at] for at in (-breakdown.cells.n).argsort(kind="stable")[:SEGMENT_VALUES]]
+        rare = [value for value in suspects if value not in common]
+        for value in (*common, *rare[:SEGMENT_VALUES]):
+            at = values.index(value)
+            lift = segment_lift(breakdown, at, effect)
+            is_losing = value in suspects and is_loss(lift, rules, tested)
+            if is_losing or value in common:
+                column = pl.col(SEGMENT + name) if SEGMENT + name in sample else pl.lit(None)
+                members = sample.filter(column.eq_missing(value))
+                sampled = figures(summarize(Events({}, **{kind: members}), exact=True, reservoir=0), rules)
+                found = _of_moments(breakdown, at, lift.interval(rules.confidence), sampled, rules)
+                shown.append(
+                    Segment(field=name, value=value, share=found.n / whole.n, figures=found, loses=is_losing)
+                )
+        segments += shown
+        if events := whole.n - sum(one.figures.n for one in shown):
+            left_out.append(
+                LeftOut(
+                    field=name,
+                    values=len(values) - len(shown),
+                    events=events,
+                    suspects=len(rare[SEGMENT_VALUES:]),
+                    untested=breakdown.left_out,
+                )
+            )
+    return segments, left_out
+
+
+def _of_moments(
+    breakdown: Breakdown, at: int, mean: Estimate | None, sampled: Figures, rules: Rules
+) -> Figures:
+    n, lift, squares, mean_a, _, wins, losses, _ = breakdown.table[:, at].tolist()
+    exact = {
+        "n": int(n),
+        "mean": mean,
+        "mean_a": mean_a,
+        "mean_b": mean_a + (lift if rules.higher_is_better else -lift),
+        "std": math.sqrt(squares / (n - 1)) if n > 1 else None,
+        "wins": int(wins),
+        "ties": int(n - wins - losses),
+        "losses": int(losses),
+        "absent": {name: why for name, why in sampled.absent.items() if name != "mean"},
+    }
+    return Figures.model_validate({**sampled.model_dump(include=_FROM_SAMPLE), **exact})

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamwatch.metrics.daemon import DAEMON_FAMILIES, DaemonState, Deliveries
+from streamwatch.metrics.per_segment import SEGMENT_FAMILIES
 from streamwatch.metrics.per_series import ALERT_FIRING, SERIES_FAMILIES, STREAM_ALERTS, Series, alert_states
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.series import SeriesKey
@@ -52,7 +53,18 @@ class Exporter:
             chunks += [lines.by_family[index] for lines in kept.values()]
             if family is ALERT_FIRING:
                 chunks.append(_stream_alert_lines(snapshot))
+        if snapshot.settings.segment_metrics:
+            chunks.append("".join(_segment_lines([lines.status for lines in kept.values()])).encode())
         return b"".join(chunks)
+
+
+def _segment_lines(statuses: Sequence[Status]) -> Iterator[str]:
+    for family in SEGMENT_FAMILIES:
+        yield f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n"
+        for status in statuses:
+            identity = ",".join(map(_label, status.key.names, status.key))
+            for labels, value in cast("dict[tuple[str, ...], float]", family.read(status)).items():
+                yield f"{family.name}{{{identity},{','.join(map(_label, family.labels, labels))}}} {value}\n"
 
 
 def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:

@@ -152,4 +152,5 @@ def _evidence(change: _Change) -> Floats:
     with np.errstate(all="ignore"):
         jumps = squares / np.abs(totals)
         ratio = jumps * (shares * totals.sum() - totals) / variances
-        return np.nan_to_num(variances / (jumps * jumps) * ((1 + ratio) * np.log1p(ratio) - ratio))
+        bound = variances / (jumps * jumps) * ((1 + ratio) * np.log1p(ratio) - ratio)
+    return np.asarray(np.nan_to_num(bound))

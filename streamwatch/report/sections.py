@@ -28,8 +28,16 @@ def statistics_of(results: Sequence[Figures]) -> tuple[Statistic, ...]:
 def _segments(analysis: Analysis) -> Iterator[Block]:
     yield from (Text(warning, "warning") for warning in losing_segments(analysis))
     yield from _segment_table(analysis)
+    if (rows := analysis.segment_tails_from) is not None:
+        yield Text(
+            f"Means are of all events. The UE and the floor are from a sample of {count(rows, 'row')}.",
+            "note",
+        )
     for rest in analysis.segments_left_out:
         text = f"Not listed: {count(rest.values, 'more value')} of {rest.field}, with {count(rest.events, 'event')}."
+        if rest.untested:
+            text = f"Not listed: {count(rest.events, 'event')}, of which {rest.untested:,} are untested: "
+            text += f"{rest.field} has too many values."
         if rest.suspects:
             yield Text(f"{text} Of those, {rest.suspects:,} also seem to lose.", "warning")
         else:

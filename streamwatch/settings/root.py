@@ -97,6 +97,7 @@ class Settings(SettingsSection):
     )
     reservoir: int = Field(2048, ge=50, le=100_000, description="Rows sampled per series and interval.")
     segments: list[str] = Field([], max_length=16, description="Fields to break results down by.")
+    segment_metrics: bool = Field(False, description="Export Prometheus series for each watched segment.")
     mappings: list[Mapping] = []
     duplicates: DuplicateSettings = DuplicateSettings()
     defaults: Rules = Rules()

@@ -12,8 +12,9 @@ from streamwatch.stats.auuc import areas
 from streamwatch.stats.effect import advantage
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import INDEPENDENT, Measured, critical, design
-from streamwatch.summary import Summary
-from streamwatch.summary.breakdown import Breakdown
+from streamwatch.summary import Differences, Summary
+from streamwatch.summary.breakdown import Breakdown, Cells
+from streamwatch.summary.histogram import Floats, Integers
 
 _FEWEST = {"pairs": 5, "counts": 5, "uplift": 50}  # events; a smaller segment is not tested
 _TRUSTED = 500  # events; a segment with fewer may lack the rare large wins, and so look too certain
@@ -42,15 +43,38 @@ def screen(frames: Mapping[str, pl.DataFrame], field: str, whole: Summary, rules
         return Screen([], 0)
     n, mean, variance, losses = (groups[name].to_numpy() for name in ("n", "mean", "variance", "losses"))
     usual, loss_share = rows.select(variance=gain.var(), share=(gain < 0).mean()).row(0)
+    found = _suspects(n, mean, variance, None if kind == "uplift" else losses, usual, loss_share, rules)
+    return Screen(groups["value"].gather(found).to_list(), groups.height)
+
+
+def screen_breakdown(breakdown: Breakdown, whole: Differences, rules: Rules) -> Screen:
+    """Test every value of a field from its moments, as `screen` does from rows."""
+    tested = np.flatnonzero(breakdown.cells.n >= _FEWEST["pairs"])
+    if not len(tested):
+        return Screen([], 0)
+    cells, usual = Cells(*breakdown.table[:, tested]), whole.d.variance or 0.0
+    variance = cells.squares / (cells.n - 1)
+    found = _suspects(cells.n, cells.mean, variance, cells.losses, usual, whole.losses / whole.n, rules)
+    return Screen([breakdown.values[at] for at in tested[found]], len(tested))
+
+
+def _suspects(
+    n: Floats,
+    mean: Floats,
+    variance: Floats,
+    losses: Floats | None,
+    usual: float,
+    loss_share: float,
+    rules: Rules,
+) -> Integers:
+    """Give the places of the values that seem to lose, the likeliest first. Uplift has no `losses`."""
     chances = ndtr(mean / np.sqrt(np.where(n < _TRUSTED, np.maximum(variance, usual), variance) / n))
-    if kind != "uplift":  # Small but constant losses show in their number.
+    if losses is not None:  # Small but constant losses show in their number.
         by_count = bdtrc(losses.astype(np.int64) - 1, n.astype(np.int64), max(loss_share, 0.5))
         chances = np.fmin(chances, by_count)
-    allowed = _ROUGH if kind == "uplift" else (1 - rules.confidence) / 2 / groups.height
+    allowed = _ROUGH if losses is None else (1 - rules.confidence) / 2 / len(n)
     found = np.flatnonzero((mean < 0) & (chances < allowed))
-    return Screen(
-        groups["value"].gather(found[chances[found].argsort(kind="stable")]).to_list(), groups.height
-    )
+    return np.asarray(found[chances[found].argsort(kind="stable")])
 
 
 def loses(segment: Summary, rules: Rules, tested: int) -> bool:
@@ -67,6 +91,10 @@ def loses(segment: Summary, rules: Rules, tested: int) -> bool:
         measured = area.qini
     else:
         return False
+    return is_loss(measured, rules, tested)
+
+
+def is_loss(measured: Measured, rules: Rules, tested: int) -> bool:
     reach = critical(1 - (1 - rules.confidence) / tested, measured.freedom)
     return measured.error is not None and measured.value + reach * measured.error < 0
 

@@ -86,7 +86,7 @@ class Breakdown(Struct, frozen=True, array_like=True):
             sums = [
                 np.bincount(cells, each, UNIT_BUCKETS * (len(kept) + 1)) for each in (d[named.rows], None)
             ]
-            units = np.concatenate(sums).reshape(2 * UNIT_BUCKETS, -1)[:, :-1]
+            units = np.concatenate(sums, dtype=np.float64).reshape(2 * UNIT_BUCKETS, -1)[:, :-1]
         return cls([values[at] for at in order], table[:, kept], len(d) - int(n[kept].sum()), units)
 
     @classmethod
@@ -96,7 +96,8 @@ class Breakdown(Struct, frozen=True, array_like=True):
         size, place = len(values), {value: at for at, value in enumerate(values)}
         places = [np.array([place[value] for value in one.values], np.int64) for one in batches]
         codes, parts = np.concatenate(places), Cells(*np.concatenate([one.table for one in batches], axis=1))
-        n, wins, losses = (np.bincount(codes, each, size) for each in (parts.n, parts.wins, parts.losses))
+        counts = [np.bincount(codes, each, size) for each in (parts.n, parts.wins, parts.losses)]
+        n, wins, losses = np.array(counts, np.float64)
         largest, units = np.zeros(size), None
         np.maximum.at(largest, codes, parts.largest)
         of_d = _moments(codes, parts.mean, n, parts.n, parts.squares)

@@ -17,6 +17,7 @@ from streamwatch.web.context import Series, Visiting
 from streamwatch.web.history import history_plots
 from streamwatch.web.rendering import page
 from streamwatch.web.reports import window
+from streamwatch.web.segments import watched_segments
 from streamwatch.wording import sentence
 
 LENGTHS = (72, 288, 2016)  # Of a history, in intervals: 6 hours, a day and a week by default
@@ -58,6 +59,7 @@ def one_series(visit: Visiting, key: Series, last: Length = LENGTHS[1]) -> HTMLR
     return page(
         visit,
         "series.html",
+        segments=watched_segments(status.segments),
         key=key,
         status=status,
         state=states.state_of(view, status),

@@ -34,6 +34,7 @@ def _left_out(analysis: Analysis) -> list[LeftOut]:
                 field=one.field,
                 values=rest.values + 1,
                 events=rest.events + one.figures.n,
+                untested=rest.untested,
                 suspects=rest.suspects + one.loses,
             )
     return list(fields.values())

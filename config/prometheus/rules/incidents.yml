@@ -50,6 +50,13 @@ groups:
           summary: The average effect is below its baseline by more than the margin.
           runbook: docs/runbook.md#effectdecay
 
+      - alert: SegmentDecay
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="SegmentDecay"})
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: The mean lift of a segment is below its baseline by more than the margin.
+          runbook: docs/runbook.md#segmentdecay
+
       - alert: VersionRegression
         expr: max without (alert) (streamwatch:alert_firing:held{alert="VersionRegression"})
         labels: {service: streamwatch, severity: warning}

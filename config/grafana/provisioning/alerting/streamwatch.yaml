@@ -344,6 +344,40 @@ groups:
             type: gt
             params:
             - 0
+  - uid: streamwatch-segmentdecay
+    title: SegmentDecay
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: The mean lift of a segment is below its baseline by more than the margin.
+      runbook: docs/runbook.md#segmentdecay
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="SegmentDecay"})
+          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
   - uid: streamwatch-versionregression
     title: VersionRegression
     condition: B
