@@ -17,6 +17,9 @@ VARIED = {
     "delayed outcomes": w.Backlog(
         "delayed", 9_000_000, w.delayed, config={"defaults": {"attribution": "1m"}}
     ),
+    "two segment fields": w.Backlog(
+        "segmented", 10_000_000, w.segmented, config={"segments": ["country", "device"]}
+    ),
     "1% bad records": w.Backlog("spoilt", 10_000_000, w.spoilt),
     "a day of skewed traffic": w.Backlog("long", 5_000_000, traffic={"minutes": 1440, "skew": 1.0}),
 }

@@ -65,6 +65,15 @@ NESTED = {
 }
 
 
+def segmented(frame):
+    """Two segment fields of 50 values each."""
+    countries, devices = np.random.default_rng(frame["timestamp"][0]).integers(0, 50, (2, frame.height))
+    numbered = frame.with_columns(country=countries, device=devices)
+    return as_json(
+        numbered.with_columns(country=pl.format("c{}", "country"), device=pl.format("d{}", "device"))
+    )
+
+
 def _in_time_order(*frames):
     return pl.concat(as_json(one).with_columns(one["timestamp"]) for one in frames).sort("timestamp")
 

@@ -27,8 +27,8 @@ class Labels(NamedTuple):
     def of(cls, column: pl.Series) -> "Labels":
         values = column.unique().drop_nulls()
         if len(values) > _MOST_FOR_ENUM:
-            firsts = column.to_frame("value").select(pl.int_range(pl.len()).first().over("value"))
-            return cls(firsts.to_series().to_numpy(), column)
+            firsts = column.to_frame("value").with_row_index().select(pl.first("index").over("value"))
+            return cls(firsts.to_series().cast(pl.Int64).to_numpy(), column)
         codes = column.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
         return cls(codes.to_numpy(), values.extend_constant(None, 1))
 

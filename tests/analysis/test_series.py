@@ -35,7 +35,8 @@ def stored(frame, reservoir=2048):
 
 def test_a_stored_window_agrees_with_the_file_and_says_what_it_sampled(rows):
     window, exact = stored(rows).only, analyze_events(events_of(rows), SETTINGS, ALL, {}, "").only
-    assert window.sampled == dict.fromkeys(["worst_pairs", "envelope", "causal", "segments"], 2048)
+    assert window.sampled == dict.fromkeys(["worst_pairs", "envelope", "causal"], 2048)
+    assert window.segment_tails_from == 2048
     assert not exact.sampled
     assert window.absent.keys() == exact.absent.keys() == {"cutoff", "value"}
     assert (window.distribution, window.sensitivity) == (exact.distribution, exact.sensitivity)
