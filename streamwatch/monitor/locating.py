@@ -135,7 +135,7 @@ def _judge(change: _Change) -> tuple[Scope, list[int], float]:
     worst = int(totals.argmin())
     rest = change._replace(weights=np.where(np.arange(len(weights)) == worst, 0.0, weights))
     if rest.weights.any() and rest.within < min(-_CLEAR * rest.error, _MOST * change.within):
-        return "everywhere", [], float(np.count_nonzero(weights))
+        return "everywhere", clear, float(np.count_nonzero(weights))
     leads = stands_out[worst] and totals[worst] < _MOST * min(total, 0.0)
     return "unclear", [worst] if leads else [], float(evidence[worst])
 
