@@ -28,6 +28,8 @@ CONCENTRATED = 2.0  # A segment stands out if it fell this many times as far as 
 _PRIOR = 30  # events; the weight of the series' variance in a segment's, whose few events may all be alike
 _CONFIRMING = 0.75  # of the critical value; the first test has already allowed for the number of segments
 _LEAST_MARGIN = 0.15  # standard deviations of one event; real segments drift that far apart with the seasons
+# A fall matters once it costs the whole series this many standard deviations of one event, or is one of those deep.
+_LEAST_COST = 0.01
 _GONE_AFTER = 7 * DAY  # without events
 _TINY = 1e-300
 
@@ -106,7 +108,10 @@ class FieldWatch(Struct):
                 found = (
                     mean_margin(level.mean, deviation, unearned_at(member.age)) if margin is None else margin
                 )
-                found = max(found, _LEAST_MARGIN * deviation * (margin is None), chart.rounding)
+                if margin is None:
+                    share = max(member.recent / self.roster.recent, _LEAST_COST)
+                    found = max(found, _LEAST_MARGIN * deviation, _LEAST_COST / share * math.sqrt(variance))
+                found = max(found, chart.rounding)
                 rows.append((level.mean, own, found, max(level.most, 3 * deviation, 10 * found), True))
             else:
                 rows.append(whole)
