@@ -42,7 +42,8 @@ def test_an_analysis_is_of_the_live_window_and_says_what_was_sampled(http):
     ]
     histogram = found["distribution"]
     assert sum(histogram["counts"]) + histogram["below"] + histogram["above"] == live["n"]
-    assert found["sampled"] == dict.fromkeys(["worst_pairs", "envelope", "segments"], 2048)
+    assert found["sampled"] == dict.fromkeys(["worst_pairs", "envelope"], 2048)
+    assert found["segment_tails_from"] == 2048
 
 
 def test_a_past_range_has_the_figures_of_its_events(http):
