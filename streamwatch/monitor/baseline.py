@@ -7,7 +7,7 @@ from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Kind
 from streamwatch.monitor.signals import Chart, Evidence, draw
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.stretch import Stretch
-from streamwatch.monitor.variation import Averages, Deviations, Variation, Windows
+from streamwatch.monitor.variation import Averages, Deviations, MovingSums, Variation
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, Millis
 
@@ -61,7 +61,7 @@ class LearntBaseline(Struct):
         self.age, self.drawn = self.age + stretch.span, None
         if self.progress < 1:
             return
-        self.levels, windows = self._held_levels(), Windows()
+        self.levels, windows = self._held_levels(), MovingSums()
         if chart := self.chart(rules):
             for seen in map(chart.observe, self.held):
                 self.variation.add(seen, windows.add(seen), chart.limits.variances)

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from scipy.special import ndtri
 
-from streamwatch.monitor.variation import SCALES, Averages, Deviations, Windows, fading, restarted
+from streamwatch.monitor.variation import SCALES, Averages, Deviations, MovingSums, fading, restarted
 from streamwatch.summary.histogram import Floats
 from streamwatch.times import HOUR
 
@@ -82,14 +82,14 @@ class Alarm(Struct):
 
     depth: float  # the average deviation that fired
     variance: float  # of one event in the fall
-    since: Windows = field(default_factory=Windows)  # of this signal alone, from after it fired
+    since: MovingSums = field(default_factory=MovingSums)  # of this signal alone, from after it fired
     good: int = 0  # observations in a row that show a recovery
     is_low: bool = True  # on average since it fired, by half of its depth
     is_unmistakable: bool = False
 
 
 class Detector(Struct):
-    windows: Windows = field(default_factory=Windows)
+    windows: MovingSums = field(default_factory=MovingSums)
     # Like the windows' sums, but from the line of baseline less margin. As in a CUSUM, they are never carried over
     # from above that line, so good times do not delay an alarm.
     sums: Floats = field(default_factory=lambda: np.zeros(0))

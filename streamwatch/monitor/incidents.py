@@ -33,7 +33,7 @@ class Notice(NamedTuple):
         }
 
 
-class OpenIncident(Struct):
+class RetrainingIncident(Struct):
     """An incident lasts from when the first decay alert fires until none is left."""
 
     started: Millis
@@ -43,7 +43,7 @@ class OpenIncident(Struct):
 
 class OpenAlerts(Struct):
     open: dict[AlertName, Alert] = {}
-    current: OpenIncident | None = None
+    current: RetrainingIncident | None = None
     triggered_at: Millis | None = None
 
     def fire(
@@ -60,7 +60,7 @@ class OpenAlerts(Struct):
             onset=None if onset is None else to_datetime(onset),
         )
         if is_decay(name) and onset is not None:
-            self.current = self.current or OpenIncident(time, onset)
+            self.current = self.current or RetrainingIncident(time, onset)
             self.current.onset = min(self.current.onset, onset)
         return self.open[name]
 

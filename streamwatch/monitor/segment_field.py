@@ -17,7 +17,7 @@ from streamwatch.monitor.detector import MOST_UNREST, ControlLimits, Detector
 from streamwatch.monitor.members import Roster
 from streamwatch.monitor.signals import Chart, mean_margin
 from streamwatch.monitor.trail import Levels, Lifts, Trail, merged
-from streamwatch.monitor.variation import MEMORY, SCALES, Deviations, Variation, Windows
+from streamwatch.monitor.variation import MEMORY, SCALES, Deviations, MovingSums, Variation
 from streamwatch.summary import Differences
 from streamwatch.summary.breakdown import Cells
 from streamwatch.summary.histogram import Flags, Floats
@@ -61,7 +61,9 @@ class FieldWatch(Struct):
     roster: Roster = field(default_factory=Roster)
     trail: Trail = field(default_factory=Trail)
     detector: Detector = field(default_factory=Detector)
-    control: Windows = field(default_factory=Windows)  # each value's share, and how hard A found its events
+    control: MovingSums = field(
+        default_factory=MovingSums
+    )  # each value's share, and how hard A found its events
     variation: Variation = field(default_factory=Variation)
     learnt: Floats = field(
         default_factory=lambda: np.zeros(0)

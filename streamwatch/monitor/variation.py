@@ -42,7 +42,7 @@ class Averages(NamedTuple):
     span: Millis  # of the latest observation
 
 
-class Windows(Struct):
+class MovingSums(Struct):
     """Exponentially weighted sums of observations at every scale."""
 
     age: Millis = 0

@@ -157,7 +157,7 @@ def test_a_restored_backup_catches_up(kafka, tmp_path):
         assert reaches(daemon, 20)
 
 
-def test_a_corrupt_summary_stops_the_daemon_with_the_remedy(kafka, tmp_path):
+def test_a_corrupt_summary_breaks_its_series_and_the_daemon_goes_on(kafka, tmp_path):
     topic = kafka.topic()
     kafka.send(topic, TEN_RECORDS)
     with Daemon(tmp_path, source=kafka.source(topic)) as daemon:
@@ -166,10 +166,10 @@ def test_a_corrupt_summary_stops_the_daemon_with_the_remedy(kafka, tmp_path):
         db.execute("UPDATE sw_summaries SET body = zeroblob(length(body))")
     kafka.send(topic, encoded([pair(timestamp=TEN + HOUR)]))
     daemon.configure(grace="1s")
-    done = daemon.cli("run")
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
-    assert "the store is damaged" in done.stderr
-    assert "from a backup" in done.stderr
+    with daemon:
+        wait_for(lambda: daemon.results().get("x", {}).get("state") == "broken")
+        assert "from a backup" in daemon.get("/api/v1/results").text
+        assert daemon.ready()
 
 
 def test_the_end_of_either_process_ends_the_other(kafka, tmp_path):
