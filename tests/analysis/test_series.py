@@ -47,7 +47,10 @@ def test_a_stored_window_agrees_with_the_file_and_says_what_it_sampled(rows):
 
 def test_a_window_without_rows_or_events_gives_reasons(rows):
     bare = stored(rows.head(500), reservoir=0).only
-    assert bare.absent["envelope"] == bare.absent["segments"] == "no rows are kept for this window"
+    assert bare.absent["envelope"] == "no rows are kept for this window"
+    assert {each.value: each.figures.n for each in bare.segments} == dict(
+        rows.head(500)["country"].value_counts().iter_rows()
+    )
     assert bare.deciles
     empty = analyze_summaries({SeriesKey("x"): Summary()}, SETTINGS, ALL).only
     assert empty.absent.keys() == set(get_args(SeriesPart))
