@@ -30,15 +30,21 @@ def hash_word(word: str) -> np.uint64:
 
 def hash_values(rows: pl.DataFrame, names: Iterable[str]) -> npt.NDArray[np.uint32]:
     """Hash each row's numbers in these columns, never to 0. A null is the same as an absent column."""
-    total = np.zeros(rows.height, np.uint64)
+    # All steps are in place, since fresh memory costs more than the arithmetic.
+    total, mixed, upper = (np.zeros(rows.height, np.uint64) for _ in range(3))
     for column in (rows[name] for name in names if name in rows.columns):
-        values = column.fill_null(strategy="zero").to_numpy()
-        bits = (values + 0.0).view(np.uint64) if column.dtype.is_float() else values  # -0.0 becomes 0.0.
-        mixed = bits + hash_word(column.name)
-        mixed ^= mixed >> np.uint64(32)
+        into = mixed.view(np.float64) if column.dtype.is_float() else mixed
+        chunks = column.fill_null(strategy="zero").get_chunks()
+        np.concatenate([chunk.to_numpy() for chunk in chunks], out=into, casting="unsafe")
+        into += 0  # -0.0 becomes 0.0.
+        mixed += hash_word(column.name)
+        mixed ^= np.right_shift(mixed, np.uint64(32), out=upper)
         mixed *= hash_word(column.name) | np.uint64(1)
-        total += mixed * column.is_not_null().to_numpy() if column.has_nulls() else mixed
-    return (total >> np.uint64(32)).astype(np.uint32) | np.uint32(1)
+        if column.has_nulls():
+            mixed *= column.is_not_null().to_numpy()
+        total += mixed
+    total >>= np.uint64(32)
+    return total.astype(np.uint32) | np.uint32(1)
 
 
 def _scramble(values: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:

@@ -43,8 +43,26 @@ def fold(
 
     With `every` None, all of a series' events are one interval that starts at 0.
     """
-    for (series, start), summary in _summaries(events, lambda rows: _grouped(rows, every), False, reservoir):
+    for series, start, summary, _ in fold_with_times(events, every, reservoir):
         yield series, start, summary
+
+
+def fold_with_times(
+    events: Events, every: Millis | None, reservoir: int
+) -> Iterator[tuple[int, Millis, Summary, Millis | None]]:
+    """Add to what `fold` yields the time of the interval's last event, or None if it has only tallies."""
+    lasts: dict[_Group, Millis] = {}
+
+    def grouping(rows: pl.DataFrame) -> _Groups:
+        groups, times = _grouped(rows, every)
+        if rows is not events.tallies:
+            lasts.update(
+                {group: max(time, lasts.get(group, time)) for group, time in zip(groups, times, strict=True)}
+            )
+        return groups
+
+    for group, summary in _summaries(events, grouping, False, reservoir):
+        yield *group, summary, lasts.get(group)
 
 
 def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -> Summary:
@@ -69,16 +87,17 @@ def without_context(events: Events) -> Events:
     return Events(events.names, tallies=events.tallies, **frames)
 
 
-def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
+def _grouped(rows: pl.DataFrame, every: Millis | None) -> tuple[_Groups, pl.Series]:
+    """Find the rows of each series and interval, and the time of the last."""
     if every is None:
         rows, every = rows.select("series", time=pl.lit(0)), 1
     elif rows["time"].has_nulls():
         raise InputError("events without a timestamp cannot be put into intervals")
     groups = (
-        rows.select("series", pl.col("time") // every)
+        rows.select("series", pl.col("time") // every, last="time")
         .with_row_index("row")
         .group_by("series", "time")
-        .agg("row")
+        .agg("row", pl.max("last"))
     )
     order = groups["row"].explode().to_numpy().astype(np.int64)
     sizes = groups["row"].list.len()
@@ -87,7 +106,7 @@ def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
         for series, interval, size, end in zip(
             groups["series"], groups["time"], sizes, sizes.cum_sum(), strict=True
         )
-    }
+    }, groups["last"]
 
 
 def _summaries(

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from streamwatch.engine.flows import batches_of
 from streamwatch.engine.progress import Arrival
-from streamwatch.events.batch import Events, event_count, label_counts, stack
+from streamwatch.events.batch import Events, event_count, label_counts
 from streamwatch.events.duplicates import Archive, Memory, SeenIds
 from streamwatch.events.kinds import WAITING, WAITING_IN_SERIES, Kind
 from streamwatch.events.losses import route_predictions
@@ -22,8 +22,7 @@ from streamwatch.store import dead_letters, flows, monitors, pending, seen_ids, 
 from streamwatch.store.flows import Batch
 from streamwatch.store.pending import Chunk, PendingKind
 from streamwatch.store.summaries import StoredSummary
-from streamwatch.summary import fold
-from streamwatch.summary.whole import FOLDED
+from streamwatch.summary.folding import fold_with_times
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
@@ -101,9 +100,7 @@ class Intake:
         accepted, rejected = event_count(events), parsed.rejected + repeats
         labels = label_counts(events)
         events, held = route_predictions(events, self._settings)
-        folded = fold_intervals(events, self._settings, self._reservoir)
-        if arrival and folded:
-            folded = _with_delays(folded, events, arrival)
+        folded = fold_intervals(events, self._settings, self._reservoir, arrival)
         used = {one.series for one in folded}
         used.update(*(rows["series"].unique() for _, rows in events.of(WAITING_IN_SERIES)))
         used.update(held["series"].unique() if held.height else ())
@@ -139,23 +136,15 @@ class Intake:
         )
 
 
-def fold_intervals(events: Events, settings: Settings, reservoir: int) -> list[StoredSummary]:
-    every = settings.evaluate_every
-    return [
-        StoredSummary.of(series, start, every, summary)
-        for series, start, summary in fold(events, every, reservoir)
-    ]
-
-
-def _with_delays(folded: list[StoredSummary], events: Events, arrival: Arrival) -> list[StoredSummary]:
-    """Give each summary the delay of its last event."""
-    every = folded[0].span
-    times = stack(rows.select("series", "time") for kind in FOLDED if (rows := getattr(events, kind)).height)
-    if not times.height:
-        return folded
-    lasts = times.group_by("series", start=pl.col("time") // every * every).max()
-    delays = {(series, start): arrival.delay(last) for series, start, last in lasts.iter_rows()}
-    return [one.delayed(delay) if (delay := delays.get((one.series, one.start))) else one for one in folded]
+def fold_intervals(
+    events: Events, settings: Settings, reservoir: int, arrival: Arrival | None = None
+) -> list[StoredSummary]:
+    """With an `arrival`, each summary gets the delay of its last event."""
+    folded, every = [], settings.evaluate_every
+    for series, start, summary, last in fold_with_times(events, every, reservoir):
+        stored = StoredSummary.of(series, start, every, summary)
+        folded.append(stored.delayed(arrival.delay(last)) if arrival and last is not None else stored)
+    return folded
 
 
 def chunks_of(
