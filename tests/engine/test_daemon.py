@@ -52,7 +52,7 @@ def written(path, records):
 def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, client, tmp_path):
     require(shutil.which("prometheus"), "Prometheus")
     topic, start = kafka.topic(2), (wall_clock() // EVERY - 17) * EVERY
-    records = traffic([0.02] * 14 + [-0.03] * 3, each=600, start=start)
+    records = traffic([0.02] * 14 + [-0.08] * 3, each=600, start=start)
     kafka.send(topic, [(n % 2, value) for n, value in enumerate([*encoded(records), b"{", None])])
     with (
         Receiver() as receiver,
