@@ -52,7 +52,9 @@ def written(path, records):
 def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, client, tmp_path):
     require(shutil.which("prometheus"), "Prometheus")
     topic, start = kafka.topic(2), (wall_clock() // EVERY - 17) * EVERY
-    records = traffic([0.02] * 14 + [-0.08] * 3, each=600, start=start)
+    # The scores are the same whenever the test runs, and only their times follow the clock.
+    fixed = traffic([0.02] * 14 + [-0.03] * 3, each=600, start=0)
+    records = [record | {"timestamp": start + record["timestamp"]} for record in fixed]
     kafka.send(topic, [(n % 2, value) for n, value in enumerate([*encoded(records), b"{", None])])
     with (
         Receiver() as receiver,
