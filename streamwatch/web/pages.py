@@ -9,12 +9,12 @@ from streamwatch.analysis import ALL_PARTS, Options
 from streamwatch.analysis.stored import NothingStoredError
 from streamwatch.report import sections, verdict
 from streamwatch.report.blocks import Section, Text
+from streamwatch.report.history import history_plots
 from streamwatch.report.stored import source_of
 from streamwatch.times import to_millis
 from streamwatch.watched import COLUMNS, STATISTICS
 from streamwatch.web import health, overview, states
 from streamwatch.web.context import Series, Visiting
-from streamwatch.web.history import history_plots
 from streamwatch.web.rendering import page
 from streamwatch.web.reports import window
 from streamwatch.web.segments import watched_segments

@@ -11,11 +11,11 @@ import pytest
 from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import SeriesView
 from streamwatch.notify.payload import link
+from streamwatch.report.history import history_plots
 from streamwatch.results import Estimate, Reference
 from streamwatch.series import SeriesKey
 from streamwatch.sources.simulated import Traffic
 from streamwatch.store import Store
-from streamwatch.web.history import history_plots
 from streamwatch.web.overview import PAGE_ROWS, listing, sparkline
 from tests.web.fleet import EVERY, HOSTILE, advance, serving
 
