@@ -15,7 +15,7 @@ from streamwatch.engine.live.service import Service
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.simulated import SEGMENT, SimulatedStream, Traffic
-from streamwatch.store import monitors
+from streamwatch.store import history
 from streamwatch.times import MINUTE, parse_instant
 
 INTERVALS = 14
@@ -56,7 +56,7 @@ def fill(service: Service) -> None:
     first, *_, last = service.store.history(KEY)
     times = (first.time - timedelta(minutes=5 * step) for step in range(1, WEEK))
     with service.store.transaction(write=True) as db:
-        monitors.record(db, KEY.id, [last.model_copy(update={"time": moment}) for moment in times])
+        history.append(db, KEY.id, [last.model_copy(update={"time": moment}) for moment in times])
 
 
 def measure(count: int) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamwatch.results import Evaluation
 from streamwatch.series import SeriesKey
-from streamwatch.store import dead_letters, monitors, summaries
+from streamwatch.store import dead_letters, history, monitors, summaries
 from streamwatch.store.database import Database
 from streamwatch.store.dead_letters import StoredDeadLetter
 from streamwatch.store.outbox import Incident, Outbox, latest_incidents
@@ -41,7 +41,7 @@ class Store(Database):
     ) -> list[Evaluation]:
         """Return the last `limit` evaluations in a range, oldest first."""
         with self.transaction() as db:
-            return monitors.history(db, key.id, since, until, limit)
+            return history.load(db, key.id, since, until, limit)
 
     def incidents(self, key: SeriesKey | None = None, limit: int = 100) -> list[Incident]:
         """List incidents: the open ones first, then the newest."""

@@ -1,18 +1,17 @@
-"""Each series with the state of its monitor, and the history of its evaluations."""
+"""Stores each series with the state of its monitor."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from streamwatch.monitor.status import Standing
-from streamwatch.results import Evaluation
 from streamwatch.series import SeriesKey
-from streamwatch.store import summaries
-from streamwatch.store.database import batches, insert_all, insert_new, keep_last
-from streamwatch.store.schema import evaluations, series
-from streamwatch.times import Millis, to_millis
+from streamwatch.store import history, summaries
+from streamwatch.store.database import batches, insert_new
+from streamwatch.store.schema import series
+from streamwatch.times import Millis
 
 
 class Entry(NamedTuple):
@@ -85,33 +84,7 @@ def broken(db: Connection) -> list[SeriesKey]:
     )
 
 
-def retract(db: Connection, id: int, time: Millis) -> None:
-    """Delete an evaluation, for one with late events to take its place."""
-    db.execute(evaluations.delete().where(evaluations.c.series == id, evaluations.c.time == time))
-
-
-def record(db: Connection, id: int, new: Iterable[Evaluation]) -> None:
-    rows = [{"series": id, "time": to_millis(one.time), "record": one.model_dump_json()} for one in new]
-    insert_all(db, evaluations, rows)
-
-
-def history(
-    db: Connection, id: int, since: Millis | None, until: Millis | None, limit: int
-) -> list[Evaluation]:
-    query = sql.select(evaluations.c.record).where(evaluations.c.series == id)
-    if since is not None:
-        query = query.where(evaluations.c.time >= since)
-    if until is not None:
-        query = query.where(evaluations.c.time <= until)
-    newest_first = db.scalars(query.order_by(evaluations.c.time.desc()).limit(limit)).all()
-    return [Evaluation.model_validate_json(text) for text in reversed(newest_first)]
-
-
-def trim_history(db: Connection, id: int, keep: int) -> None:
-    keep_last(db, evaluations.c.time, keep, evaluations.c.series == id)
-
-
 def remove(db: Connection, id: int) -> None:
     summaries.drop_all(db, id)
-    db.execute(evaluations.delete().where(evaluations.c.series == id))
+    history.drop_from(db, id)
     db.execute(series.delete().where(series.c.id == id))

@@ -111,6 +111,15 @@ evaluations = Table(
     "sw_evaluations", metadata, _number("series", key=True), _number("time", key=True), _text("record")
 )
 
+evaluation_blocks = Table(
+    "sw_evaluation_blocks",
+    metadata,
+    _number("series", key=True),
+    _number("last", key=True),  # The time of its last evaluation
+    _number("first"),
+    Column("block", LargeBinary, nullable=False),  # JSON Lines, compressed with Zstandard
+)
+
 incidents = Table(
     "sw_incidents",
     metadata,

@@ -19,7 +19,7 @@ from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.root import Settings
-from streamwatch.store import monitors, summaries
+from streamwatch.store import history, monitors, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval
 from streamwatch.times import Millis
@@ -175,9 +175,9 @@ class EvaluationRound:
         if not self.keeps_history:
             summaries.drop_before(self.db, id, end - window)
             return
-        monitors.record(self.db, id, watch.evaluations)
+        history.append(self.db, id, watch.evaluations)
         if end // window > (before.closed_until or 0) // window or end == before.closed_until:
-            monitors.trim_history(self.db, id, self.settings.retention.evaluations)
+            history.compact(self.db, id, self.settings.retention.evaluations)
             summaries.drop_before(self.db, id, (end // window - self.settings.retention.windows) * window)
             for start in summaries.scattered(self.db, id, end - window, window):
                 self._compact(id, start, window, closed=True, judged_by=end - window)

@@ -13,7 +13,7 @@ from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
 from streamwatch.settings.root import Settings
-from streamwatch.store import monitors, outbox, summaries
+from streamwatch.store import history, monitors, outbox, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval, StoredSummary
 from streamwatch.summary import Summary, merge
@@ -201,7 +201,7 @@ class Watch:
     def save(self) -> None:
         if self._is_repeat:
             summaries.age(self._db, self.entry.id, self._settings.evaluate_every)
-            monitors.retract(self._db, self.entry.id, self.entry.closed_until or 0)
+            history.drop_from(self._db, self.entry.id, self.entry.closed_until or 0)
         summaries.close(self._db, self._closed)
         summaries.replace(self._db, self._replaced, self._merged)
         monitor = self.monitor
