@@ -17,8 +17,7 @@ BLOCK = 96  # Evaluations. They differ in little but their figures, so a block t
 
 _LEVEL = 9
 _END = 2**62
-_SERIES = sql.bindparam("of")
-_COUNT = sql.select(sql.func.count()).where(rows.c.series == _SERIES)
+_COUNT = sql.select(sql.func.count()).where(rows.c.series == sql.bindparam("of"))
 
 
 def append(db: Connection, id: int, new: Iterable[Evaluation]) -> None:
