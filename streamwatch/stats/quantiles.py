@@ -12,6 +12,8 @@ from streamwatch.stats.variance import INDEPENDENT, Design, Measured, critical, 
 from streamwatch.summary import Differences
 from streamwatch.summary.histogram import Floats, Histogram
 
+_FEW_BINS = 1000
+
 
 def rank_of(n: int, level: float) -> int:
     """Return the rank, from 1, of the smallest value with at least `level` of `n` values at or below it."""
@@ -36,20 +38,18 @@ def quantile_interval(
     A side that so few events cannot bound is at `span`, the width of the scores' range; open if that is 0.
     """
     n = worth = differences.n
-    # The few busy units that decide the effect may all have missed a thin tail, so a wider tail counts too.
-    wider = min(max(0.5, 1 - 2 * level), 2 * (1 - level))
-    effect, freedom = max(tail_design(differences, share) for share in (1 - level, wider))
-    if freedom < math.inf:
+    if differences.units:
+        # The few busy units that decide the effect may all have missed a thin tail, so a wider tail counts too.
+        wider = min(max(0.5, 1 - 2 * level), 2 * (1 - level))
+        effect, freedom = max(tail_design(differences, share) for share in (1 - level, wider))
         # Korn and Graubard's effective size, which also pays for having estimated the effect.
         penalty = (critical(confidence, math.inf) / critical(confidence, freedom)) ** 2 if freedom else 0.0
         worth = int(n / effect * penalty)
-    below, above = _binomial_ranks(worth, level, confidence)
-    rank, scale = rank_of(n, level), n / max(worth, 1)
-    ranks = [min(max(math.floor(below * scale), 1), rank), rank, max(min(math.ceil(above * scale), n), rank)]
-    lowest, values, highest = _locate(differences, np.array(ranks, np.float64))
-    low = float(lowest[0]) if below >= 1 else -span or None
-    high = float(highest[2]) if above <= worth else span or None
-    return estimate(float(values[1]), low, high)
+    ranks, has_low, has_high = _interval_ranks(n, worth, level, confidence)
+    lowest, values, highest = _locate(differences, ranks)
+    low = lowest.item(0) if has_low else -span or None
+    high = highest.item(2) if has_high else span or None
+    return estimate(values.item(1), low, high)
 
 
 def share_above(differences: Differences, threshold: float) -> Measured:
@@ -86,16 +86,19 @@ def _locate(differences: Differences, ranks: Floats) -> tuple[Floats, Floats, Fl
     if len(counts) == differences.n:
         values = histogram.low[ranks.astype(np.int64) - 1]
         return values, values, values
-    # No bin is empty, so a rank's bin lies in a narrow range, and a running sum of the others can be spared.
-    wanted = ranks.ravel().tolist()
-    first = max(int(min(wanted)) - (differences.n - len(counts)) - 1, 0)
-    ends = counts[first : math.ceil(max(wanted))].cumsum() + np.add.reduce(counts[:first])
-    found = ends.searchsorted(ranks)
-    bins = first + found
-    low, high = histogram.low[bins], histogram.high[bins]
+    first, before = 0, 0.0
+    if len(counts) > _FEW_BINS:
+        # No bin is empty, so a rank's bin lies in a narrow range, and a running sum of the others can be spared.
+        wanted = ranks.ravel().tolist()
+        first = max(int(min(wanted)) - (differences.n - len(counts)) - 1, 0)
+        counts, before = counts[first : math.ceil(max(wanted))], np.add.reduce(counts[:first])
+    ends = counts.cumsum()
+    found = ends.searchsorted(ranks - before if first else ranks)
+    low = histogram.low[first:].take(found)
     if histogram.top is None:
         return low, low, low
-    to_go = (ends[found] - ranks) / np.maximum(counts[bins] - 1, 1)
+    high = histogram.top[first:].take(found)
+    to_go = (ends[found] + before - ranks) / np.maximum(counts[found] - 1, 1)
     with np.errstate(invalid="ignore"):
         return low, np.where(low == high, low, high - (high - low) * to_go), high
 
@@ -117,12 +120,17 @@ def _split(histogram: Histogram, threshold: float) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=4096)
-def _binomial_ranks(n: int, level: float, confidence: float) -> tuple[int, int]:
-    """Find the closest ranks that each miss the quantile with half the allowed chance; 0 or n + 1 if none do."""
-    if not n:
-        return 0, 1
-    miss = (1 - confidence) / 2
-    return _lower_rank(n, level, miss), n + 1 - _lower_rank(n, 1 - level, miss)
+def _interval_ranks(n: int, worth: int, level: float, confidence: float) -> tuple[Floats, bool, bool]:
+    """Find the ranks of a quantile's lower bound, value and upper bound, and whether each bound exists.
+
+    The bounds are the closest that each miss with half the allowed chance, if the `n` values are `worth` so many.
+    """
+    miss, below, above = (1 - confidence) / 2, 0, 1
+    if worth:
+        below, above = _lower_rank(worth, level, miss), worth + 1 - _lower_rank(worth, 1 - level, miss)
+    rank, scale = rank_of(n, level), n / max(worth, 1)
+    ranks = [min(max(math.floor(below * scale), 1), rank), rank, max(min(math.ceil(above * scale), n), rank)]
+    return np.array(ranks, np.float64), below >= 1, above <= worth
 
 
 def _lower_rank(n: int, level: float, miss: float) -> int:

@@ -1,6 +1,7 @@
 """Estimates sampling variance, and the design effect by which events of the same unit add to it."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +84,7 @@ def design(totals: Floats, sizes: Floats, variance: float, n: float, freedom: fl
     return Design(whole / n, freedom * (whole / clustered) ** 2)  # Satterthwaite
 
 
+@lru_cache(maxsize=4096)
 def critical(confidence: float, freedom: float) -> float:
     """Return Student's critical value: how many standard errors a two-sided interval reaches."""
     return float(stdtrit(freedom, (1 + confidence) / 2))

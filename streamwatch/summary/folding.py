@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -23,8 +23,15 @@ from streamwatch.summary.whole import FOLDED, SAMPLED, Summary
 from streamwatch.times import Millis
 
 _Group: TypeAlias = tuple[int, Millis]
-_Groups: TypeAlias = dict[_Group, Integers | slice]  # the rows of each
 _Columns: TypeAlias = dict[str, NDArray[Any]]
+
+
+class _Members(NamedTuple):
+    rows: Integers | slice
+    last: Millis  # the time of the last of them
+
+
+_Groups: TypeAlias = dict[_Group, _Members]
 
 _NUMBERS = {
     "pairs": ("score_a", "score_b"),
@@ -51,18 +58,8 @@ def fold_with_times(
     events: Events, every: Millis | None, reservoir: int
 ) -> Iterator[tuple[int, Millis, Summary, Millis | None]]:
     """Add to what `fold` yields the time of the interval's last event, or None if it has only tallies."""
-    lasts: dict[_Group, Millis] = {}
-
-    def grouping(rows: pl.DataFrame) -> _Groups:
-        groups, times = _grouped(rows, every)
-        if rows is not events.tallies:
-            lasts.update(
-                {group: max(time, lasts.get(group, time)) for group, time in zip(groups, times, strict=True)}
-            )
-        return groups
-
-    for group, summary in _summaries(events, grouping, False, reservoir):
-        yield *group, summary, lasts.get(group)
+    for group, summary, last in _summaries(events, lambda rows: _grouped(rows, every), False, reservoir):
+        yield *group, summary, last
 
 
 def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -> Summary:
@@ -70,7 +67,7 @@ def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -
 
     An exact summary has no breakdown by segments, since whoever asks for one has all the rows.
     """
-    for _, summary in _summaries(events, lambda _: {(0, 0): slice(None)}, exact, reservoir):
+    for _, summary, _ in _summaries(events, lambda _: {(0, 0): _Members(slice(None), 0)}, exact, reservoir):
         return summary
     return Summary()
 
@@ -87,7 +84,7 @@ def without_context(events: Events) -> Events:
     return Events(events.names, tallies=events.tallies, **frames)
 
 
-def _grouped(rows: pl.DataFrame, every: Millis | None) -> tuple[_Groups, pl.Series]:
+def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
     """Find the rows of each series and interval, and the time of the last."""
     if every is None:
         rows, every = rows.select("series", time=pl.lit(0)), 1
@@ -102,16 +99,16 @@ def _grouped(rows: pl.DataFrame, every: Millis | None) -> tuple[_Groups, pl.Seri
     order = groups["row"].explode().to_numpy().astype(np.int64)
     sizes = groups["row"].list.len()
     return {
-        (series, interval * every): order[end - size : end]
-        for series, interval, size, end in zip(
-            groups["series"], groups["time"], sizes, sizes.cum_sum(), strict=True
+        (series, interval * every): _Members(order[end - size : end], last)
+        for series, interval, last, size, end in zip(
+            groups["series"], groups["time"], groups["last"], sizes, sizes.cum_sum(), strict=True
         )
-    }, groups["last"]
+    }
 
 
 def _summaries(
     events: Events, grouping: Callable[[pl.DataFrame], _Groups], exact: bool, reservoir: int
-) -> Iterator[tuple[_Group, Summary]]:
+) -> Iterator[tuple[_Group, Summary, Millis | None]]:
     frames: dict[str, pl.DataFrame] = {
         kind: rows for kind in FOLDED if (rows := getattr(events, kind)).height
     }
@@ -127,18 +124,16 @@ def _summaries(
     labels = {kind: _labels(frames[kind]) for kind in _BROKEN_DOWN if kind in frames and not exact}
     tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
     for group in sorted(set(tallies).union(*groups.values())):
-        taken = {
-            kind: {name: column[groups[kind][group]] for name, column in columns[kind].items()}
-            for kind in frames
-            if group in groups[kind]
-        }
-        rows_kept = {kind: samples[kind][group] for kind in taken if kind in samples}
-        own_labels = {
-            kind: {field: one.taken(groups[kind][group]) for field, one in fields.items()}
-            for kind, fields in labels.items()
-            if fields and kind in taken
-        }
-        yield group, _summary(taken, own_labels, tallies.get(group, {}), exact, reservoir, rows_kept)
+        taken, own_labels, rows_kept, last = {}, {}, {}, None
+        for kind, of_kind in groups.items():
+            if members := of_kind.get(group):
+                taken[kind] = {name: column[members.rows] for name, column in columns[kind].items()}
+                last = members.last if last is None else max(last, members.last)
+                if fields := labels.get(kind):
+                    own_labels[kind] = {field: one.taken(members.rows) for field, one in fields.items()}
+                if kind in samples:
+                    rows_kept[kind] = samples[kind][group]
+        yield group, _summary(taken, own_labels, tallies.get(group, {}), exact, reservoir, rows_kept), last
 
 
 def _summary(
@@ -189,7 +184,7 @@ def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.
     """Sample each group's rows in one gather, since each call into Polars costs as much as a thousand rows."""
     keys = rows["key"].to_numpy()
     chosen = []
-    for members in groups.values():
+    for members, _ in groups.values():
         if isinstance(members, slice):
             chosen.append(smallest(keys, size))
         else:
@@ -204,7 +199,7 @@ def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.
 
 def _tallies(rows: pl.DataFrame, groups: _Groups) -> dict[_Group, dict[str, int]]:
     owners = np.empty(rows.height, np.int64)
-    for number, members in enumerate(groups.values()):
+    for number, (members, _) in enumerate(groups.values()):
         owners[members] = number
     totals = rows.with_columns(owner=owners).group_by("owner", "tally").agg(pl.col("count").sum())
     names = list(groups)

@@ -57,7 +57,7 @@ class Grid(NamedTuple):
         first = np.empty(len(ordered), np.bool_)
         first[0] = True
         np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-        if self.limit and (shift or np.count_nonzero(first) > self.limit):
+        if self.limit and (shift or (len(first) > self.limit and np.count_nonzero(first) > self.limit)):
             ordinals = self.ordinals(ordered).view(np.uint64)
             changed = ordinals[1:] ^ ordinals[:-1]  # neighbours are apart while a bit of this is left
             if len(changed) >= self.limit:
@@ -112,13 +112,13 @@ class Histogram(Struct, frozen=True, array_like=True):
     def merge(cls, histograms: Sequence["Histogram"], grid: Grid) -> "Histogram":
         low = np.concatenate([one.low for one in histograms])
         sums = np.concatenate([one.sums for one in histograms], axis=1)
-        shift = max(one.shift for one in histograms)
-        if not shift and len(sums) == 1 and (total := sums.sum()) <= 2 * len(low):
+        shift = max([one.shift for one in histograms])
+        if not shift and len(sums) == 1 and (total := np.add.reduce(sums[0])) <= 2 * len(low):
             # Sorting the values themselves is several times quicker than ordering bins.
             values = low if total == len(low) else low.repeat(sums[0].astype(np.int64))
             values.sort()
             return cls.counting(values, grid)
-        order = low.argsort()
+        order = low.argsort(kind="stable")  # This kind merges the runs that are already in order.
         low = low[order]
         first, shift = grid.cut(low, shift)
         starts, top = first.nonzero()[0], None
@@ -138,8 +138,9 @@ class Histogram(Struct, frozen=True, array_like=True):
 def _bins(ordered: Floats, grid: Grid) -> tuple[Floats, Floats | None, Integers | None, int]:
     """Bin ascending values. Return `low`, `top`, each bin's count (None if always one), and `shift`."""
     first, shift = grid.cut(ordered)
-    if not shift and first.all():
+    if not shift and np.count_nonzero(first) == len(first):
         return ordered, None, None, 0
     starts = first.nonzero()[0]
-    ends = np.concatenate([starts[1:], [len(ordered)]])
+    ends = np.empty_like(starts)
+    ends[:-1], ends[-1] = starts[1:], len(ordered)
     return ordered[starts], ordered[ends - 1] if shift else None, ends - starts, shift

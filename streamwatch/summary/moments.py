@@ -44,7 +44,10 @@ class Moments(Struct, frozen=True, array_like=True):
             step, share = one.mean - mean, one.n / (n + one.n)
             mean = mean + step * share if math.isfinite(step) else mean * (1 - share) + one.mean * share
             squares += one.squares + step * step * n * share
-            n, low, high = n + one.n, min(low, one.low), max(high, one.high)
+            n += one.n
+            # Every evaluation merges dozens of these, and `min` and `max` would take half of that time.
+            low = one.low if one.low < low else low
+            high = one.high if one.high > high else high
         return cls(n, mean, squares, low, high)
 
     @property

@@ -1,6 +1,5 @@
 """Defines the summary of a set of events, and merges several."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -61,7 +60,7 @@ class Summary(Struct, frozen=True, array_like=True):
     @property
     def match_rate(self) -> float | None:
         """Return the share of ids that arrived as halves and were paired, or None if none did."""
-        ids = sum(self.tallies.get(tally, 0) for tally in _PAIRING)
+        ids = self.tallies and sum(self.tallies.get(tally, 0) for tally in _PAIRING)
         return self.tallies.get("matched", 0) / ids if ids else None
 
 
@@ -81,14 +80,13 @@ def merge(summaries: Iterable[Summary]) -> Summary:
 def _merged(summaries: list[Summary]) -> Summary:
     if len(summaries) == 1:
         return summaries[0]
-    tallies: Counter[str] = Counter()
-    for one in summaries:
-        if one.tallies:
-            tallies.update(one.tallies)
+    tallies: dict[str, int] = {}
+    for tally, count in [item for one in summaries if one.tallies for item in one.tallies.items()]:
+        tallies[tally] = tallies.get(tally, 0) + count
     summaries = [one for one in summaries if one.n or one.uplift]
     if not summaries:
-        return Summary(tallies=dict(tallies))
-    exact, reservoir = all(one.exact for one in summaries), min(one.reservoir for one in summaries)
+        return Summary(tallies=tallies)
+    exact, reservoir = all(one.exact for one in summaries), min([one.reservoir for one in summaries])
     pairs = [one.pairs for one in summaries if one.pairs]
     counts = [one.counts for one in summaries if one.counts]
     uplift = [one.uplift for one in summaries if one.uplift]
@@ -100,11 +98,11 @@ def _merged(summaries: list[Summary]) -> Summary:
     }
     with np.errstate(over="ignore", invalid="ignore"):
         return Summary(
-            sum(one.n for one in summaries),
+            sum([one.n for one in summaries]),
             Differences.merge(pairs, exact) if pairs else None,
             Counts.merge(counts, exact) if counts else None,
             Uplift.merge(uplift, exact) if uplift else None,
-            dict(tallies),
+            tallies,
             exact,
             reservoir,
             rows,
