@@ -1,4 +1,4 @@
-"""A PostgreSQL server, from the system's packages."""
+"""PostgreSQL and PgBouncer, from the system's packages."""
 
 import itertools
 import os
@@ -19,30 +19,20 @@ def programs():
     return found and Path(found).resolve().parent
 
 
-class Postgres(Server):
-    def __init__(self):
+def pgbouncer():
+    """Give the path of PgBouncer, or None."""
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+class _Unprivileged(Server):
+    """These servers refuse to run as root, so each has a temporary folder that its user can reach."""
+
+    def __init__(self, port=None):
         super().__init__(tempfile.mkdtemp(prefix="postgres-"))
-        self.port = free_port()
-        self._numbers = itertools.count()
-        if os.geteuid() == 0:  # The server refuses to run as root.
+        self.port = port or free_port()
+        if os.geteuid() == 0:
             self.popen_options = {"user": "postgres"}
             shutil.chown(self.folder, "postgres")
-        initdb = [
-            programs() / "initdb",
-            "-D",
-            "data",
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-        ]
-        subprocess.run(initdb, cwd=self.folder, check=True, capture_output=True, **self.popen_options)
-
-    def command(self):
-        return [programs() / "postgres", "-D", "data", "-p", self.port, "-h", "127.0.0.1", "-k", ""]
 
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
@@ -54,11 +44,38 @@ class Postgres(Server):
             return False
         return True
 
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(_Unprivileged):
+    """With `copy_of`, it is a standby that has that server's data as of now, and gets no more of it."""
+
+    def __init__(self, port=None, copy_of=None):
+        super().__init__(port)
+        self._numbers = itertools.count()
+        if copy_of:
+            self._run("pg_basebackup", "--dbname", copy_of.url(), "--checkpoint", "fast")
+            (self.folder / "data" / "standby.signal").touch()
+        else:
+            self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8")
+
+    def _run(self, program, *options):
+        command = [programs() / program, "-D", "data", "--no-sync", *options]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, **self.popen_options)
+
+    def command(self):
+        return [programs() / "postgres", "-D", "data", "-p", self.port, "-h", "127.0.0.1", "-k", ""]
+
+    def execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
     def database(self):
         """Create a database and return its URL."""
         name = f"test_{next(self._numbers)}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def stop(self):
@@ -66,6 +83,18 @@ class Postgres(Server):
         self.process.send_signal(signal.SIGQUIT)
         return self.process.wait()
 
-    def __exit__(self, *_):
-        self.stop()
-        shutil.rmtree(self.folder)
+
+class PgBouncer(_Unprivileged):
+    """It pools by transaction, and passes each transaction to another connection than the last."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        (self.folder / "users.txt").write_text('"postgres" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users.txt\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+
+    def command(self):
+        return [pgbouncer(), "pgbouncer.ini"]

@@ -14,7 +14,7 @@ from streamwatch.results import Alert, Figures, Gate
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import Slice, Store
-from streamwatch.store.database import DamagedStoreError
+from streamwatch.store.errors import DamagedStoreError
 from streamwatch.summary import merge
 from streamwatch.times import Millis, rfc3339, to_datetime, to_millis
 

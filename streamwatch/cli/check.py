@@ -42,7 +42,7 @@ def check(
 def _store_state(settings: Settings) -> str:
     from streamwatch.engine.intervals import require_same_intervals
     from streamwatch.store import Store
-    from streamwatch.store.database import NoStoreError, OldStoreError
+    from streamwatch.store.errors import NoStoreError, OldStoreError
 
     try:
         store = Store(settings.store.get_secret_value(), upgrade=False)

@@ -11,6 +11,7 @@ from streamwatch.errors import UnavailableError
 from streamwatch.notify.payload import event_id
 from streamwatch.notify.sender import DeliveryError, GoneError, RefusedError, Sender
 from streamwatch.settings.receivers import ReceiverSettings
+from streamwatch.store.errors import StoreGoneError
 from streamwatch.store.outbox import Delivery, Outbox
 from streamwatch.times import HOUR, MINUTE, SECOND, Millis, wall_clock
 
@@ -69,8 +70,8 @@ class DeliveryWorker(threading.Thread):
             busy = False
             try:
                 busy = self.step(wall_clock)
-            except UnavailableError:
-                pass  # The engine reports an outage of the store.
+            except (UnavailableError, StoreGoneError):
+                pass  # The engine reports these.
             except Exception:
                 log.exception("%s: could not work on the outbox", self._receiver.name)
                 self._stopping.wait(10 * POLL_SECONDS)

@@ -8,7 +8,8 @@ import zstandard
 from sqlalchemy import Connection
 
 from streamwatch.results import Evaluation
-from streamwatch.store.database import DamagedStoreError, insert_all, keep_last
+from streamwatch.store.database import insert_all, keep_last
+from streamwatch.store.errors import DamagedStoreError
 from streamwatch.store.schema import evaluation_blocks as blocks
 from streamwatch.store.schema import evaluations as rows
 from streamwatch.times import Millis, to_millis

@@ -1,5 +1,6 @@
 """Records how far each partition has been read, and which worker holds its lease."""
 
+import uuid
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, fields
 
@@ -70,17 +71,23 @@ def owns(db: Connection, owner: str, wanted: set[tuple[str, int]]) -> bool:
     return wanted <= {tuple(row) for row in db.execute(owned)}
 
 
-def advance(db: Connection, owner: str, reached: Collection[PartitionProgress]) -> None:
-    """Save the progress of partitions, or raise `FencedError` unless `owner` still holds them all."""
+def advance(db: Connection, owner: str, reached: Collection[PartitionProgress]) -> str:
+    """Save the progress of partitions, or raise `FencedError` unless `owner` still holds them all.
+
+    Return the name under which they are held from now on. It is new each time, so that a database which has lost
+    this save, as in a failover, refuses the next.
+    """
     if not reached:
-        return
+        return owner
     if not owns(db, owner, {one.partition for one in reached}):
         raise FencedError
     row = partitions.c.topic == sql.bindparam("at_topic"), partitions.c.number == sql.bindparam("at_number")
-    changes = [asdict(one) for one in reached]
+    renewed = uuid.uuid4().hex
+    changes = [asdict(one) | {"owner": renewed} for one in reached]
     for change in changes:
         change["at_topic"], change["at_number"] = change.pop("topic"), change.pop("number")
     db.execute(partitions.update().where(*row), changes)
+    return renewed
 
 
 def count_owners(db: Connection) -> int:

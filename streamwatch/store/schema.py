@@ -32,7 +32,7 @@ partitions = Table(
     _text("topic", key=True),
     _number("number", key=True),
     _text("topic_id"),
-    _text("owner"),  # New with every lease
+    _text("owner"),  # New with every lease and every save
     _number("position"),
     _number("event_time", nullable=True),
     _number("watermark", nullable=True),

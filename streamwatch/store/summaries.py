@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 
 from streamwatch import summary as summaries
 from streamwatch.errors import StreamwatchError
-from streamwatch.store.database import DamagedStoreError, batches, delete_ids, insert_all
+from streamwatch.store.database import batches, delete_ids, insert_all
+from streamwatch.store.errors import DamagedStoreError
 from streamwatch.store.schema import summaries as table
 from streamwatch.summary import Summary
 from streamwatch.times import Millis

@@ -19,7 +19,8 @@ from streamwatch.errors import InputError
 from streamwatch.monitor.state import MonitorState
 from streamwatch.series import SeriesKey
 from streamwatch.store import Store, audit, migration, monitors, pending, schema
-from streamwatch.store.database import OldStoreError, put
+from streamwatch.store.database import put
+from streamwatch.store.errors import OldStoreError
 from streamwatch.times import HOUR
 from tests.engine.conftest import Rig
 from tests.records import EVERY, TEN, separate, traffic

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sql
 
 from streamwatch.store import Store, history, schema
-from streamwatch.store.database import DamagedStoreError
+from streamwatch.store.errors import DamagedStoreError
 from streamwatch.times import to_millis
 from tests.monitor.driver import KEY, Driver
 

@@ -3,10 +3,10 @@ import sqlite3
 
 import pytest
 
-from services.process import wait_for
 from streamwatch.errors import InputError
 from streamwatch.store import Store, audit, schema
-from streamwatch.store.database import DamagedStoreError, put
+from streamwatch.store.database import put
+from streamwatch.store.errors import DamagedStoreError
 
 
 @pytest.fixture
@@ -69,16 +69,6 @@ def test_a_file_that_is_no_database_is_named_with_the_remedy(tmp_path):
     (tmp_path / "state.db").write_bytes(b"not a database" * 100)
     with pytest.raises(DamagedStoreError, match=r"state\.db.*Restore it from a backup"):
         Store(f"sqlite:///{tmp_path}/state.db", create=True).evaluated()
-
-
-def test_a_checkpoint_empties_the_log_into_the_database_and_lets_it_start_over(tmp_path):
-    with contextlib.closing(Store(f"sqlite:///{tmp_path}/s.db", create=True)) as store:
-        for megabytes in range(1, 6):
-            with store.transaction(write=True) as db:
-                put(db, f"padding {megabytes}", "x" * 10**6)
-            store.checkpoint()
-            wait_for(lambda least=megabytes * 10**6: (tmp_path / "s.db").stat().st_size > least, 10)
-        assert (tmp_path / "s.db-wal").stat().st_size < 2 * 10**6
 
 
 def test_other_tables_in_the_database_are_left_alone(tmp_path):

@@ -14,6 +14,7 @@ from streamwatch.errors import InputError, UnavailableError
 from streamwatch.events import wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.kafka.stream import KafkaStream
+from streamwatch.store import group
 from streamwatch.times import wall_clock
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 60.0
+_RESERVE_SECONDS = 5.0
 _NEED_RESTART = ("source", "store", "listen", "evaluate_every", "http.cert_file", "http.key_file")
 
 
@@ -33,6 +35,7 @@ class Daemon:
         self._worker = self._service.worker
         self._troubles: dict[str, UnavailableError] = {}
         self._logged_at = -_REMINDER_SECONDS
+        self._reserve_at = 0.0
         self._signals: set[int] = set()
 
     def run(self) -> None:
@@ -43,7 +46,7 @@ class Daemon:
         with self._service:
             log.info("Kafka client: %s", self._stream.client)
             log.info("Serving %s, with the store %s", self._service.url, self._service.store.name)
-            while self._is_running() and not self._attempt("start", self._worker.start):
+            while self._is_running() and not self._attempt("start", self._start):
                 continue
             while self._is_running():
                 self._step()
@@ -54,10 +57,22 @@ class Daemon:
     def _is_running(self) -> bool:
         return not self._signals - {signal.SIGHUP}
 
+    def _start(self) -> None:
+        self._reserve()
+        self._worker.start()
+
+    def _reserve(self) -> None:
+        if time.monotonic() >= self._reserve_at:
+            with self._service.store.transaction(write=True) as db:
+                group.reserve(db, self._service.settings.kafka.group_id, wall_clock())
+            self._reserve_at = time.monotonic() + _RESERVE_SECONDS
+
     def _step(self) -> None:
         if signal.SIGHUP in self._signals:
             self._signals.remove(signal.SIGHUP)
             self._reload()
+        if not self._attempt("reserve", self._reserve):
+            return
         self._attempt("read", partial(self._worker.read, _POLL_SECONDS))
         if self._is_running() and self._worker.is_due():
             self._attempt("cycle", self._worker.cycle)

@@ -148,7 +148,8 @@ class Worker:
             cursor.advance(self._stream.positions[name], extents[name].end, surveyed_at)
         try:
             with self._timed("save"), self._store.transaction(write=True) as db:
-                partitions.advance(db, lease.owner, [cursor.progress for cursor in lease.cursors.values()])
+                reached = [cursor.progress for cursor in lease.cursors.values()]
+                lease.owner = partitions.advance(db, lease.owner, reached)
                 stream_counts.append(db, lease.gaps, surveyed_at)
                 if work:
                     work.save(db, surveyed_at)
