@@ -30,7 +30,7 @@ def difference_limit(differences: Differences) -> float | None:
         return None
     # More values than can be wild are at least as large as the bin that is so far from either end.
     inward = int(max(_MOST, _MOST_SHARE * d.n))
-    if inward < min(len(values), _LOOKED_AT) and largest < FACTOR * max(-values[inward], values[-1 - inward]):
+    if inward < min(len(values), _LOOKED_AT) and largest / FACTOR < max(-values[inward], values[-1 - inward]):
         return None
     if len(values) > 2 * _LOOKED_AT:
         values, counts = (np.append(each[:_LOOKED_AT], each[-_LOOKED_AT:]) for each in (values, counts))
