@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,10 +40,16 @@ def templates() -> Environment:
     return environment
 
 
-def render(page: Page) -> str:
-    scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "plots.js")]
+def render(
+    page: Page, template: str = "report.html", own_scripts: Sequence[str] = (), **values: object
+) -> str:
+    """Fill `report.html`, or a template that extends it and may need scripts and values of its own."""
+    paths = plotly_script(), *(STATIC / name for name in ("plots.js", *own_scripts))
+    scripts = [path.read_text("utf-8") for path in paths]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
     style = (STATIC / "style.css").read_text("utf-8")
     return (
-        templates().get_template("report.html").render(page=page, scripts=scripts, hashes=hashes, style=style)
+        templates()
+        .get_template(template)
+        .render(values, page=page, scripts=scripts, hashes=hashes, style=style)
     )
