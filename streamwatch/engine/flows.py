@@ -21,7 +21,7 @@ from streamwatch.events.kinds import EXPOSURES, HALVES, LABELS, OUTCOMES, PREDIC
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import flows
-from streamwatch.store.flows import Batch, Flow
+from streamwatch.store.flows import Flow, FlowBatch
 from streamwatch.times import DAY, Millis
 
 _DELAYS = 3  # The median of so many batches is not moved by one stray row.
@@ -33,7 +33,7 @@ _FIRST_WINDOWS = 24  # How long exposures wait for outcomes of which none has ev
 _FLOWS_PER_SERIES = 8  # Records can name any number of scopes, so only the latest are kept.
 
 
-def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[Batch]:
+def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[FlowBatch]:
     """Measure the delay of each flow among these events. That of its most punctual producer counts."""
     time = pl.col("time")
     # Outcomes that one producer sends in batches are as late as the first of them. Those beyond a gap are another's.
@@ -50,7 +50,7 @@ def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[Batc
             # In a backlog only the last row tells the delay.
             delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
             lag = max(lag, arrival.delay(latest).in_stream)
-            yield Batch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
+            yield FlowBatch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
 
 
 def _name(kind: Kind, *owner: int) -> str:
@@ -61,7 +61,7 @@ def _answer(key: SeriesKey) -> Kind:
     return LABELS if key.is_disagreement else OUTCOMES
 
 
-def _after(flow: Flow | None, batch: Batch, settings: Settings) -> Flow:
+def _after(flow: Flow | None, batch: FlowBatch, settings: Settings) -> Flow:
     now = batch.heard_at
     if flow is None or now - flow.heard_at > _LONGEST_PAUSE:
         first = flow.first_heard_at if flow else now

@@ -5,7 +5,7 @@ old fingerprints, and one sort of the rest with the new ones proves it; only tho
 """
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -80,15 +80,11 @@ class Memory:
     Older events go to the `archive`, and are forgotten if there is none.
     """
 
-    def __init__(
-        self, settings: Settings, blocks: Iterable[SeenIds] = (), archive: Archive | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, archive: Archive | None = None) -> None:
         self._settings, self._archive = settings, archive
         self.within = settings.duplicates.within
         self.capacity = settings.duplicates.remember
         self._blocks: deque[SeenIds] = deque()
-        for block in blocks:
-            self._remember(block)
 
     def filter(self, events: Events) -> tuple[Events, Counter[str], SeenIds]:
         """Return the new events with tallies of the others, the counts of those, and what to store to remember all."""
@@ -101,7 +97,7 @@ class Memory:
             found[kind] = self._repeats(frame, kind, ids)
             seen.append(ids)  # Repeats too, so that where a batch ends makes no difference
         block = seen[1] if len(seen) == 2 else np.concatenate(seen)
-        self._remember(block)
+        self.remember(block)
         return *_set_aside(events, found, self._settings), block
 
     def _repeats(self, frame: pl.DataFrame, kind: Kind, new: SeenIds) -> pl.DataFrame:
@@ -118,7 +114,7 @@ class Memory:
             return repeats
         return repeats.sort("is_remembered", descending=True, maintain_order=True).unique("row", keep="first")
 
-    def _remember(self, block: SeenIds) -> None:
+    def remember(self, block: SeenIds) -> None:
         if self._blocks and len(self._blocks[-1]) < _SMALL:
             block = np.concatenate([self._blocks.pop(), block])
         self._blocks.append(block)
@@ -130,12 +126,16 @@ class Memory:
                 self._archive.keep(oldest)
 
 
-def distinct(events: Events, settings: Settings) -> tuple[Events, Counter[str]]:
-    """Return the events without their repeats but with tallies of them, and the counts of those by reason."""
-    found = {
-        kind: _repeats(frame, kind, fingerprints(frame, kind), settings.duplicates.within, [])
-        for kind, frame in _with_ids(events, settings)
-    }
+def distinct(events: Events, settings: Settings, seen: Sequence[SeenIds] = ()) -> tuple[Events, Counter[str]]:
+    """Return the events without their repeats but with tallies of them, and the counts of those by reason.
+
+    The ids in `seen` came before them.
+    """
+    found = {}
+    for kind, frame in _with_ids(events, settings):
+        prints = fingerprints(frame, kind)
+        old = list(map(Sieve(prints), seen)) if seen else []
+        found[kind] = _repeats(frame, kind, prints, settings.duplicates.within, old)
     return _set_aside(events, found, settings)
 
 

@@ -12,8 +12,8 @@ from streamwatch.store.schema import arrivals
 from streamwatch.times import Millis
 
 
-class Batch(NamedTuple):
-    """The rows of one flow that one worker saved together."""
+class FlowBatch(NamedTuple):
+    """A flow batch says how many rows of one flow a worker saved together, and how late they came."""
 
     flow: str
     rows: int
@@ -37,16 +37,16 @@ class Flow(msgspec.Struct):
     gap: float = 0.0  # The moving mean of the wall time between batches
 
 
-def append(db: Connection, batches: Sequence[Batch]) -> None:
+def append(db: Connection, batches: Sequence[FlowBatch]) -> None:
     if batches:
         db.execute(arrivals.insert().values(record=msgspec.json.encode(batches).decode()))
 
 
-def take(db: Connection) -> list[Batch]:
+def take(db: Connection) -> list[FlowBatch]:
     """Remove and return the batches that have not been added up, oldest first."""
     rows = db.execute(sql.select(arrivals).order_by(arrivals.c.id)).all()
     delete_ids(db, arrivals, [row.id for row in rows])
-    return [batch for row in rows for batch in msgspec.json.decode(row.record, type=list[Batch])]
+    return [batch for row in rows for batch in msgspec.json.decode(row.record, type=list[FlowBatch])]
 
 
 def load(db: Connection) -> dict[str, Flow]:

@@ -1,30 +1,45 @@
-"""Fingerprints of recent events, so that duplicates are known after a restart or a rebalance."""
+"""Fingerprints of recent events, so that duplicates are known after a restart, and from one replica to another.
+
+The blocks are a log. A block's id is its position: that of the block before it, plus its own height.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
-import numpy.typing as npt
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from streamwatch.events.duplicates import SEEN_ID, SeenIds
-from streamwatch.store.database import delete_ids
-from streamwatch.store.schema import seen_ids
+from streamwatch.store.database import delete_ids, insert_new
+from streamwatch.store.schema import meta, seen_ids
 
 _SMALL = 20_000
+_LOCK = "seen_ids_lock"
 
 
-def append(db: Connection, block: SeenIds) -> None:
+def lock(db: Connection) -> None:
+    """Keep other workers from appending until this transaction ends."""
+    insert_new(db, meta, [{"name": _LOCK, "value": ""}])
+    db.execute(sql.select(meta.c.name).where(meta.c.name == _LOCK).with_for_update())
+
+
+def append(db: Connection, block: SeenIds, end: int) -> int:
+    """Add a block to the log, which is locked and ends at the position `end`. Return its new end."""
     if len(block):
-        db.execute(seen_ids.insert().values(height=len(block), block=block.view(np.uint8).data))
+        row = {"id": end + len(block), "height": len(block), "block": block.view(np.uint8).data}
+        db.execute(seen_ids.insert().values(row))
+    return end + len(block)
 
 
-def load(db: Connection, lanes: npt.ArrayLike) -> Iterator[SeenIds]:
-    """Yield the seen ids of some partitions, oldest first."""
-    query = sql.select(seen_ids.c.block).order_by(seen_ids.c.id).execution_options(yield_per=8)
-    for stored in db.scalars(query):
+def load(db: Connection, after: int | None) -> Iterator[tuple[int, SeenIds]]:
+    """Yield the ids after a position, or all, in blocks with the position of their end, oldest first."""
+    query = sql.select(seen_ids.c.id, seen_ids.c.block).where(seen_ids.c.id > (after or 0))
+    for end, stored in db.execute(query.order_by(seen_ids.c.id).execution_options(yield_per=8)):
         block = np.frombuffer(stored, SEEN_ID)
-        yield block[np.isin(block["lane"], lanes)]
+        yield (
+            end,
+            block if after is None else block[after - end :],
+        )  # `trim` may have put older ones before them.
 
 
 def trim(db: Connection, keep: int) -> None:

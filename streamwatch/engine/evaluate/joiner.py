@@ -257,7 +257,7 @@ class Joiner:
         return rows.filter(pl.col("series").is_in(list(self._names))) if rows.height else rows
 
     def _checked(self, kind: PendingKind, rows: pl.DataFrame) -> pl.DataFrame:
-        """Set repeats aside, since copies that different replicas read meet here for the first time."""
+        """Set aside the repeats that no worker remembered, as a join can wait for longer than workers remember."""
         read = Events(self._names, **{kind: self._known(rows).rechunk()})
         events, repeats = distinct(read, self.settings)
         self.rejected += repeats

@@ -1,8 +1,8 @@
 """What a worker has read and not yet saved."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import polars as pl
 from sqlalchemy import Connection
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from streamwatch.engine.flows import batches_of
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.batch import Events, event_count, label_counts
-from streamwatch.events.duplicates import Archive, Memory, SeenIds
+from streamwatch.events.duplicates import Archive, Memory, SeenIds, distinct
 from streamwatch.events.kinds import WAITING, WAITING_IN_SERIES, Kind
 from streamwatch.events.losses import route_predictions
 from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
@@ -18,8 +18,17 @@ from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
-from streamwatch.store import dead_letters, flows, monitors, pending, seen_ids, stream_counts, summaries
-from streamwatch.store.flows import Batch
+from streamwatch.store import (
+    dead_letters,
+    flows,
+    monitors,
+    partitions,
+    pending,
+    seen_ids,
+    stream_counts,
+    summaries,
+)
+from streamwatch.store.flows import FlowBatch
 from streamwatch.store.pending import Chunk, PendingKind
 from streamwatch.store.summaries import StoredSummary
 from streamwatch.summary.folding import fold_with_times
@@ -34,10 +43,12 @@ _ARRIVAL_STEPS = 10  # Per interval. Late rows that arrive in the same step are 
 class Work:
     """A batch, ready to be saved in one transaction."""
 
+    events: Events  # Without repeats, and not yet folded
+    arrival: Arrival | None
     names: dict[int, SeriesKey]
     summaries: list[StoredSummary]
     chunks: list[Chunk]
-    batches: list[Batch]
+    batches: list[FlowBatch]
     seen_ids: SeenIds
     dead_letters: list[DeadLetter]
     stream_counts: list[StreamCount]
@@ -51,19 +62,11 @@ class Work:
         summaries.append(db, self.summaries)
         pending.append(db, self.chunks)
 
-    def save(self, db: Connection, now: Millis) -> None:
-        self.save_events(db, now)
-        flows.append(db, self.batches)
-        seen_ids.append(db, self.seen_ids)
-        dead_letters.append(db, self.dead_letters, now)
-        stream_counts.append(db, self.stream_counts, now)
-
 
 class Intake:
     def __init__(
         self,
         settings: Settings,
-        seen: Iterable[SeenIds] = (),
         *,
         reservoir: int | None = None,
         archive: Archive | None = None,
@@ -72,7 +75,8 @@ class Intake:
         self.rows = 0
         self._settings = settings
         self._reservoir = settings.reservoir if reservoir is None else reservoir
-        self._memory = Memory(settings, seen, archive)
+        self._memory = Memory(settings, archive)
+        self._seen_until: int | None = None  # Its position in the store's log of seen ids
         self._parsed = Parsed()
 
     @property
@@ -98,13 +102,7 @@ class Intake:
         events, repeats, seen = self._memory.filter(events)
         parsed.events.clear()
         accepted, rejected = event_count(events), parsed.rejected + repeats
-        labels = label_counts(events)
-        events, held = route_predictions(events, self._settings)
-        folded = fold_intervals(events, self._settings, self._reservoir, arrival)
-        used = {one.series for one in folded}
-        used.update(*(rows["series"].unique() for _, rows in events.of(WAITING_IN_SERIES)))
-        used.update(held["series"].unique() if held.height else ())
-        used.update([loss.id for id in used for loss in self._settings.losses(events.names[id])])
+        names, folded, chunks = self._prepare(events, arrival)
         limits = [
             StreamCount("limit", count, reason)
             for reason, count in rejected.items()
@@ -113,14 +111,11 @@ class Intake:
         if lost := rejected["limit_outcomes"]:  # Their exposures will be scored as if they had none.
             limits.append(StreamCount("gap", lost, "Outcomes or labels were dropped at `limits.pending`."))
         return Work(
-            names={id: events.names[id] for id in used},
+            events=events,
+            arrival=arrival,
+            names=names,
             summaries=folded,
-            chunks=[
-                chunk
-                for kind, rows in events.of(WAITING)
-                for chunk in chunks_of(kind, rows, events.names, self._settings, arrival)
-            ]
-            + list(whole(pending.HELD_TALLIES, held)),
+            chunks=chunks,
             batches=batches,
             seen_ids=seen,
             dead_letters=parsed.dead_letters,
@@ -132,8 +127,57 @@ class Intake:
             accepted=accepted,
             rejected=rejected,
             skipped=parsed.skipped,
-            labels=labels,
+            labels=label_counts(events),
         )
+
+    def catch_up(self, db: Connection) -> list[SeenIds]:
+        """Remember and return the ids that workers have saved since this one last looked."""
+        blocks = dict(seen_ids.load(db, self._seen_until))
+        self._seen_until = max(blocks, default=self._seen_until or 0)
+        if blocks:
+            self._memory.capacity = self._settings.duplicates.remember * partitions.count_owners(db)
+        for block in blocks.values():
+            self._memory.remember(block)
+        return list(blocks.values())
+
+    def save(self, db: Connection, work: Work, now: Millis) -> Work:
+        """Save and return the work, less the copies of events that another replica has saved first."""
+        if len(work.seen_ids):
+            seen_ids.lock(db)
+            if of_others := self.catch_up(db):
+                work = self._without(work, of_others)
+            self._seen_until = seen_ids.append(db, work.seen_ids, self._seen_until or 0)
+        work.save_events(db, now)
+        flows.append(db, work.batches)
+        dead_letters.append(db, work.dead_letters, now)
+        stream_counts.append(db, work.stream_counts, now)
+        return work
+
+    def _without(self, work: Work, seen: list[SeenIds]) -> Work:
+        events, repeats = distinct(work.events, self._settings, seen)
+        if all(rows.height == getattr(events, kind.name).height for kind, rows in work.events.of()):
+            return work
+        names, folded, chunks = self._prepare(events, work.arrival)
+        work = replace(work, events=events, names=names, summaries=folded, chunks=chunks)
+        return replace(work, accepted=event_count(events), rejected=work.rejected + repeats)
+
+    def _prepare(
+        self, events: Events, arrival: Arrival | None
+    ) -> tuple[dict[int, SeriesKey], list[StoredSummary], list[Chunk]]:
+        """Return the series that the events need, their summaries, and the chunks of those that wait for a join."""
+        settings = self._settings
+        events, held = route_predictions(events, settings)
+        folded = fold_intervals(events, settings, self._reservoir, arrival)
+        used = {one.series for one in folded}
+        used.update(*(rows["series"].unique() for _, rows in events.of(WAITING_IN_SERIES)))
+        used.update(held["series"].unique() if held.height else ())
+        used.update([loss.id for id in used for loss in settings.losses(events.names[id])])
+        chunks = [
+            chunk
+            for kind, rows in events.of(WAITING)
+            for chunk in chunks_of(kind, rows, events.names, settings, arrival)
+        ]
+        return {id: events.names[id] for id in used}, folded, [*chunks, *whole(pending.HELD_TALLIES, held)]
 
 
 def fold_intervals(

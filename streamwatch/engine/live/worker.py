@@ -17,7 +17,7 @@ from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
-from streamwatch.store import Store, partitions, seen_ids, stream_counts
+from streamwatch.store import Store, partitions, stream_counts
 from streamwatch.store.partitions import FencedError
 from streamwatch.times import Millis
 
@@ -84,9 +84,10 @@ class Worker:
 
     def _acquire(self) -> tuple[Lease, Intake]:
         lease = Lease(self._store, self._stream, self._settings.grace, self._clock())
-        with self._store.transaction() as db:
-            lanes = [cursor.lane for cursor in lease.cursors.values()]
-            intake = Intake(self._settings, seen_ids.load(db, lanes) if lanes else ())
+        intake = Intake(self._settings)
+        if lease.cursors:
+            with self._store.transaction() as db:
+                intake.catch_up(db)
         intake.parser.learn(self._observer.room(self._settings))
         if lease.cursors:
             log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in lease.positions.items()))
@@ -152,7 +153,7 @@ class Worker:
                 lease.owner = partitions.advance(db, lease.owner, reached)
                 stream_counts.append(db, lease.gaps, surveyed_at)
                 if work:
-                    work.save(db, surveyed_at)
+                    work = intake.save(db, work, surveyed_at)
         except FencedError:
             log.info("Another worker has taken over a partition; what was not saved will be read again")
             return
