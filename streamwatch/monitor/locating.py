@@ -17,6 +17,7 @@ from streamwatch.watched import QUANTILES, Statistic
 MOST_NAMED = 5
 
 _CLEAR = 3.0  # standard errors
+_ORDINARY = 2.0  # standard deviations of the series' own variation; a move within that is no part of a fall
 _MOST = 0.5  # of a fall, or of the events
 _FEWEST_FOR_SPREAD = 100  # events; the variance of fewer rests on one or two of them
 _KURTOSIS = 9.0  # assumed, since the fourth moments are not kept
@@ -46,6 +47,16 @@ class _Change(NamedTuple):
     @property
     def error(self) -> float:
         return math.sqrt(self.weights @ np.maximum(self.squares, self.usual)) / float(self.weights.sum())
+
+    @property
+    def swing(self) -> float:
+        """How far all segments move together in healthy times."""
+        return _ORDINARY * math.sqrt(self.variation)
+
+    def without(self, places: list[int]) -> "_Change":
+        weights = self.weights.copy()
+        weights[places] = 0.0
+        return self._replace(weights=weights)
 
     @property
     def got_worse(self) -> bool:
@@ -123,20 +134,23 @@ def _judge(change: _Change) -> tuple[Scope, list[int], float]:
     weights, totals = change.weights, change.weights * change.moves
     weight, total = float(weights.sum()), float(totals.sum())
     others = (total - totals) / np.maximum(weight - weights, _TINY)
-    stands_out = (change.moves < CONCENTRATED * np.minimum(others, 0.0)) & (weights > 0) & (weights < weight)
-    evidence = np.where(stands_out, _evidence(change), 0.0)
-    is_clear = evidence > math.log(np.count_nonzero(weights)) + 1
-    clear = [place for place in totals.argsort().tolist() if is_clear[place]]
-    if clear and totals[clear].sum() < _MOST * (min(total, 0.0) + min(change.mix, 0.0) * weight):
+    stands_out = (change.moves < CONCENTRATED * np.minimum(others, 0.0)) & (weights > 0)
+    evidence = np.where(stands_out & (weights < weight), _evidence(change), 0.0)
+    by_chance = math.log(np.count_nonzero(weights))  # Chance gives this much to one segment, on average.
+    clear = [place for place in totals.argsort().tolist() if evidence[place] > by_chance + 2]
+    elsewhere = min(float(change.without(clear).weights @ (change.moves + change.swing)), 0.0)
+    if clear and totals[clear].sum() < elsewhere + min(change.mix, 0.0) * weight:
         return "concentrated", clear, float(evidence.max())
     if change.mix < min(change.within, -change.margin / 2, -change.error) and not change.got_worse:
         places = (weights * change.mixes).argsort().tolist()
         return "mix", [place for place in places if change.mixes[place] < 0 < weights[place]], -change.mix
     worst = int(totals.argmin())
-    rest = change._replace(weights=np.where(np.arange(len(weights)) == worst, 0.0, weights))
-    if rest.weights.any() and rest.within < min(-_CLEAR * rest.error, _MOST * change.within):
+    rest = change.without([worst])
+    if rest.weights.any() and rest.within < min(-_CLEAR * rest.error, -change.swing, _MOST * change.within):
         return "everywhere", clear, float(np.count_nonzero(weights))
-    leads = stands_out[worst] and totals[worst] < _MOST * min(total, 0.0)
+    holds_most = totals[worst] < _MOST * min(total, 0.0)
+    has_peers = len(weights) > 2  # The last place is for the values that are not watched.
+    leads = has_peers and stands_out[worst] and (holds_most or evidence[worst] > by_chance)
     return "unclear", [worst] if leads else [], float(evidence[worst])
 
 

@@ -17,7 +17,7 @@ from streamwatch.monitor.detector import MOST_UNREST, ControlLimits, Detector
 from streamwatch.monitor.members import Roster
 from streamwatch.monitor.signals import Chart, mean_margin
 from streamwatch.monitor.trail import Levels, Lifts, Trail, merged
-from streamwatch.monitor.variation import MEMORY, SCALES, Deviations, MovingSums, Variation
+from streamwatch.monitor.variation import MEMORY, SCALES, Averages, Deviations, MovingSums, Variation
 from streamwatch.summary import Differences
 from streamwatch.summary.breakdown import Cells
 from streamwatch.summary.histogram import Flags, Floats
@@ -166,6 +166,7 @@ class FieldWatch(Struct):
         averages = self.detector.windows.add(row)
         hardness = shares * squares_a[:-1] / np.array([member.variance_a or math.inf for member in members])
         control = self.control.add(Deviations(interval.span, weight, shares.tolist(), hardness.tolist()))
+        limits = None
         if critical:
             variation = self._variation(chart, levels)
             unrest = (control.noise / control.per_event / np.maximum(control.deviations, 1e-9)).clip(
@@ -183,8 +184,18 @@ class FieldWatch(Struct):
         if interval.is_healthy:
             self.variation.add(row, averages, variances)
             if self.variation.is_due:
+                # A thin segment needs longer than the delay to prove a fall, which would then widen its own range.
+                doubtful = self._doubtful(averages, limits, critical) if limits and critical else []
+                self.variation.forget_latest([*doubtful, *self.falls])
                 self.variation.advance()
                 self.learnt = np.zeros(0)
+
+    def _doubtful(self, averages: Averages, limits: ControlLimits, critical: float) -> list[int]:
+        """Find the members that are half way to an alarm, going by the noise of their baselines."""
+        beyond = self.detector.sums.reshape(-1, len(SCALES)) / averages.weights
+        errors = np.sqrt(limits.variances[:, None] * averages.per_event + limits.by_scale)
+        depths = (-beyond / errors)[:, : self.detector.windows.filled].max(axis=1)
+        return [place for place, depth in enumerate(depths) if depth > critical / 2]
 
     def _variation(self, chart: Chart, levels: Levels) -> Floats:
         """Give the variance beyond sampling of each member at each scale, with the error of its level."""
@@ -224,7 +235,7 @@ class FieldWatch(Struct):
         if fall.detector.alarms:
             self.falls[place] = fall
             self.detector.clear([place])
-            self.variation.forget_latest(place, len(self.roster.members))
+            self.variation.forget_latest([place])
 
     def _learn(self, interval: Interval, lifts: Lifts, squares_a: Floats, is_wild: Flags) -> None:
         rounding = interval.chart.rounding if interval.chart else 0.0

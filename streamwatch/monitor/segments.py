@@ -37,6 +37,7 @@ _BY_URGENCY = (
     "concentrated",
     "mix",
 )  # A shift of one field's mix moves all of another.
+_OF_SERIES_TESTS = 1 / 4  # A segment has one signal, where the critical value allows for all of a series'.
 _MOST_REMEMBERED = 1024  # segments that an open alert has named; no more can be watched at once
 _RENEWED = "Another segment has fallen, so a new alert names them all. Nothing has recovered."
 _UNWATCHED = (
@@ -201,8 +202,9 @@ class Segments(Struct):
             if name in seen.segments or name in self.fields:
                 watch = self.fields.get(name) or self.fields.setdefault(name, FieldWatch())
                 # Each field has an equal part of the budget, so that one with many values costs the others nothing.
-                tests = len(names) * max(len(watch.roster.members), 1)
-                limit = critical_value(decay.false_alarm_every * tests) if decay.rule == "cusum" else None
+                rows = len(names) * max(len(watch.roster.members), 1)
+                every = math.ceil(decay.false_alarm_every * rows * _OF_SERIES_TESTS)
+                limit = critical_value(every) if decay.rule == "cusum" else None
                 before = dict(watch.falls)
                 watch.update(name, interval, decay.margins.given.get("mean"), limit)
                 if ended := [fall for place, fall in before.items() if place not in watch.falls]:

@@ -135,10 +135,15 @@ class Variation(Struct):
         """Forget what does not count yet."""
         self.waiting, self.latest = VariationSums(), VariationSums()
 
-    def forget_latest(self, row: int, signals: int) -> None:
-        """Forget of one signal what does not count yet."""
-        for sums in (self.waiting, self.latest):
-            sums.restart([row], signals)
+    def forget_latest(self, rows: Sequence[int]) -> None:
+        """Forget of these signals what does not count yet. What was learnt stands in, so it is not diluted."""
+        learnt = self.learnt
+        for period in (self.waiting, self.latest):
+            if period.count:
+                table = period.sums.reshape(3, -1, len(SCALES)).copy()
+                usual = learnt.sums.reshape(table.shape)[:, rows] / learnt.weight if learnt.count else 0.0
+                table[:, rows] = usual * period.weight
+                period.sums = table.ravel()
 
     def restart(self, rows: Sequence[int], signals: int) -> None:
         """Make room for so many signals, and forget all about these rows."""

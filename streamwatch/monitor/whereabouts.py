@@ -27,7 +27,7 @@ def with_where(notice: Notice, where: Where | None) -> Notice:
         long = f"{short} That is no reason to retrain. These pull the whole down: {moves}."
     else:
         short, long = "", "The events so far do not show where the fall lies."
-        long += f" Most of it is in {moves}." if moves else ""
+        long += f" The largest part is in {moves}." if moves else ""
     summary = f"{notice.summary} {short}".strip()
     return notice._replace(summary=summary, description=f"{notice.description} {long}", where=where)
 
