@@ -15,6 +15,7 @@ Cause: TypeAlias = Literal[
     "not_ready",
     "unknown_series",
     "broken",
+    "ended",
     "data_fault",
     "stale",
     "reset",
@@ -32,6 +33,20 @@ Cause: TypeAlias = Literal[
     "better",
     "unrecorded",
 ]
+# How an alert came to an end, and the words for that. Only the first means that the data got better.
+Ending: TypeAlias = Literal[
+    "recovered", "superseded", "reset", "ended", "forgotten", "reconfigured", "replaced", "unwatched"
+]
+ENDINGS: dict[Ending, str] = {
+    "recovered": "resolved",
+    "superseded": "superseded",
+    "reset": "closed by a reset",
+    "ended": "closed with the experiment",
+    "forgotten": "forgotten",
+    "reconfigured": "closed by new settings",
+    "replaced": "replaced",
+    "unwatched": "no longer watched",
+}
 
 
 class Record(BaseModel):
@@ -201,6 +216,7 @@ class Alert(SeriesRecord):
     time: datetime = Field(description="Event time of this change")
     alert: AlertName
     state: Literal["firing", "resolved"]
+    ending: Ending | None = Field(None, description="Why it is resolved; null in records of format 1")
     id: str = Field(description="The same when it fires and when it resolves, on every replica and replay")
     started: datetime
     summary: str = Field(description="One line")
@@ -211,6 +227,11 @@ class Alert(SeriesRecord):
     n: int | None = None
     onset: datetime | None = Field(None, description="When the change probably began")
     where: Where | None = Field(None, description="In which segments the fall lies, if they can tell")
+
+    @property
+    def change(self) -> str:
+        """What has happened to the alert, in words that take no other ending for a recovery."""
+        return ENDINGS[self.ending] if self.ending else self.state
 
 
 class Trigger(SeriesRecord):

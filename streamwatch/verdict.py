@@ -13,7 +13,7 @@ class Finding(NamedTuple):
 
 # The first row that has a finding decides, and its first cause that was found is the gate's.
 _PRECEDENCE: tuple[tuple[Verdict, tuple[Cause, ...]], ...] = (
-    ("inconclusive", ("not_ready", "unknown_series", "broken")),
+    ("inconclusive", ("not_ready", "unknown_series", "broken", "ended")),
     ("inconclusive", ("data_fault", "stale")),
     ("inconclusive", ("reset", "not_gated")),
     ("fail", ("worse", "decayed", "requirement_missed")),

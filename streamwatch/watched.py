@@ -13,10 +13,11 @@ class AlertRule(NamedTuple):
     cause: Literal["decayed", "alert_open", "data_fault", "stale", "not_ready"] | None = "data_fault"
     of_series: bool = True
     of_stream: bool = False
+    is_critical: bool = False  # As is every alert that fails the gate
 
     @property
     def severity(self) -> str:
-        return "critical" if self.cause == "decayed" else "warning"
+        return "critical" if self.is_critical or self.cause == "decayed" else "warning"
 
 
 def _decay(subject: str, cause: Literal["decayed", "alert_open"] = "decayed") -> AlertRule:
@@ -35,6 +36,7 @@ ALERTS = {
     "EffectDecay": _decay("The average effect"),
     "SegmentDecay": _decay("The mean lift of a segment", "alert_open"),
     "VersionRegression": AlertRule("This version does worse than the one before it.", "alert_open"),
+    "WorseThanA": AlertRule("B is worse than A over all its events.", "alert_open", is_critical=True),
     "DisagreementShift": AlertRule("B's disagreement with A has left its normal range.", "alert_open"),
     "StaleInput": AlertRule("Events have stopped coming.", "stale"),
     "ConsumerLag": _stream("streamwatch is behind its topics.", "not_ready"),

@@ -186,6 +186,11 @@ class Decay(Struct):
         self.streaks = {}
         self.own = {kind: Tracker(tracker.baseline, last=tracker.last) for kind, tracker in self.own.items()}
 
+    def start_over(self) -> None:
+        """Drop all alarms, so that only new events can raise one again. The baselines stay."""
+        self.stand_down()
+        self.former = {kind: Tracker(tracker.baseline) for kind, tracker in self.former.items()}
+
     def _tracker(self, kind: Kind) -> Tracker:
         return self.own.get(kind) or self.own.setdefault(kind, Tracker(LearntBaseline(kind)))
 

@@ -1,6 +1,7 @@
 """What the rollout gate finds in a series' events and alerts. `verdict.py` weighs the findings."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -32,6 +33,10 @@ from streamwatch.summary.moments import Moments
 from streamwatch.verdict import Finding, decide
 from streamwatch.watched import ALERTS, HEALTH_ALERTS, QUANTILES, STATISTICS, Statistic
 from streamwatch.wording import brief, capital
+
+BY_BOUNDS = ("worse", "requirement_missed")  # The causes of a failure that chance can bring about
+MOST_METRICS = 1024  # That share an error rate
+ENDED = Finding("ended", "The experiment has been ended.")
 
 _UNFLATTERED = "mean without wild gains"
 _TAMED = "ate without wild values"
@@ -148,8 +153,7 @@ class Gatekeeper(Struct):
         }
 
     def findings(self, window: Summary, found: Figures, rules: Rules) -> Iterator[Finding]:
-        # Events that have lost their scores do not make a series a plain test, with a verdict of another kind.
-        name = next((name for name in ("mean", "qini") if name in self.sequences), found.main)
+        name = self._judged_by(found)
         if name == DISAGREEMENT:
             yield _NOT_GATED
             return
@@ -187,6 +191,27 @@ class Gatekeeper(Struct):
         )
         yield from recent_loss(name, recent, least, bounds.low)
         yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
+
+    def lift(self, window: Summary, found: Figures, rules: Rules) -> tuple[Statistic, Bounds, int] | None:
+        """Give the statistic that decides, its bounds over all events, and their number."""
+        name = self._judged_by(found)
+        bounds = self._bounds(name, name, window, rules)
+        return (name, bounds, self.sequences[name].moments.n) if bounds else None
+
+    def fails_among(self, window: Summary, found: Figures, rules: Rules) -> int:
+        """Count among how many metrics a failure would stand, if they shared the error rate equally."""
+
+        def is_in_doubt(metrics: int) -> bool:
+            shared = rules.model_copy(update={"confidence": 1 - (1 - rules.confidence) / metrics})
+            return not any(one.cause in BY_BOUNDS for one in self.findings(window, found, shared))
+
+        if not is_in_doubt(MOST_METRICS):
+            return MOST_METRICS
+        return bisect_left(range(1, MOST_METRICS), True, key=is_in_doubt)
+
+    def _judged_by(self, found: Figures) -> Statistic:
+        """Events that have lost their scores do not make a series a plain test, with a verdict of another kind."""
+        return next((name for name in ("mean", "qini") if name in self.sequences), found.main)
 
     def _bounds(self, name: Statistic, entry: str, window: Summary, rules: Rules) -> Bounds | None:
         if (sequence := self.sequences.get(entry)) is None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from streamwatch.results import Alert, Estimate, Reference, Trigger, Where
+from streamwatch.results import Alert, Ending, Estimate, Reference, Trigger, Where
 from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, to_datetime
 from streamwatch.watched import AlertName, Statistic
@@ -64,16 +64,17 @@ class OpenAlerts(Struct):
             self.current.onset = min(self.current.onset, onset)
         return self.open[name]
 
-    def resolve(self, name: AlertName, time: Millis, notice: Notice) -> Alert:
+    def resolve(self, name: AlertName, time: Millis, notice: Notice, ending: Ending = "recovered") -> Alert:
         alert = self.open.pop(name)
         if not any(map(is_decay, self.open)):
             self.current = None
         when = max(to_datetime(time), alert.started)
-        return alert.model_copy(update={**notice.about(alert.key), "state": "resolved", "time": when})
+        change = {"state": "resolved", "ending": ending, "time": when}
+        return alert.model_copy(update=notice.about(alert.key) | change)
 
     def renew(self, name: AlertName, time: Millis, why: Notice, onset: Millis, notice: Notice) -> list[Alert]:
         """Replace an open alert by one that says more. Its incident goes on."""
-        incident, ended = self.current, self.resolve(name, time, why)
+        incident, ended = self.current, self.resolve(name, time, why, "replaced")
         self.current = incident
         return [ended, self.fire(ended.key, name, time, onset, notice)]
 
@@ -97,11 +98,15 @@ class OpenAlerts(Struct):
             data_to=to_datetime(time),
         )
 
-    def withdraw(self, key: SeriesKey, trigger: Trigger) -> None:
+    def withdraw(self, trigger: Trigger) -> None:
         if self.triggered_at is not None and to_datetime(self.triggered_at) == trigger.time:
             self.triggered_at = None
-        if self.current and _identity(key, "retrain", self.current.started) == trigger.id:
+        if self.current and to_datetime(self.current.started) <= trigger.time:
             self.current.triggered = False
+
+
+def closing_notice(why: str, ending: Ending) -> Notice:
+    return Notice(why if ending == "recovered" else f"{why} Nothing shows that the series recovered.")
 
 
 def is_decay(name: AlertName) -> bool:

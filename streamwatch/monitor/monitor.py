@@ -1,28 +1,43 @@
 """The monitor of one series: summaries in, evaluations and messages out. It knows only event time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import median
 
 from streamwatch.errors import InputError
 from streamwatch.events.reasons import faulty
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
-from streamwatch.monitor.gate import Gatekeeper, alert_finding
+from streamwatch.monitor.gate import BY_BOUNDS, ENDED, Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split
-from streamwatch.monitor.incidents import Notice, is_decay
+from streamwatch.monitor.incidents import Notice, closing_notice, is_decay
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.segments import SEGMENT_DECAY, Segments
-from streamwatch.monitor.state import MonitorState, Terms
+from streamwatch.monitor.shortfall import WORSE, Shortfall, is_made_up, shortfall_notice
+from streamwatch.monitor.state import MonitorState, Retirement, Terms
 from streamwatch.monitor.warning import rules_of_warner
 from streamwatch.monitor.whereabouts import with_where
-from streamwatch.results import Alert, Baseline, Evaluation, FieldStatus, Figures, Gate, Message, Trigger
+from streamwatch.results import (
+    Alert,
+    Baseline,
+    Ending,
+    Evaluation,
+    FieldStatus,
+    Figures,
+    Gate,
+    Message,
+    Trigger,
+)
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary
 from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
 from streamwatch.verdict import Finding, decide
-from streamwatch.watched import HEALTH_ALERTS, SILENCES, AlertName
+from streamwatch.watched import HEALTH_ALERTS, AlertName
+
+# A version is superseded once others have had this share of an interval's usual events, and this many, since its last.
+_SUCCESSOR_SHARE, _SUCCESSOR_EVENTS = 0.2, 5
 
 
 class Monitor:
@@ -59,9 +74,8 @@ class Monitor:
         """The event time from which `idle` has something to say."""
         state = self._state
         is_stale = "StaleInput" in state.incidents.open or state.health.labels.is_overdue
-        may_fire = not is_stale and not state.superseded
-        may_resolve = is_stale and state.superseded  # Another version has taken over since it fired.
-        if state.last_data is None or not (may_fire or may_resolve):
+        has_news = bool(state.incidents.open) if state.superseded else not is_stale
+        if state.last_data is None or state.ended or not has_news:
             return None
         return state.last_data + self.patience
 
@@ -94,6 +108,9 @@ class Monitor:
         readings, messages = self.watch(end, interval, lambda: found, problems)
         for reading in readings:
             self._state.gate.add(reading, window, found, self._rules, on_time)
+        findings = list(self._state.gate.findings(window, found, self._rules))
+        if readings:
+            messages += self._shortfall_changes(end, window, found, findings, problems)
         evaluation = Evaluation(
             **self.key._asdict(),
             **vars(found),
@@ -102,7 +119,7 @@ class Monitor:
             normal=self._state.decay.normal(found, self._window, self._rules),
             alerts=list(self._state.incidents.open),
             late=late,
-            gate=self._gate(window, found, problems),
+            gate=self._gate(findings, problems),
         )
         return evaluation, messages
 
@@ -116,6 +133,8 @@ class Monitor:
         span = self._every if state.last_data is None else min(end - state.last_data, self._window)
         messages += self._note_data(end, interval)
         readings = state.reader.read(interval, start, rules.higher_is_better)
+        if state.ended:
+            return readings, messages
         state.health.update(interval, start, span, rules)
         state.decay.update(readings, end, window, rules)
         state.segments.update(readings, end, state.decay.own, self._fields, rules)
@@ -132,8 +151,9 @@ class Monitor:
         if due is None or now < due:
             return []
         if state.superseded:
-            state.health.labels.is_overdue = False
-            return self._end(now, "Another version has taken over, so no data is expected.", SILENCES)
+            return self._retire(
+                max(due, state.superseded_at), "superseded", "Another version has taken over."
+            )
         since = due - self.patience
         if predicted_until >= due:
             return self.lacks_labels(due, since)
@@ -153,20 +173,35 @@ class Monitor:
         return [incidents.fire(self.key, "NoLabels", now, since, labels.notice())]
 
     @property
-    def is_superseded(self) -> bool:
-        return self._state.superseded
+    def retired(self) -> Retirement | None:
+        return "ended" if self._state.ended else "superseded" if self._state.superseded else None
 
-    def supersede(self) -> None:
-        """Note that another version has had events since this one's last, so silence is expected."""
-        self._state.superseded = True
+    def supersede(self, now: Millis, events: int) -> None:
+        """Count events that another version has had since this one's last. Enough of them explain its silence."""
+        state, usual = self._state, self._state.rhythm.counts or [1]
+        state.successor_events += events
+        enough = max(_SUCCESSOR_SHARE * median(usual), min(_SUCCESSOR_EVENTS, sum(usual)))
+        if not state.superseded and state.successor_events >= enough:
+            state.superseded, state.superseded_at = True, now
+
+    def end(self, now: Millis) -> list[Message]:
+        """Close all alerts, and raise none until `resume`. Events that still come are evaluated."""
+        self._state.ended = True
+        return self._retire(now, "ended", "The experiment was ended.")
+
+    def resume(self) -> None:
+        self._state.ended = False
+
+    def fails_among(self, window: Summary, last: Evaluation) -> int:
+        """Count among how many metrics the last evaluation's failure would stand. Without one, that is 0."""
+        return self._state.gate.fails_among(window, last, self._rules) if last.gate.cause in BY_BOUNDS else 0
 
     def withdraw(self, trigger: Trigger) -> None:
         """Take back a trigger that was never sent, so that its incident may trigger again without a cooldown."""
-        self._state.incidents.withdraw(self.key, trigger)
+        self._state.incidents.withdraw(trigger)
 
     def close(self, now: Millis) -> list[Message]:
-        why = "The series was forgotten. Nothing shows that it recovered."
-        return self._end(now, why, list(self._state.incidents.open))
+        return self._retire(now, "forgotten", "The series was forgotten.")
 
     def inherit(self, previous: "Monitor") -> None:
         """Hold this new version against the baseline of an earlier one."""
@@ -175,12 +210,13 @@ class Monitor:
     def reset_baseline(self, now: Millis) -> list[Message]:
         """Take what comes next as normal, and restart the gate's evidence."""
         state = self._state
-        state.decay, state.gate, ended = Decay(), Gatekeeper(), self._falls()
-        state.segments = Segments()
+        state.decay, state.gate, ended = Decay(), Gatekeeper(), [*self._falls(), WORSE]
+        is_accepted = state.shortfall.is_accepted or any(name in state.incidents.open for name in ended)
+        state.segments, state.shortfall = Segments(), Shortfall(is_accepted=is_accepted)
         if state.health.split.plan is None:
             state.health.split = Split()
             ended.append("SampleRatioMismatch")
-        return self._end(now, "The baseline was reset. Nothing shows that the series recovered.", ended)
+        return self._close(now, ended, "reset", "The baseline was reset.")
 
     def learn_baseline(self, intervals: Mapping[Millis, Summary]) -> Decay:
         """Learn a baseline for `adopt_baseline` from intervals by their starts, oldest first. Changes nothing."""
@@ -220,34 +256,39 @@ class Monitor:
             state.health.split = state.health.split.replanned(
                 rules.treated_share, rules.attribution + self._window
             )
-            messages += self._end(now, "The planned split was changed.", ["SampleRatioMismatch"])
+            messages += self._close(
+                now, ["SampleRatioMismatch"], "reconfigured", "The planned split was changed."
+            )
         if state.terms != self._terms:
             state.decay = self._decay_now()
+            why = "The settings that raised this alert were changed."
             if self._turned():
+                messages += self._close(now, [WORSE], "reconfigured", why)
                 state.gate.turn()
                 state.segments = Segments()
             if state.terms.rule != self._terms.rule:
                 state.decay.stand_down()
             state.decay.reconsider(rules)
             state.terms, fallen = self._terms, state.decay.fallen()
-            why = "The settings that raised this alert were changed. Nothing shows that the series recovered."
-            messages += self._end(
-                now, why, [name for name in self._falls() if name not in (*fallen, SEGMENT_DECAY)]
-            )
+            over = [name for name in self._falls() if name not in (*fallen, SEGMENT_DECAY)]
+            messages += self._close(now, over, "reconfigured", why)
         return messages
 
     def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
         state = self._state
         records, previous = _records(interval), state.last_data
         start, predicted_until = end - self._every, state.health.labels.predicted_until
+        if records and start >= (previous or 0) and state.superseded_at >= end:
+            state.superseded = False  # The other version only came first in this same interval.
         messages = [] if previous == start else self.idle(start, predicted_until)
         if previous is not None and (not records or end == previous):
             # Late events alone do not show that the producer is still at work.
             return messages + self.idle(end, end if "predicted" in interval.tallies else 0)
         if records:  # The silence of a version that had been replaced is no part of its rhythm.
-            state.rhythm.add(None if state.superseded else previous, end, records)
-        state.last_data, state.superseded = end, False
-        return messages + self._end(end, "Data is coming again.", ["StaleInput"])
+            was_away = state.superseded and start - (previous or 0) >= self.patience
+            state.rhythm.add(None if was_away else previous, end, records)
+        state.last_data, state.superseded, state.successor_events = end, False, 0
+        return messages + self._close(end, ["StaleInput"], "recovered", "Data is coming again.")
 
     def _health_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
         health, incidents = self._state.health, self._state.incidents
@@ -255,7 +296,7 @@ class Monitor:
         over = [
             name for name in incidents.open if name in HEALTH_ALERTS and name not in (*firing, "StaleInput")
         ]
-        return self._end(end, "The data is back within its limit.", over) + [
+        return self._close(end, over, "recovered", "The data is back within its limit.") + [
             incidents.fire(self.key, name, end, onset, health.notice(name, interval, window(), self._rules))
             for name, onset in firing.items()
             if name not in incidents.open
@@ -289,6 +330,24 @@ class Monitor:
                 messages.append(incidents.resolve(alert, end, notice))
         return messages
 
+    def _shortfall_changes(
+        self, end: Millis, window: Summary, found: Figures, findings: list[Finding], problems: Sequence[str]
+    ) -> list[Message]:
+        state, rules = self._state, self._rules
+        is_open = WORSE in state.incidents.open
+        if state.ended or not (is_open or state.shortfall.intervals or findings[0].cause == "worse"):
+            return []
+        if self._troubles(problems) or not (judged := state.gate.lift(window, found, rules)):
+            return []
+        name, lift, n = judged
+        state.shortfall.update(name, lift, rules)
+        if is_open:
+            over = [WORSE] * is_made_up(name, lift, rules)
+            return self._close(end, over, "recovered", "Over all its events, B has made up its loss.")
+        if not state.shortfall.has_lasted or state.incidents.current:  # A decay alert has said it already.
+            return []
+        return [state.incidents.fire(self.key, WORSE, end, None, shortfall_notice(name, lift, n, rules))]
+
     def _calls_for_retraining(self, end: Millis) -> bool:
         state, rules = self._state, self._rules
         if (incident := state.incidents.current) is None or incident.triggered:
@@ -301,12 +360,12 @@ class Monitor:
         )
 
     def _falls(self) -> list[AlertName]:
-        return [name for name in self._state.incidents.open if name not in HEALTH_ALERTS]
+        return [name for name in self._state.incidents.open if name not in HEALTH_ALERTS and name != WORSE]
 
     def _troubles(self, problems: Sequence[str]) -> list[str]:
         return [*problems, *(alert.summary for alert in self.firing if alert.alert in HEALTH_ALERTS)]
 
-    def _gate(self, window: Summary, found: Figures, problems: Sequence[str]) -> Gate:
+    def _gate(self, findings: list[Finding], problems: Sequence[str]) -> Gate:
         labels = self._state.health.labels
         return decide(
             [
@@ -314,13 +373,27 @@ class Monitor:
                 * bool(labels.unlabelled and not labels.labelled),
                 *(Finding("data_fault", problem) for problem in problems),
                 *map(alert_finding, self.firing),
-                *self._state.gate.findings(window, found, self._rules),
+                *findings,
+                *[ENDED] * self._state.ended,
             ]
         )
 
-    def _end(self, now: Millis, why: str, names: Iterable[AlertName]) -> list[Message]:
+    def _retire(self, now: Millis, ending: Ending, why: str) -> list[Message]:
+        """Close all alerts and drop their evidence, or one straggling event would raise them again."""
+        state = self._state
+        state.decay.start_over()
+        state.shortfall.intervals, state.health.labels.is_overdue = 0, False
+        for watch in state.segments.fields.values():
+            watch.falls.clear()
+        return self._close(now, list(state.incidents.open), ending, why)
+
+    def _close(self, now: Millis, names: Iterable[AlertName], ending: Ending, why: str) -> list[Message]:
         incidents = self._state.incidents
-        return [incidents.resolve(name, now, Notice(why)) for name in names if name in incidents.open]
+        return [
+            incidents.resolve(name, now, closing_notice(why, ending), ending)
+            for name in names
+            if name in incidents.open
+        ]
 
 
 def _records(interval: Summary) -> int:

@@ -1,6 +1,6 @@
 """All that a monitor remembers, and that as bytes: a version byte, and MessagePack under field names."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from msgspec import DecodeError, Struct, field, msgpack
@@ -13,11 +13,14 @@ from streamwatch.monitor.incidents import OpenAlerts
 from streamwatch.monitor.readings import Reader
 from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.monitor.segments import Segments
+from streamwatch.monitor.shortfall import Shortfall
 from streamwatch.results import Alert
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import Millis
 
 VERSION = 2
+
+Retirement: TypeAlias = Literal["superseded", "ended"]  # Why a series is expected to be silent
 
 
 class Terms(Struct, frozen=True):
@@ -39,11 +42,15 @@ class MonitorState(Struct):
     terms: Terms
     last_data: Millis | None = None  # the end of the last interval that had any
     superseded: bool = False
+    successor_events: int = 0  # that other versions have had since `last_data`, until it is superseded
+    superseded_at: Millis = 0
+    ended: bool = False  # by an operator
     rhythm: Rhythm = field(default_factory=Rhythm)
     reader: Reader = field(default_factory=Reader)
     decay: Decay = field(default_factory=Decay)
     health: Health = field(default_factory=Health)
     gate: Gatekeeper = field(default_factory=Gatekeeper)
+    shortfall: Shortfall = field(default_factory=Shortfall)
     incidents: OpenAlerts = field(default_factory=OpenAlerts)
     segments: Segments = field(default_factory=Segments)
 

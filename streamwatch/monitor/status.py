@@ -8,8 +8,9 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from streamwatch.monitor.gate import alert_finding
+from streamwatch.monitor.gate import ENDED, alert_finding
 from streamwatch.monitor.rhythm import batching
+from streamwatch.monitor.shortfall import WORSE
 from streamwatch.monitor.warning import WARNING, warner_of
 from streamwatch.results import Alert, Baseline, Cause, Evaluation, FieldStatus, Gate, Record, Result
 from streamwatch.series import SeriesKey, find_series, fitting
@@ -20,7 +21,17 @@ from streamwatch.watched import ALERTS, HEALTH_ALERTS, SILENCES, STATISTICS, Ale
 from streamwatch.wording import capital
 
 State: TypeAlias = Literal[
-    "broken", "decayed", "warning", "unhealthy", "stale", "collecting", "behind", "warming_up", "healthy"
+    "broken",
+    "ended",
+    "decayed",
+    "worse",
+    "warning",
+    "unhealthy",
+    "stale",
+    "collecting",
+    "behind",
+    "warming_up",
+    "healthy",
 ]
 
 TREND_LENGTH = 36
@@ -56,6 +67,8 @@ class Standing(Record):
     firing: list[Alert] = []
     segments: list[FieldStatus] = []
     superseded: bool = False  # Another version has taken over
+    ended: bool = False
+    fails_among: int = 0  # See `Gatekeeper.fails_among`
     trend: dict[Statistic, list[float | None]] = {}  # The last evaluations' values, oldest first
 
     def after(self, evaluation: Evaluation, now: Millis, **changes: Millis) -> "Standing":
@@ -125,6 +138,8 @@ class SeriesView:
         findings = [*obstacles, *(alert_finding(one) for one in standing.firing if one.alert in SILENCES)]
         if self.broken:
             findings.append(Finding("broken", f"The series is set aside, because {self.broken}."))
+        elif standing.ended:
+            findings.append(ENDED)
         elif not has_figures:
             findings.append(
                 Finding("stale" if evaluation else "too_few", f"{capital(self._why_no_figures())}.")
@@ -159,8 +174,12 @@ class SeriesView:
         alerts = {alert.alert for alert in standing.firing}
         if "broken" in causes:
             return "broken"
-        if alerts - {*HEALTH_ALERTS, WARNING}:
+        if standing.ended:
+            return "ended"
+        if alerts - {*HEALTH_ALERTS, WARNING, WORSE}:
             return "decayed"
+        if WORSE in alerts:
+            return "worse"
         if WARNING in alerts:
             return "warning"
         if alerts - {"StaleInput"}:

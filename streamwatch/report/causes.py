@@ -26,6 +26,11 @@ CAUSES: dict[Cause, Words] = {
         "There is no verdict, because the series is broken",
         f"{_WAIT}. Reset the series' baseline, which drops what cannot be read and starts it afresh.",
     ),
+    "ended": Words(
+        "ended",
+        "There is no verdict, because the experiment has been ended",
+        "Decide by its last verdict before the end, or resume it.",
+    ),
     "data_fault": Words(
         "faulty data",
         "There is no verdict, because the data is faulty",

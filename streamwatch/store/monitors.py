@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
+from streamwatch.monitor.state import Retirement
 from streamwatch.monitor.status import Standing
 from streamwatch.series import SeriesKey
 from streamwatch.store import history, summaries
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
     delay: Millis | None = None  # From its events' times to their arrival
     last_n: int | None = None  # The events of its last interval
     broken: str | None = None  # Why it has been set aside
+    retired: Retirement | None = None
 
 
 _ENTRIES = sql.select(*(series.c[name] for name in ("id", *Entry._fields[2:], *SeriesKey._fields)))

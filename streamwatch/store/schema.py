@@ -55,6 +55,7 @@ series = Table(
     _number("delay", nullable=True),
     _number("last_n", nullable=True),
     Column("broken", Text),
+    Column("retired", Text),
 )
 
 summaries = Table(

@@ -30,6 +30,7 @@ class Banner(NamedTuple):
 BADGES: dict[State | str, Badge] = {
     "broken": Badge("✕", "Broken", "bad"),
     "decayed": Badge("▼", "Decayed", "bad"),
+    "worse": Badge("▽", "Worse than A", "bad"),
     "warning": Badge("▲", "Early warning", "warn"),
     "unhealthy": Badge("!", "Data problem", "warn"),
     "stale": Badge("‖", "Stale", "warn"),
@@ -39,6 +40,7 @@ BADGES: dict[State | str, Badge] = {
     "warming_up": Badge("◔", "Warming up", "quiet"),
     "healthy": Badge("●", "Healthy", "good"),
     "superseded": Badge("→", "Superseded", "quiet"),
+    "ended": Badge("■", "Ended", "quiet"),
 }
 
 
@@ -95,13 +97,17 @@ def explanation(view: SeriesView, status: Status, settings: Settings) -> Iterato
             "what cannot be read, and starts it afresh."
         )
         yield Banner("Broken", text, "bad")
+    elif state == "ended":
+        yield Banner(
+            "Ended", "It raises no alert and no trigger. Its history is kept until it is forgotten.", "quiet"
+        )
     elif evaluation is None:
         yield Banner("No result yet", _first_result(view, settings), "quiet")
     elif state == "superseded":
         text = (
             f"Another version has taken over, and this one has had no data since {moment(evaluation.time)}."
         )
-        yield Banner("Superseded", f"{text} Its silence raises no alert.", "quiet")
+        yield Banner("Superseded", f"{text} Its alerts have ended, and its silence raises none.", "quiet")
     elif status.n != evaluation.n or (state == "stale" and not status.n):
         text = (
             f"Nothing has been evaluated since {moment(evaluation.time)}. Old figures say nothing about now, so "

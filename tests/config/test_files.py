@@ -60,7 +60,9 @@ def test_each_alert_has_a_metric_and_a_rule_with_the_severity_that_is_pushed():
     assert {*SERIES_ALERTS, *STREAM_ALERTS} == ALERT_NAMES
     severities = {rule["alert"]: rule["labels"]["severity"] for rule in rules("incidents.yml")}
     assert severities == {
-        name: "critical" if name in ("FloorDecay", "MeanDecay", "AUUCDecay", "EffectDecay") else "warning"
+        name: "critical"
+        if name in ("FloorDecay", "MeanDecay", "AUUCDecay", "EffectDecay", "WorseThanA")
+        else "warning"
         for name in ALERT_NAMES
     }
     assert all(f'alert="{rule["alert"]}"' in rule["expr"] for rule in rules("incidents.yml"))

@@ -63,5 +63,7 @@ def test_a_fall_that_could_be_a_bad_afternoon_triggers_only_once_it_has_lasted(r
     history = {at * EVERY: pairs(series.rng, n=30) for at in range(20)}
     series.monitor.adopt_baseline(series.monitor.learn_baseline(history), 0)
     series.run(400, lift=-0.01, n=30)
-    first = min(message.time for message in series.messages)
+    first = min(
+        message.time for message in series.messages if message.type == "alert" and "Decay" in message.alert
+    )
     assert [number_of(each.time) - number_of(first) for each in series.triggers] == [intervals]

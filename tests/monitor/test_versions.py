@@ -1,6 +1,7 @@
 import pytest
 
-from tests.monitor.driver import changes, seasoned, uplift
+from streamwatch.times import to_millis
+from tests.monitor.driver import EVERY, Driver, changes, seasoned, uplift
 
 
 @pytest.fixture
@@ -58,3 +59,37 @@ def test_a_replaced_version_may_fall_silent_until_it_is_rolled_back_to(old):
 def test_a_worse_ranking_is_a_regression():
     old = seasoned(uplift)
     assert old.successor("v8").run(3, uplift, gain=0) == ["VersionRegression firing"]
+
+
+def test_the_alerts_of_a_superseded_version_end_and_a_straggler_does_not_bring_them_back(old):
+    old.run(5, lift=-0.05)
+    old.successor("v8")
+    assert old.monitor.idle(old.end) == []
+    due = old.monitor.idle_at
+    ended = old.monitor.idle(old.end + 100 * EVERY)
+    assert {(one.change, to_millis(one.time)) for one in ended} == {("superseded", due)}
+    assert (len(ended), old.firing, old.monitor.idle_at) == (3, set(), None)
+    old.end += 100 * EVERY
+    assert old.run(1, n=1, lift=-0.05) == []
+    assert "MeanDecay firing" in old.run(3, lift=-0.05), "after a rollback it is as bad as before"
+
+
+def test_a_few_events_of_a_canary_do_not_explain_a_silence(old):
+    old.run(5, lift=-0.05)
+    old.monitor.supersede(old.end + EVERY, 10)
+    assert changes(old.monitor.idle(old.end + 100 * EVERY)) == ["StaleInput firing"]
+    assert "MeanDecay" in old.firing
+
+
+def test_a_version_that_is_worse_from_its_first_event_alerts_until_it_has_made_that_up():
+    new = Driver(restarts=True)
+    assert new.run(11, lift=-0.01) == []
+    assert new.run(30, lift=-0.01) == ["WorseThanA firing"]
+    assert (new.gate.cause, new.alert("WorseThanA").current.side()) == ("worse", -1)
+    assert new.run(12, lift=0.03) == []
+    assert new.run(4, lift=0.03) == ["WorseThanA resolved"]
+
+
+@pytest.mark.parametrize(("lift", "min_lift"), [(0.0, 0.0), (0.01, 0.02), (-0.01, -0.02)])
+def test_b_is_not_worse_if_it_is_level_or_ahead_or_within_what_is_accepted(lift, min_lift):
+    assert Driver(gate={"min_lift": min_lift}).run(40, lift=lift) == []

@@ -64,6 +64,13 @@ groups:
           summary: This version does worse than the one before it.
           runbook: docs/runbook.md#versionregression
 
+      - alert: WorseThanA
+        expr: max without (alert) (streamwatch:alert_firing:held{alert="WorseThanA"})
+        labels: {service: streamwatch, severity: critical}
+        annotations:
+          summary: B is worse than A over all its events.
+          runbook: docs/runbook.md#worsethana
+
       - alert: DisagreementShift
         expr: max without (alert) (streamwatch:alert_firing:held{alert="DisagreementShift"})
         labels: {service: streamwatch, severity: warning}

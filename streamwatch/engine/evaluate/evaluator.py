@@ -90,10 +90,10 @@ class EvaluationRound:
                 return False
         taken = {step.interval for step in chosen}.union(*(self._late[step.series] for step in chosen))
         waiting = [one for one in intervals if one not in taken]
-        if is_done:
-            self._notice_silence(
-                stream, {one.series for one in waiting if self._is_current(one)}.union(blocked)
-            )
+        busy = {one.series for one in waiting if self._is_current(one)}.union(blocked)
+        # The alerts of a superseded version end even in the midst of a backlog, so that they end in their place.
+        watched = [id for id, one in self._entries.items() if (is_done or one.retired) and id not in busy]
+        self._notice_silence(stream, watched)
         for one in waiting:
             if one.stored > _MAX_OPEN_SUMMARIES:
                 with suppress(_SetAsideError), self._isolating(one.series):
@@ -158,14 +158,12 @@ class EvaluationRound:
         """List, newest first, the other versions that began before an interval and that it may supersede."""
         ids = (id for id in self._versions[active.entry.key.family] if id != active.entry.id)
         others = (watches[id].entry if id in watches else self._entries[id] for id in ids)
-        # The active version's last interval has already told an older one that it is superseded. If that has had
-        # events since, it is watching for silence again.
-        has_told = active.entry.closed_until == start
+        is_new = active.entry.first_end is None  # It may inherit from one that is retired.
         earlier = [
             one
             for one in others
             if one.first_end is not None and one.first_end <= start
-            if not one.broken and not (has_told and one.idle_at is None)
+            if not one.broken and (is_new or not one.retired)
         ]
         return [one.id for one in sorted(earlier, key=lambda one: (one.first_end, one.key), reverse=True)]
 
@@ -192,15 +190,16 @@ class EvaluationRound:
         if len(stored) > 1:
             summaries.replace(self.db, stored, [summaries.merged(self.db, stored, start, span)])
 
-    def _notice_silence(self, stream: StreamTime, busy: set[int]) -> None:
+    def _notice_silence(self, stream: StreamTime, ids: list[int]) -> None:
         if (reached := stream.bounded(self.settings)) is None:
             return
         # A series whose backlog has just been read may be behind and flowing, which only its next events can show.
         heard_by = math.inf if stream.complete_at is None else stream.complete_at - self.settings.grace
-        for id, entry in self._entries.items():
+        for id in ids:
+            entry = self._entries[id]
             own = reached - (entry.delay or 0)
             is_due = entry.idle_at is not None and entry.idle_at <= own and entry.active_at <= heard_by
-            if id in busy or entry.broken:
+            if entry.broken or entry.retired == "ended":
                 continue
             # A loss is silent for lack of labels if its predictions, which its disagreement shows, have gone on.
             predicted = self._entries.get(entry.key.disagreement.id) if entry.key.loss else None
@@ -250,7 +249,7 @@ def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch]) 
     inherits = active.entry.first_end is None
     for other in earlier:
         if interval.n and (other.entry.closed_until or 0) <= interval.start:
-            other.supersede()
+            other.supersede(interval)
         if inherits and other.monitor.has_baseline:
             active.monitor.inherit(other.monitor)
             inherits = False

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from streamwatch.events.reasons import TOO_LATE
 from streamwatch.monitor import Monitor
+from streamwatch.monitor.incidents import closing_notice
 from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
@@ -86,11 +87,11 @@ class Watch:
                 pass
         watch = cls(db, entry._replace(broken=None), settings, decisions, (Standing(), None))
         watch.note("salvage", now, {"lost_events": summaries.drop_damaged(db, entry.id)})
-        why = "The series was broken, and starts afresh. Nothing shows that it recovered."
+        why = closing_notice("The series was broken, and its state was dropped.", "reset")
         for incident in outbox.latest_incidents(db, entry.id, None):
             if incident.resolved is None:
                 time = max(to_datetime(entry.closed_until or now), incident.firing.started)
-                ended = {"state": "resolved", "time": time, "summary": why, "description": ""}
+                ended = {"state": "resolved", "ending": "reset", "time": time, **why.about(entry.key)}
                 watch.send([incident.firing.model_copy(update=ended)])
         return watch
 
@@ -160,6 +161,7 @@ class Watch:
             delay=delay,
             last_n=on_time.n or self.entry.last_n,
             broken=None,
+            retired=self.monitor.retired,
         )
         # A backlog does not show when its events came.
         if due and due.delay and due.delay.most - due.delay.least < self._settings.evaluate_every:
@@ -178,9 +180,9 @@ class Watch:
             self._merged.append(summaries.merged(self._db, stored, stored[0].start, stored[0].span))
         return _Piece(end, summaries.combined(stored), is_late)
 
-    def supersede(self) -> None:
-        self.monitor.supersede()
-        self.entry = self.entry._replace(idle_at=self.monitor.idle_at)
+    def supersede(self, by: OpenInterval) -> None:
+        self.monitor.supersede(by.start + self._settings.evaluate_every, by.n)
+        self.entry = self.entry._replace(retired=self.monitor.retired)
 
     def restart_gate(self, reason: str) -> None:
         """Note that the baseline and the gate's evidence start anew, so that the last verdict holds no longer."""
@@ -205,13 +207,21 @@ class Watch:
         summaries.close(self._db, self._closed)
         summaries.replace(self._db, self._replaced, self._merged)
         monitor = self.monitor
-        now = {"baseline": monitor.baseline, "firing": monitor.firing, "superseded": monitor.is_superseded}
+        now: dict[str, object] = {
+            "baseline": monitor.baseline,
+            "firing": monitor.firing,
+            "superseded": monitor.retired == "superseded",
+            "ended": monitor.retired == "ended",
+        }
         if self._judged:
             now["segments"] = monitor.segments(self._judged)
+            now["fails_among"] = monitor.fails_among(self._judged, self.evaluations[-1])
         spreads = self._standing.spreads
         if self._spread is not None:
             spreads = [*spreads, self._spread][-_DELIVERIES:]
         standing = self._standing.model_copy(update={**now, "spreads": spreads})
         idle_at = monitor.idle_at and monitor.idle_at + batching(spreads)
-        self.entry = self.entry._replace(idle_at=idle_at, revision=self.entry.revision + 1)
+        self.entry = self.entry._replace(
+            idle_at=idle_at, retired=monitor.retired, revision=self.entry.revision + 1
+        )
         monitors.save(self._db, self.entry, standing, monitor.encode())

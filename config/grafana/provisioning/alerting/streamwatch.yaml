@@ -412,6 +412,40 @@ groups:
             type: gt
             params:
             - 0
+  - uid: streamwatch-worsethana
+    title: WorseThanA
+    condition: B
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: critical
+    annotations:
+      summary: B is worse than A over all its events.
+      runbook: docs/runbook.md#worsethana
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="WorseThanA"}) *
+          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
   - uid: streamwatch-disagreementshift
     title: DisagreementShift
     condition: B
