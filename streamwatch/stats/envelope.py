@@ -19,6 +19,7 @@ from streamwatch.summary.histogram import Floats, Integers
 
 FEWEST_PAIRS = 50
 _NEAREST = 5
+_AT_AN_END = 10  # pairs, at least
 _POINTS = 61
 _SCATTER = 2000
 _DRAWS = 21
@@ -40,11 +41,12 @@ class _Windows:
             distinct = a[np.append(True, a[1:] != a[:-1])]
             self.x = distinct if len(distinct) <= _POINTS else np.linspace(a[0], a[-1], _POINTS)
             self.half_width = options.bandwidth or (high - low) * math.sqrt(math.log(len(a)) / len(a))
+            self._reach = options.bandwidth or np.minimum(self.half_width, _even_reach(a, self.x))
 
     def own(self, a: Floats) -> list[slice]:
         """Find the rows of each window, given A's scores in ascending order."""
         if self._edges is None:
-            reach = self.half_width * (1 + 1e-9)
+            reach = self._reach * (1 + 1e-9)
             starts, stops = a.searchsorted(self.x - reach), a.searchsorted(self.x + reach, "right")
         else:
             starts, stops = a.searchsorted(self._edges[:-1]), a.searchsorted(self._edges[1:])
@@ -59,6 +61,20 @@ class _Windows:
                 near = near[np.abs(near - x) <= np.sort(np.abs(near - x))[_NEAREST - 1]]
                 windows[index] = slice(int(a.searchsorted(near[0])), int(a.searchsorted(near[-1], "right")))
         return windows
+
+
+def _even_reach(a: Floats, points: Floats) -> Floats:
+    """Measure how far each point's window can reach to both sides, or else has to for enough pairs.
+
+    A window that ran over an end of A's scores would have all its pairs on one side, and show their B scores.
+    """
+    enough = max(_AT_AN_END, math.isqrt(len(a)))
+    needed = [
+        np.sort(np.abs(a[max(at - enough, 0) : at + enough] - x))[enough - 1]
+        for x, at in zip(points, a.searchsorted(points), strict=True)
+    ]
+    reach: Floats = np.maximum(np.minimum(points - a[0], a[-1] - points), needed)
+    return reach
 
 
 def envelope_of(pairs: pl.DataFrame, rules: Rules, options: EnvelopeSettings, seed: int = 0) -> Envelope:

@@ -15,15 +15,30 @@ def kinds(envelope):
     return {reading.kind for reading in envelope.readings}
 
 
-def test_each_point_is_the_quantile_of_its_window():
+@pytest.mark.parametrize("bandwidth", [None, 0.1])
+def test_each_point_is_the_quantile_of_its_window(bandwidth):
     a, b = noisy(2000)
-    found = stats.envelope_curve(a, b, bounds=(-1, 2))
-    assert found.half_width == pytest.approx(3 * np.sqrt(np.log(2000) / 2000))
+    found = stats.envelope_curve(a, b, bounds=(-1, 2), bandwidth=bandwidth)
+    assert found.half_width == pytest.approx(bandwidth or 3 * np.sqrt(np.log(2000) / 2000))
     for point in found.points:
-        near = b[np.abs(a - point.x) <= found.half_width]
+        distances = np.abs(a - point.x)
+        even = max(min(point.x - a.min(), a.max() - point.x), np.sort(distances)[43])  # 44 is √2000
+        near = b[distances <= (bandwidth or min(found.half_width, even))]
         assert point.n == len(near)
         assert point.upper.value == np.quantile(near, 0.9, method="inverted_cdf")
         assert point.lower.value == np.quantile(near, 1 - 0.9, method="inverted_cdf")
+
+
+def test_a_rising_curve_keeps_to_the_truth_at_its_ends():
+    first, last = np.mean(
+        [
+            (points[0].upper.value - points[0].x, points[-1].lower.value - points[-1].x)
+            for points in (stats.envelope_curve(*noisy(500, seed, noise=0.02)).points for seed in range(5))
+        ],
+        axis=0,
+    )
+    # The true distance is 0.026. The window of 22 pairs adds half its width of 0.044, and a full one would add 0.08.
+    assert (first, -last) == pytest.approx((0.026, 0.026), abs=0.035)
 
 
 def test_the_top_score_is_in_the_last_bin_and_a_thin_bin_borrows():

@@ -106,7 +106,7 @@ class Envelope(Record):
     n: int
     quantile: float = Field(description="Of `upper`; `lower` is at one minus it")
     method: Literal["window", "bins"]
-    half_width: float = Field(description="Of a window or bin, in A's score")
+    half_width: float = Field(description="Of a window or bin, in A's score; windows narrow at its ends")
     bounds: tuple[float, float] = Field(description="Declared, else observed")
     points: list[EnvelopePoint]
     readings: list[Observation]
