@@ -9,6 +9,8 @@ from streamwatch.results import Verdict
 Tone: TypeAlias = Literal["good", "bad", "warn", "quiet"]
 Figure: TypeAlias = dict[str, Any]
 
+_SHORT_CELL = 14  # characters
+
 
 @dataclass(frozen=True)
 class Text:
@@ -26,6 +28,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     labels: int = 1
     of_chapters: bool = False
+
+    @property
+    def long_columns(self) -> set[int]:
+        """The columns whose cells may wrap, and take a line of their own on a phone."""
+        return {at for row in self.rows for at, cell in enumerate(row) if len(cell) > _SHORT_CELL}
 
 
 @dataclass(frozen=True)

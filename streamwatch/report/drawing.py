@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from statistics import median_low
 from typing import Any, TypeAlias
 
 from streamwatch.escapes import visible
@@ -12,7 +13,7 @@ from streamwatch.wording import with_interval
 
 Trace: TypeAlias = dict[str, Any]
 
-_BLOWN_UP = 10  # times the median width of an interval
+_BLOWN_UP = 4  # times the median width of an interval
 
 
 def colour(name: str) -> str:
@@ -33,6 +34,7 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
     return {
         "title": {"text": title, "standoff": 8} if title else {},
         "ticklabelstandoff": 4,
+        "tickangle": 0,  # Labels that turn change the margin, which turns them back, without end.
         "gridcolor": colour("grid"),
         "zerolinecolor": colour("line"),
         "automargin": True,
@@ -42,18 +44,38 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
     }
 
 
-def fitted(estimates: Iterable[Estimate | None]) -> dict[str, Any]:
-    """Choose an axis' range that leaves out the estimates whose interval a wild value has blown up."""
-    ends = [
-        [one.value, *(side for side in (one.low, one.high) if side is not None)] for one in estimates if one
-    ]
-    widths = sorted(width for each in ends if (width := max(each) - min(each)))
-    if not widths:
+def fitted(*curves: Iterable[Estimate | None], levels: Iterable[float] = ()) -> dict[str, Any]:
+    """Choose an axis' range that leaves out the intervals that few events or a wild value have blown up.
+
+    It takes in the `levels`, and the value of any such interval that lies wholly beyond the rest.
+    """
+    kept, blown_up = list(levels), []
+    for curve in curves:
+        spans = [(one, _ends(one)) for one in curve if one]
+        widths = [high - low for _, (low, high) in spans if high > low]
+        most = _BLOWN_UP * median_low(widths or [0])
+        for one, (low, high) in spans:
+            if high - low > most:
+                blown_up.append(one)
+            else:
+                kept += low, high
+    if not blown_up:
         return {}
-    most = _BLOWN_UP * widths[(len(widths) - 1) // 2]
-    kept = [end for each in ends if max(each) - min(each) <= most for end in each]
+    low, high = min(kept), max(kept)
+    kept += [one.value for one in blown_up if one.side(low) < 0 or one.side(high) > 0]
     room = (max(kept) - min(kept)) / 10
-    return {"range": [min(kept) - room, max(kept) + room]} if widths[-1] > most else {}
+    low, high = min(kept) - room, max(kept) + room
+    return {} if all(low <= end <= high for one in blown_up for end in _ends(one)) else {"range": [low, high]}
+
+
+def _ends(estimate: Estimate) -> tuple[float, float]:
+    known = [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
+    return min(known), max(known)
+
+
+def off_scale(plot: Figure) -> str:
+    """Return the sentence for the caption of a plot whose axis `fitted` has cut, and else nothing."""
+    return " The widest intervals run off the scale." * ("range" in plot["layout"]["yaxis"])
 
 
 def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -66,7 +88,14 @@ def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layo
             "paper_bgcolor": colour("card"),
             "plot_bgcolor": colour("card"),
             "margin": {"l": 52, "r": 16, "t": 28, "b": 42},
-            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "y": 1,
+                "yanchor": "bottom",
+                "traceorder": "normal",
+                "uirevision": "kept",  # New data leave alone the lines that the reader has hidden.
+            },
             "hoverlabel": {
                 "bgcolor": colour("card"),
                 "bordercolor": colour("line"),
@@ -74,7 +103,6 @@ def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layo
                 "align": "left",
             },
             "modebar": {"color": colour("bars"), "activecolor": colour("text")},
-            "uirevision": "kept",  # New data leave the reader's zoom alone.
             **layout,
         },
     }
@@ -134,4 +162,4 @@ def banded(
 
 def time_axis() -> dict[str, Any]:
     """Its labels fit the fixed margin. With an automatic one, Plotly can redraw without end."""
-    return axis(type="date", hoverformat="%Y-%m-%d %H:%M UTC", automargin=False, tickangle=0)
+    return axis(type="date", hoverformat="%Y-%m-%d %H:%M UTC", automargin=False)

@@ -5,7 +5,17 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from streamwatch.report.blocks import Plot
-from streamwatch.report.drawing import axis, banded, colour, figure, fitted, guide, instant, time_axis
+from streamwatch.report.drawing import (
+    axis,
+    banded,
+    colour,
+    figure,
+    fitted,
+    guide,
+    instant,
+    off_scale,
+    time_axis,
+)
 from streamwatch.results import Baseline, Estimate, Evaluation, Range, Reference
 from streamwatch.store.outbox import Incident
 from streamwatch.times import Millis
@@ -23,21 +33,20 @@ def history_plots(
         if not any(estimates):
             continue
         references = [point.baseline.references.get(name) if point else None for point in points]
+        normal = [_band(point.normal.get(name)) if point else None for point in points]
         traces = [
-            *_normal(times, [point.normal.get(name) if point else None for point in points]),
+            *_normal(times, normal),
             *banded(statistic.label, times, estimates, statistic.stroke[0], "solid", hoverinfo="x+text"),
             *_limits(times, references),
         ]
         shapes = list(_shading(name, incidents, evaluations[0].time, evaluations[-1].time))
-        y = axis(**fitted(estimates) if any(one.wild_value for one in evaluations) else {})
+        levels = [level for one in references if one for level in (one.value, one.value - one.margin)]
+        y = axis(**fitted(estimates, normal, levels=levels))
         plot = figure(traces, time_axis(), y, shapes=shapes, hovermode="x unified", showlegend=False)
         plot["layout"]["margin"]["t"] = 8
         now = baseline.references.get(name) if baseline else None
-        yield Plot(
-            statistic.label,
-            plot,
-            f"Baseline {signed(now.value)}, margin {number(now.margin)}" if now else "No baseline",
-        )
+        caption = f"Baseline {signed(now.value)}, margin {number(now.margin)}." if now else "No baseline."
+        yield Plot(statistic.label, plot, caption + off_scale(plot))
 
 
 def _with_gaps(
@@ -55,12 +64,15 @@ def _with_gaps(
     return list(map(instant, times)), points
 
 
-def _normal(times: list[str], ranges: list[Range | None]) -> list[dict[str, Any]]:
+def _band(normal: Range | None) -> Estimate | None:
+    return Estimate(value=normal.low, low=normal.low, high=normal.high) if normal else None
+
+
+def _normal(times: list[str], ranges: list[Estimate | None]) -> list[dict[str, Any]]:
     if not any(ranges):
         return []
-    ends = [Estimate(value=one.low, low=one.low, high=one.high) if one else None for one in ranges]
     texts = [one and f"Normal: {signed(one.low)} to {signed(one.high)}" for one in ranges]
-    band, edge = banded("Normal range", times, ends, "muted", "solid", hoverinfo="text", text=texts)
+    band, edge = banded("Normal range", times, ranges, "muted", "solid", hoverinfo="text", text=texts)
     return [
         band | {"fillcolor": colour("bars"), "opacity": 0.22},
         edge | {"mode": "lines", "line": {"width": 0}},

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from streamwatch.analysis.model import Analysis, JointEnvelope, Ranking
 from streamwatch.report import plots
 from streamwatch.report.blocks import VERDICTS, Block, Plot, Table, Text
+from streamwatch.report.bounds import as_bounded
 from streamwatch.results import Result
 from streamwatch.series import SeriesKey
 from streamwatch.stats.records.pairs import ChallengerGap, Observation
@@ -33,7 +34,8 @@ def envelope(analysis: Analysis) -> Iterator[Block]:
     caption = (
         f"Among pairs with a similar A score, {level(curve.quantile)} of B's scores are at or under the upper "
         f"curve and {level(curve.quantile)} at or over the lower one. Bands are "
-        f"{level(analysis.result.confidence)} intervals at each point. Noise alone can put the upper curve above y = x."
+        f"{level(analysis.result.confidence)} intervals at each point, and are left out where the pairs give no "
+        "bound. Noise alone can put the upper curve above y = x."
     )
     if 0 < (shown := len(curve.scatter.score_a)) < curve.n:
         caption += f" The dots are a sample of {count(shown, 'pair')}."
@@ -58,8 +60,7 @@ def _merged(readings: Iterable[Observation]) -> Iterator[str]:
 def temporal(analysis: Analysis) -> Iterator[Block]:
     trend = analysis.temporal
     assert trend
-    caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
-    yield Plot("temporal", plots.slices(trend.points, ("ue", "mean", "floor"), analysis.result), caption)
+    yield plots.slices("temporal", trend.points, ("ue", "mean", "floor"))
     yield Text(trend.reading)
 
 
@@ -100,7 +101,11 @@ def worst_pairs(analysis: Analysis) -> Iterator[Block]:
 
 def sensitivity(analysis: Analysis) -> Iterator[Block]:
     rows = [
-        [f"{tails.alpha:g}", level(1 - tails.alpha), with_interval(tails.ue), with_interval(tails.floor)]
+        [
+            f"{tails.alpha:g}",
+            level(1 - tails.alpha),
+            *(with_interval(as_bounded(tail, analysis.result)) for tail in (tails.ue, tails.floor)),
+        ]
         for tails in analysis.sensitivity or ()
     ]
     yield Table(["Alpha", "Share of pairs", "Gain at most (upper envelope)", "Gain at least (floor)"], rows)

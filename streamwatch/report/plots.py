@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import cycle, pairwise
 
-from streamwatch.report.blocks import Figure
+from streamwatch.report.blocks import Figure, Plot
+from streamwatch.report.bounds import within
 from streamwatch.report.drawing import (
     axis,
     banded,
@@ -13,6 +14,7 @@ from streamwatch.report.drawing import (
     guide,
     instant,
     line,
+    off_scale,
     plain,
     time_axis,
 )
@@ -78,7 +80,9 @@ def envelope(curve: Envelope) -> Figure:
         "marker": {"color": colour("dots"), "size": 4 if curve.n > 300 else 7},
         "hoverinfo": "skip",
     }
-    texts = [_describe(spot) for spot in curve.points]
+    upper = [within(spot.upper, *curve.bounds) for spot in curve.points]
+    lower = [within(spot.lower, *curve.bounds) for spot in curve.points]
+    texts = list(map(_describe, curve.points, upper, lower))
     thin = [spot for spot in curve.points if spot.thin]
     borrowed = {
         "type": "scatter",
@@ -92,19 +96,19 @@ def envelope(curve: Envelope) -> Figure:
     traces = [
         *([pairs] if curve.scatter.score_a else []),
         guide("y = x", curve.bounds, curve.bounds, "text", "dash"),
-        *banded("Upper curve", x, [spot.upper for spot in curve.points], "ue", "solid", text=texts),
-        *banded("Lower curve", x, [spot.lower for spot in curve.points], "floor", "dot", text=texts),
+        *banded("Upper curve", x, upper, "ue", "solid", text=texts),
+        *banded("Lower curve", x, lower, "floor", "dot", text=texts),
         *([borrowed] if thin else []),
     ]
     return figure(traces, axis("A's score"), axis("B's score"), hoverdistance=60)
 
 
-def _describe(spot: EnvelopePoint) -> str:
+def _describe(spot: EnvelopePoint, upper: Estimate, lower: Estimate) -> str:
     return "<br>".join(
         [
             f"A near {number(spot.x)}: {count(spot.n, 'pair')}{', so neighbours are borrowed' * spot.thin}",
-            f"Upper curve: {with_interval(spot.upper, '')}",
-            f"Lower curve: {with_interval(spot.lower, '')}",
+            f"Upper curve: {with_interval(upper, '')}",
+            f"Lower curve: {with_interval(lower, '')}",
             *(
                 f"{plain(one.field)} = {plain(one.value)}: {percent(one.share)} ({percent(one.overall)} overall)"
                 for one in spot.makeup
@@ -173,13 +177,14 @@ def deciles(found: Deciles, average: Estimate | None) -> Figure:
     )
 
 
-def slices(
-    points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic], whole: Figures
-) -> Figure:
+def slices(name: str, points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic]) -> Plot:
     x = [instant(spot.time) for spot in points]
-    traces, estimates = [], []
-    for name in statistics:
-        estimates += (own := [getattr(spot, name) for spot in points])
-        traces += banded(STATISTICS[name].label, x, own, *STATISTICS[name].stroke, hoverinfo="x+text")
-    y = axis() if whole.wild_value is None else axis(**fitted(estimates))
-    return figure(traces, time_axis(), y, hovermode="x unified")
+    curves = {STATISTICS[one]: [getattr(spot, one) for spot in points] for one in statistics}
+    traces = [
+        trace
+        for statistic, estimates in curves.items()
+        for trace in banded(statistic.label, x, estimates, *statistic.stroke, hoverinfo="x+text")
+    ]
+    plot = figure(traces, time_axis(), axis(**fitted(*curves.values())), hovermode="x unified")
+    caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
+    return Plot(name, plot, caption + off_scale(plot))

@@ -65,10 +65,7 @@ def _sliced(analysis: Analysis) -> tuple[Statistic, ...]:
 
 
 def _over_time(analysis: Analysis) -> Plot:
-    caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
-    return Plot(
-        "time_slices", plots.slices(analysis.time_slices or [], _sliced(analysis), analysis.result), caption
-    )
+    return plots.slices("time_slices", analysis.time_slices or [], _sliced(analysis))
 
 
 def time_table(analysis: Analysis) -> Iterator[Block]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from streamwatch.analysis.model import Analysis
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.report.blocks import Block, Section, Table, Text, Tile, Tiles
+from streamwatch.report.bounds import as_bounded
 from streamwatch.report.causes import words_for
 from streamwatch.results import Figures, Result
 from streamwatch.stats.records.uplift import Cutoff, Worth
 from streamwatch.times import SECOND
-from streamwatch.watched import STATISTICS, Statistic, of_kind
+from streamwatch.watched import QUANTILES, STATISTICS, Statistic, of_kind
 from streamwatch.wording import (
     UNKNOWN,
     capital,
@@ -44,14 +45,14 @@ def headline(analysis: Analysis) -> str:
     """Put the verdict in a sentence or two. One from the past is told with its time."""
     result, daemon = analysis.result, analysis.daemon
     if not (daemon and daemon.as_of):
-        return _finding(result)
+        return _finding(result, is_stored=bool(daemon))
     if daemon.blocked_now and not daemon.blocked_then:
         now = words_for(daemon.blocked_now).finding or "The result no longer clears its bar"
         return f"The gate passed at {moment(daemon.as_of)}, but does not now. {now}."
-    return f"As of {moment(daemon.as_of)}: {_finding(result)}"
+    return f"As of {moment(daemon.as_of)}: {_finding(result, is_stored=True)}"
 
 
-def _finding(result: Result) -> str:
+def _finding(result: Result, *, is_stored: bool) -> str:
     gate, name = result.gate, result.main
     finding, judged = words_for(gate).finding, getattr(result, name)
     if judged is None:
@@ -62,6 +63,8 @@ def _finding(result: Result) -> str:
             else f"Nothing can be judged, because {why}."
         )
     figure = f"{STATISTICS[name].phrase.removeprefix('the ')} {point(judged)}"
+    # The next line has the gate's figure, for which the daemon weighs more events than these.
+    figure += f" over the {count(result.n, 'event')} of this report" * is_stored
     if result.ties and not (result.wins or result.losses) and gate.cause in ("undecided", "too_few"):
         return f"B scores exactly as A does in every pair ({figure})."
     if finding:
@@ -71,7 +74,7 @@ def _finding(result: Result) -> str:
     side = judged.side()
     if side != {"pass": 1, "fail": -1, "inconclusive": 0}[gate.verdict]:
         outcome = {"pass": "clears", "fail": "falls short of", "inconclusive": "is not shown to clear"}
-        return f"{capital(subject)} {outcome[gate.verdict]} the gate's bar ({figure} over the events below)."
+        return f"{capital(subject)} {outcome[gate.verdict]} the gate's bar ({figure})."
     if side:
         return f"{capital(subject)} is {'better' if side > 0 else 'worse'} than {rival} ({figure})."
     if name != "qini":
@@ -113,10 +116,13 @@ def _tile(name: Statistic, figures: Figures, reading: str) -> Tile:
     label = STATISTICS[name].label + " (UE)" * (name == "ue")
     if (estimate := getattr(figures, name)) is None:
         return Tile(label, UNKNOWN, "", sentence(figures.absent.get(name, "unknown")))
-    ends = f"{level(figures.confidence)} interval: {interval(estimate)}"
-    return Tile(
-        label, point(estimate), "no interval" if estimate.low is estimate.high is None else ends, reading
-    )
+    if estimate.low is estimate.high is None:
+        return Tile(label, point(estimate), "no interval", reading)
+    shown = as_bounded(estimate, figures) if name in QUANTILES else estimate
+    ends = f"{level(figures.confidence)} interval: {interval(shown)}"
+    if (shown.low is None) != (shown.high is None):
+        ends += f"; these data give no {'upper' if shown.high is None else 'lower'} bound"
+    return Tile(label, point(estimate), ends, reading)
 
 
 def facts(figures: Figures) -> Iterator[Text]:

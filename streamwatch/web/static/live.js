@@ -130,6 +130,7 @@ document.addEventListener("click", async (event) => {
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     history.replaceState(null, "", link.href);
+    link.closest("section").querySelectorAll(".plot").forEach(resetZoom);
     refresh();
   }
   const button = event.target.closest("button");
