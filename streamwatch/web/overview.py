@@ -4,24 +4,27 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from streamwatch.monitor.status import SeriesView, Snapshot, Status
 from streamwatch.results import Estimate, Reference
 from streamwatch.times import Millis
 from streamwatch.watched import COLUMNS, STATISTICS, Statistic
-from streamwatch.web.states import BADGES, state_of
+from streamwatch.web.names import folded, natural_order, searchable
+from streamwatch.web.states import BADGES, cause, state_of
 
 PAGE_ROWS = 50
 if TYPE_CHECKING:
     Order: TypeAlias = str
 else:
-    Order = Literal["attention", "name", "n", *COLUMNS]
+    Order = Literal["attention", "name", "gate", "n", *COLUMNS]
 
 _WIDTH, _HEIGHT = 70, 22  # Of a sparkline, as in its template
 _FEWEST_PLACES = 12
 _URGENCY = {state: rank for rank, state in enumerate(BADGES)}
 _CALM = _URGENCY["collecting"]
+_WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
 class Sparkline(NamedTuple):
@@ -58,17 +61,22 @@ class Listing(NamedTuple):
 
 
 def listing(
-    snapshot: Snapshot, now: Millis, search: str, state: str | None, order: Order, page: int
+    snapshot: Snapshot,
+    now: Millis,
+    search: str,
+    state: str | None,
+    order: Order,
+    page: int,
+    reverse: bool = False,
 ) -> Listing:
-    words = search.casefold().split()
+    words = folded(search).split()
     rows = [
         Row(view, status, state_of(view, status))
         for view, status in zip(snapshot.series, snapshot.results(now), strict=True)
-        if not words or _fits(view, status, words)
     ]
+    rows = [row for row in rows if all(_fits(row, word) for word in words)]
     counts = Counter(row.state for row in rows)
-    rows = [row for row in rows if state in (None, row.state)]
-    rows.sort(key=lambda row: _rank(row, order))  # Ties stay in the order of their names.
+    rows = _ordered([row for row in rows if state in (None, row.state)], order, reverse)
     pages = max(1, math.ceil(len(rows) / PAGE_ROWS))
     page = min(page, pages)
     start = (page - 1) * PAGE_ROWS
@@ -76,21 +84,36 @@ def listing(
     return Listing(rows[start : start + PAGE_ROWS], by_state, len(rows), start + 1, page, pages)
 
 
-def _fits(view: SeriesView, status: Status, words: list[str]) -> bool:
-    text = " ".join([str(view.key), view.key.metric, *status.alerts]).casefold()
-    return all(word in text or word in (status.gate.verdict, status.gate.cause) for word in words)
+def _fits(row: Row, word: str) -> bool:
+    """A word may be anywhere in a name or an alert. Those for states and verdicts must begin with it."""
+    status = row.status
+    if word in searchable(row.view.key) or any(word in alert.lower() for alert in status.alerts):
+        return True
+    terms = row.state, BADGES[row.state].word, status.gate.verdict, status.gate.cause, cause(status)
+    return f" {word}" in f" {' '.join(terms)}".lower()
+
+
+def _ordered(rows: list[Row], order: Order, reverse: bool) -> list[Row]:
+    """Ties are in the order of their names, and rows that lack the figure come last either way."""
+    rows = sorted(rows, key=lambda row: natural_order(row.view.key), reverse=reverse and order == "name")
+    if order == "name":
+        return rows
+    ranked = [(_rank(row, order), row) for row in rows]
+    known = sorted((one for one in ranked if one[0]), key=itemgetter(0), reverse=reverse)
+    return [row for _, row in known] + [row for rank, row in ranked if not rank]
 
 
 def _rank(row: Row, order: Order) -> tuple[float, ...]:
+    gate = row.status.gate
     if order == "attention":  # A series that is steadily worse has no alert, and still needs a look.
         urgency = _URGENCY[row.state]
-        return min(urgency, _CALM), row.status.gate.verdict != "fail", urgency
-    if order == "name":
-        return ()
+        return min(urgency, _CALM), gate.verdict != "fail", urgency
+    if order == "gate":
+        return () if gate.cause == "not_gated" else (_WORST_FIRST.index(gate.verdict),)
     if order == "n":
-        return (-row.status.n,)
+        return (-row.status.n,) if row.status.n else ()
     estimate = getattr(row.status, row.status.listed(order))
-    return (estimate.value if estimate else math.inf,)
+    return (estimate.value,) if estimate else ()
 
 
 def sparkline(

@@ -36,14 +36,20 @@ def all_series(
     q: str = "",
     state: str | None = None,
     order: overview.Order = "attention",
+    reverse: bool = False,
     number: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> HTMLResponse:
     state = state if state in states.BADGES else None
     return page(
         visit,
         "overview.html",
-        listing=overview.listing(visit.snapshot, visit.now, q, state, order, number),
-        chosen={"q": q or None, "state": state, "order": None if order == "attention" else order},
+        listing=overview.listing(visit.snapshot, visit.now, q, state, order, number, reverse),
+        chosen={
+            "q": q or None,
+            "state": state,
+            "order": None if order == "attention" else order,
+            "reverse": 1 if reverse else None,
+        },
         shown=COLUMNS,
         statistics=STATISTICS,
         snapshot=visit.snapshot,

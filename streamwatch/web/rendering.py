@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
+from streamwatch.escapes import visible_name
 from streamwatch.report import html
 from streamwatch.series import SeriesKey
 from streamwatch.times import to_datetime
@@ -27,6 +28,7 @@ def _templates() -> Environment:
     loaders = [PackageLoader("streamwatch.web"), PackageLoader("streamwatch.report")]
     environment = shared.overlay(loader=ChoiceLoader(loaders))
     environment.globals = {**shared.globals, "link": link, "asset": assets.address, "states": states}
+    environment.filters = {**shared.filters, "visible_name": visible_name}
     return environment
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field, WithJsonSchema
@@ -26,6 +27,7 @@ _FILES: dict[formats.FileFormat, tuple[str, str]] = {
     "html": ("text/html", "html"),
 }
 _MOST_SERIES = 50  # Of one report
+_NAME_BYTES = 48  # Of each of a series' names in that of a file, which may have 255
 _TUNING = Options.model_fields.keys() - {"parts"}
 
 router = APIRouter(prefix="/api/v1", tags=["reports"])
@@ -49,9 +51,10 @@ class AskedReport(Asked):
 
 
 @router.get("/analysis")
-async def analysis(visit: Visiting, asked: Annotated[Asked, Query()]) -> Analysis:
+async def analysis(visit: Visiting, response: Response, asked: Annotated[Asked, Query()]) -> Analysis:
     """The curves and further statistics of one series. Raw rows and tuning are for trusted callers."""
     stored = await visit.site.analyses.run(_answer, visit, [asked.series(visit)], asked)
+    response.headers["Content-Disposition"] = _disposition(stored, "json")
     return stored.report.only
 
 
@@ -72,17 +75,38 @@ async def report(visit: Visiting, asked: Annotated[AskedReport, Query()]) -> Res
             400, f"{len(keys)} series match, over {_MOST_SERIES}. Name a metric, a version or a challenger."
         )
 
-    def write() -> str:
+    def write() -> Response:
         stored = _answer(visit, keys, asked)
-        return formats.render(stored.report, asked.format, source_of(stored))
+        kind, suffix = _FILES[asked.format]
+        text = formats.render(stored.report, asked.format, source_of(stored))
+        headers = {
+            "Content-Disposition": _disposition(stored, suffix),
+            "Content-Security-Policy": "frame-ancestors 'none'",  # The page has its own for the rest.
+        }
+        return Response(text, headers=headers, media_type=kind)
 
-    kind, suffix = _FILES[asked.format]
-    name = re.sub(r"[^\w-]+", "-", f"streamwatch-{asked.experiment}", flags=re.ASCII)[:80].strip("-")
-    headers = {
-        "Content-Disposition": f'inline; filename="{name}.{suffix}"',
-        "Content-Security-Policy": "frame-ancestors 'none'",  # The page has a policy of its own for the rest.
-    }
-    return Response(await visit.site.analyses.run(write), headers=headers, media_type=kind)
+    return await visit.site.analyses.run(write)
+
+
+def _disposition(stored: Stored, suffix: str) -> str:
+    """Name the file by the names that its series share, and the end of its range. curl reads only the ASCII form."""
+    keys = [one.result.key for one in stored.report.results]
+    shared = [_shortened(names[0]) for names in zip(*keys, strict=True) if len(set(names)) == 1]
+    name = re.sub(
+        r"[^\w.]+", "-", "-".join(["streamwatch", *shared, f"{stored.until:%Y%m%dT%H%M%SZ}.{suffix}"])
+    )
+    plain = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII)
+    return f'inline; filename="{plain}"' + f"; filename*=UTF-8''{quote(name)}" * (name != plain)
+
+
+def _shortened(name: str) -> str:
+    """Cut the middle out of a long name, since names often differ only at their end."""
+    encoded, half = name.encode(), _NAME_BYTES // 2
+    return (
+        name
+        if len(encoded) <= _NAME_BYTES
+        else (encoded[:half] + b"-" + encoded[-half:]).decode(errors="ignore")
+    )
 
 
 def _answer(visit: Visit, keys: Sequence[SeriesKey], asked: Asked) -> Stored:
