@@ -6,7 +6,19 @@ import sys
 
 import typer
 
-from streamwatch.cli import audit, baseline, check, dead_letters, demo, gate, replay, report, run, simulate
+from streamwatch.cli import (
+    audit,
+    baseline,
+    check,
+    dead_letters,
+    demo,
+    gate,
+    plan,
+    replay,
+    report,
+    run,
+    simulate,
+)
 from streamwatch.errors import StreamwatchError
 from streamwatch.escapes import visible
 from streamwatch.logs import configure_logging
@@ -22,6 +34,7 @@ for command in (
     run.run,
     demo.demo,
     replay.replay,
+    plan.plan,
     report.report,
     check.check,
     gate.gate,

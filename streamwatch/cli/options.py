@@ -34,6 +34,9 @@ Format = Annotated[Literal["table", "json"], typer.Option("--format", help="Of t
 Metric = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
 Version = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
 Challenger = Annotated[str | None, option(metavar="NAME", help="Needed where the experiment has several.")]
+Output = Annotated[Path | None, option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
+EvaluateEvery = Annotated[str | None, option(metavar="DURATION", help="5m by default.")]
+Window = Annotated[str | None, option(metavar="DURATION", help="12 intervals by default.")]
 
 Paths = Annotated[
     list[str] | None,

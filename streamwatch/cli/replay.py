@@ -1,42 +1,70 @@
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from streamwatch.cli import options as o
+from streamwatch.cli.output import check_output, source_name, write
 from streamwatch.escapes import visible
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from streamwatch.engine.finite.replay import Replay
+
+_Format = Literal["table", "json", "html"]
+_BY_SUFFIX: dict[str, _Format] = {".json": "json", ".jsonl": "json", ".html": "html", ".htm": "html"}
+
+Format = Annotated[_Format | None, typer.Option(help="By the name of --output, else table.")]
 
 
 @o.with_reading_flags
 def replay(
     paths: o.Paths = None,
     config: o.Config = None,
-    output: o.Format = "table",
-    evaluate_every: Annotated[str | None, typer.Option(metavar="DURATION", help="5m by default.")] = None,
-    window: Annotated[str | None, typer.Option(metavar="DURATION", help="12 intervals by default.")] = None,
+    format: Format = None,
+    output: o.Output = None,
+    evaluate_every: o.EvaluateEvery = None,
+    window: o.Window = None,
     reading: o.ReadingFlags = o.NO_FLAGS,
 ) -> None:
     """Show what the daemon would have made of these events. Notifies nobody, and leaves the store alone."""
-    from streamwatch.cli import text
     from streamwatch.cli.reading import file_run, warn_of_rejections, with_progress
     from streamwatch.engine.finite.replay import Replay
-    from streamwatch.results import Evaluation, Trigger
-    from streamwatch.times import rfc3339, to_millis
 
     settings = o.settings_from(config, reading, evaluate_every=evaluate_every, window=window)
+    format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
+    if output:
+        check_output(output, paths or ())
     with Replay(settings) as engine:
         files = file_run(paths or (), settings, reading.columns_named()).open()
         engine.read(with_progress(files), o.instant("--as-of", reading.as_of))
-        width = max((len(visible(key)) for key in engine.series()), default=0)
-        line = f"{{:20}}  {{:{max(width, 6)}}}{' {:>10}' * (1 + len(text.HEADLINES))}  {{}}".format
-        if output == "table":
-            print(line("Window ends", "Series", "n", *text.HEADLINES, "Gate"))
-        for one in engine.decisions():
-            if output == "json":
-                if not isinstance(one, Trigger):
-                    print(one.model_dump_json())
-            elif isinstance(one, Evaluation):
-                time, name = rfc3339(to_millis(one.time)), visible(one.key)
-                print(line(time, name, f"{one.n:,}", *text.headlines(one), one.gate.verdict))
-            else:
-                print(text.message_line(one))
+        if format == "html":
+            from streamwatch.engine.finite.backtest import Backtest
+
+            source = source_name(paths or ())
+            found = Backtest(engine.decisions(), settings, engine.rejected, source, keeps_evaluations=False)
+            write([found.to_html()], output)
+        else:
+            lines = (
+                _table(engine) if format == "table" else (one.model_dump_json() for one in engine.decisions())
+            )
+            write((line + "\n" for line in lines), output)
         warn_of_rejections(engine.rejected, engine.skipped)
+
+
+def _table(engine: Replay) -> Iterator[str]:
+    from streamwatch.cli import text
+    from streamwatch.results import Evaluation
+    from streamwatch.times import rfc3339, to_millis
+
+    width = max((len(visible(key)) for key in engine.series()), default=0)
+    line = f"{{:20}}  {{:{max(width, 6)}}}{' {:>10}' * (1 + len(text.HEADLINES))}  {{}}".format
+    yield line("Window ends", "Series", "n", *text.HEADLINES, "Gate")
+    for one in engine.decisions():
+        if isinstance(one, Evaluation):
+            time, name = rfc3339(to_millis(one.time)), visible(one.key)
+            yield line(time, name, f"{one.n:,}", *text.headlines(one), one.gate.verdict)
+        else:
+            yield text.message_line(one)

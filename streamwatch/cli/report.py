@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from streamwatch.cli import options as o
+from streamwatch.cli.output import check_output, source_name, write
 from streamwatch.cli.stored import from_store
 from streamwatch.errors import InputError
 
@@ -20,7 +21,6 @@ _BY_SUFFIX: dict[str, _Format] = {".json": "json", ".md": "markdown", ".html": "
 
 
 Format = Annotated[_Format | None, typer.Option(help="By the name of --output, else table.")]
-Output = Annotated[Path | None, o.option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
 Experiment = Annotated[
     str | None, o.option(metavar="NAME", help="Read it from the store, in place of files.")
 ]
@@ -70,7 +70,7 @@ def report(
     paths: o.Paths = None,
     config: o.Config = None,
     format: Format = None,
-    output: Output = None,
+    output: o.Output = None,
     parts: Parts = None,
     experiment: Experiment = None,
     metric: Only = None,
@@ -131,7 +131,7 @@ def report(
     }
     options = _options(parts, tuning, flags={*money, *tuning, *filter(configured.get, configured)})
     if output:
-        _check_output(output, paths or [])
+        check_output(output, paths or [])
     if experiment is None:
         found = _from_files(paths or [], settings, options, reading, spark)
     else:
@@ -154,17 +154,6 @@ def _flag(steps: list[str]) -> str:
     return f"--{steps[0]}".replace("_", "-") if steps else ""
 
 
-def _check_output(output: Path, paths: list[str]) -> None:
-    """Check the output's path before the work, which can be long."""
-    from glob import glob
-
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"--output {output}: expected a file in a folder that exists")
-    inputs = (Path(name) for path in paths for name in (path, *glob(path, recursive=True)))  # noqa: PTH207
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"--output {output}: that is one of the input files")
-
-
 def _from_files(
     paths: list[str], settings: Settings, options: Options, reading: o.ReadingFlags, spark: bool
 ) -> tuple[Report, Source]:
@@ -173,9 +162,7 @@ def _from_files(
 
     as_of = o.instant("--as-of", reading.as_of)
     found = file_run(paths, settings, reading.columns_named(), as_of, spark).report(options)
-    names = ["standard input" if path == "-" else Path(path).name for path in paths]
-    source = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return found, Source(source + ", summarised on Spark" * spark)
+    return found, Source(source_name(paths) + ", summarised on Spark" * spark)
 
 
 def _write(found: Report, source: Source, format: _Format, output: Path | None) -> None:
@@ -189,10 +176,4 @@ def _write(found: Report, source: Source, format: _Format, output: Path | None) 
     text = terminal.render(found, source) if format == "table" else formats.render(found, format, source)
     if format != "table" or output:
         warn_of_rejections(found.rejected)
-    if output is None:
-        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
-        return
-    try:
-        output.write_text(text, "utf-8")
-    except OSError as error:
-        raise InputError(f"--output {output}: {error.strerror}") from None
+    write([text], output)

@@ -25,7 +25,7 @@ def render(report: Report, source: Source) -> str:
 
 
 def show(report: Report, source: Source, console: Console) -> None:
-    _show_sections(page.cautions(source), console)
+    show_sections(page.cautions(source), console)
     if len(report.results) <= MOST_IN_FULL or report.options.get("parts"):
         for chapter in (page.chapter(analysis, report) for analysis in report.results):
             label, tone = VERDICTS[chapter.verdict]
@@ -35,9 +35,9 @@ def show(report: Report, source: Source, console: Console) -> None:
             console.print(Line(visible(chapter.headline)))
             console.print(Line(visible(chapter.reason), "dim"))
             console.print()
-            _show_sections(chapter.sections, console)
+            show_sections(chapter.sections, console)
     if len(report.results) != 1:
-        _show_sections(
+        show_sections(
             [
                 *page.spanning(report),
                 *page.rankings(report),
@@ -49,7 +49,7 @@ def show(report: Report, source: Source, console: Console) -> None:
     console.print(Line(f"{visible(source.text)}; run {report.run_id}", "dim"))
 
 
-def _show_sections(sections: Iterable[Section], console: Console) -> None:
+def show_sections(sections: Iterable[Section], console: Console) -> None:
     for section in sections:
         if parts := [part for block in section.blocks for part in _parts(block)]:
             console.print(Line(visible(section.title), "bold underline"), *parts, sep="\n")

@@ -1,10 +1,10 @@
-"""`streamwatch.analyze`: a report from a data frame."""
+"""`streamwatch.analyze`, `replay` and `plan`: the commands' results from a data frame."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -15,6 +15,8 @@ from streamwatch.engine.finite.collect import collect
 from streamwatch.errors import InputError
 from streamwatch.events import wanted
 from streamwatch.events.kinds import KINDS
+from streamwatch.planning.model import Plan, Question
+from streamwatch.report.notebook import ShownPlan, ShownReport
 from streamwatch.settings.experiment import Rules
 from streamwatch.settings.faults import validated
 from streamwatch.settings.mapping import Mapping, applying
@@ -28,7 +30,11 @@ from streamwatch.sources.table import RecordTable, Wanted
 from streamwatch.stats.columns import is_frame, names_of, series_of, side_by_side
 from streamwatch.times import wall_clock
 
-_ORIGIN = "frame"
+if TYPE_CHECKING:
+    from streamwatch.engine.finite.backtest import Backtest
+
+_ORIGIN, _SOURCE = "frame", "A data frame"
+_TIMING = ("evaluate_every", "window")
 
 
 def analyze(
@@ -47,6 +53,79 @@ def analyze(
     `budget`) and `Options`; `parts=()` computes only the main figures. Faulty rows are counted in
     `rejected`, and an `InputError` says why if most are.
     """
+    options = validated(Options, {"parts": "all"} | _popped(keywords, Options.model_fields))
+    table, settings = _read(frame, columns, segments, challengers, settings, keywords)
+    collected = collect([table], settings, now=wall_clock())
+    found = analyze_events(collected.events, settings, options, collected.rejected, _digest(table.frame))
+    return ShownReport.model_construct(**dict(found))
+
+
+def replay(
+    frame: Any,
+    *,
+    columns: dict[str, str] | None = None,
+    segments: str | Sequence[str] = (),
+    challengers: str | Sequence[str] = (),
+    settings: Settings | None = None,
+    **keywords: Any,
+) -> "Backtest":
+    """Return what `streamwatch replay` finds: the evaluations, alerts and triggers that the daemon would have made.
+
+    The frame needs a `timestamp`. Keywords are those of `analyze` for columns and rules, such as
+    `decay={"margins": {"mean": 0.01}}`, and `evaluate_every` and `window`, such as "1h".
+    """
+    from streamwatch.engine.finite.backtest import (
+        Backtest,  # These load SQLAlchemy, which a report can spare.
+    )
+    from streamwatch.engine.finite.replay import Replay
+
+    timing = _popped(keywords, _TIMING)
+    table, settings = _read(frame, columns, segments, challengers, settings, keywords, timing)
+    with Replay(settings) as engine:
+        engine.read([table])
+        return Backtest(engine.decisions(), settings, engine.rejected, _SOURCE)
+
+
+def plan(
+    frame: Any,
+    *,
+    columns: dict[str, str] | None = None,
+    challengers: str | Sequence[str] = (),
+    settings: Settings | None = None,
+    **keywords: Any,
+) -> Plan:
+    """Return what `streamwatch plan` finds: what fall would be caught and how soon, and when the gate could pass.
+
+    Keywords are those of `replay`, and `rate` (such as "5000/day"), `fall`, `lift` and `seed`.
+    """
+    from streamwatch.engine.subjects import of_events
+    from streamwatch.planning.planner import plan_all
+
+    question, timing = (
+        validated(Question, _popped(keywords, Question.model_fields)),
+        _popped(keywords, _TIMING),
+    )
+    table, settings = _read(frame, columns, (), challengers, settings, keywords, timing)
+    events = collect([table], settings, now=wall_clock()).events
+    return ShownPlan.of(
+        plan_all(of_events(events, settings, question, 'rate="5000/day"'), settings, question)
+    )
+
+
+def _popped(keywords: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: keywords.pop(name) for name in names if name in keywords}
+
+
+def _read(
+    frame: Any,
+    columns: dict[str, str] | None,
+    segments: str | Sequence[str],
+    challengers: str | Sequence[str],
+    settings: Settings | None,
+    rules: dict[str, Any],
+    timing: dict[str, Any] | None = None,
+) -> tuple[RecordTable, Settings]:
+    """Take a frame's rows, with the settings that the keywords amount to."""
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if not is_frame(frame):
@@ -54,8 +133,6 @@ def analyze(
             "; read the file first, or run `streamwatch report`" if isinstance(frame, str | PurePath) else ""
         )
         raise InputError(f"expected a data frame or a dict of columns, not {type(frame).__name__}{hint}")
-    chosen = {name: keywords.pop(name) for name in Options.model_fields if name in keywords}
-    options = validated(Options, {"parts": "all"} | chosen)
     present, segments = names_of(frame), [segments] if isinstance(segments, str) else list(segments)
     if missing := [
         name
@@ -64,7 +141,9 @@ def analyze(
     ]:
         raise InputError(f"there is no column {missing[0]!r}, only {_listed(present)}")
     mapping = {"fields": columns or {}} | ({"challengers": challengers} if challengers else {})
-    settings = _settings(settings or Settings(), mapping, segments, keywords, present)
+    settings = validated(
+        Settings, _settings(settings or Settings(), mapping, segments, rules, present) | (timing or {})
+    )
     rows = _rows(frame, present, settings)
     if missing := [
         path for path in (*(columns or {}).values(), *segments) if path not in (*present, *rows.columns)
@@ -80,8 +159,7 @@ def analyze(
     table = RecordTable(
         _ORIGIN, rows, lambda row: json.dumps(rows.row(row, named=True), default=str).encode()
     )
-    collected = collect([table], settings, now=wall_clock())
-    return analyze_events(collected.events, settings, options, collected.rejected, _digest(rows))
+    return table, settings
 
 
 def _rows(frame: Any, present: list[Any], settings: Settings) -> pl.DataFrame:
@@ -105,8 +183,8 @@ def _rows(frame: Any, present: list[Any], settings: Settings) -> pl.DataFrame:
 
 def _settings(
     base: Settings, laid_over: dict[str, Any], segments: list[str], rules: dict[str, Any], present: list[Any]
-) -> Settings:
-    if money := {name: rules.pop(name) for name in ValueSettings.model_fields if name in rules}:
+) -> dict[str, Any]:
+    if money := _popped(rules, ValueSettings.model_fields):
         rules = overlay(rules, {"value": money})
     given = validated(Rules, rules).model_dump(exclude_unset=True)
     mappings = []
@@ -116,7 +194,7 @@ def _settings(
             mapping = overlay(mapping, {"constants": {"experiment": "experiment"}})
         mappings.append(Mapping.model_validate(mapping))
     base = base.model_copy(update={"mappings": mappings})
-    return validated(Settings, overridden(base, given, laid_over, segments))
+    return overridden(base, given, laid_over, segments)
 
 
 def _spellings(paths: Wanted, present: list[Any]) -> dict[str, str]:

@@ -1,0 +1,164 @@
+"""Runs a series' monitor on its traffic, many times over, and times its alerts and its gate."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamwatch.monitor import Monitor
+from streamwatch.planning.model import Catch, Wait
+from streamwatch.planning.tables import Change
+from streamwatch.planning.traffic import WEEK, Traffic
+from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
+from streamwatch.stats.figures import figures
+from streamwatch.summary import Summary, merge
+from streamwatch.times import MINUTE, SECOND, Millis
+from streamwatch.watched import STATISTICS, AlertName
+
+# To be quick, a run takes several intervals in one step once they are a small share of the time since it began.
+_STEP_SHARE = 1 / 50
+_LONGEST_HEALTHY_STEP = 5 * MINUTE  # Longer ones would teach the baseline too little of short swings.
+_FALLS = {one.alert for one in STATISTICS.values()}
+
+
+class Moment(NamedTuple):
+    """A point from which a run goes on."""
+
+    time: Millis
+    state: bytes | None = None  # Of the monitor; None for a launch
+    ahead: Millis = 0  # How much later in the traffic the run's events are taken from
+
+
+class Healthy(NamedTuple):
+    """What a run without any fall has shown."""
+
+    onsets: list[Moment]  # Those at which no decay alert was open
+    warm_up: Millis | None  # None if it had no baseline by its end
+    incidents: int
+
+
+class _Step(NamedTuple):
+    end: Millis
+    interval: Summary
+    window: Callable[[], Summary]
+
+
+@dataclass(frozen=True)
+class Trials:
+    key: SeriesKey
+    settings: Settings
+    traffic: Traffic
+    seed: int
+
+    @property
+    def fall_horizon(self) -> Millis:
+        return max(WEEK, 12 * self.settings.evaluate_every)
+
+    @property
+    def gate_horizon(self) -> Millis:
+        return 4 * self.fall_horizon
+
+    def spread(self, start: Millis, length: Millis, count: int) -> list[Millis]:
+        """Choose starts of intervals that cover a stretch evenly, and fall in step with none of its cycles."""
+        every, rng = self.settings.evaluate_every, np.random.default_rng([self.seed, count])
+        places = (np.arange(count) + rng.random(count)) / count
+        return [start + int(place * length) // every * every for place in places]
+
+    def healthy(self, start: Moment, onsets: Sequence[Millis]) -> Healthy:
+        """Run up to each of these times in turn, and keep the monitor's state when the next events come."""
+        monitor, moments, incidents = self._monitor(start), [], 0
+        warm_up, was_open = 0 if monitor.has_baseline else None, bool(_open(monitor))
+        stops = sorted({self.traffic.busy_from(onset) for onset in onsets})
+        for stop, steps in self._legs(start, stops, _LONGEST_HEALTHY_STEP):
+            for step in steps:
+                if self._watch(monitor, step):
+                    is_open = bool(_open(monitor))
+                    incidents, was_open = incidents + (is_open and not was_open), is_open
+                if warm_up is None and monitor.has_baseline:
+                    warm_up = step.end - start.time
+            if not was_open:
+                moments.append(Moment(stop, monitor.encode()))
+        return Healthy(moments, warm_up, incidents)
+
+    def catch(self, onsets: Sequence[Moment], fall: Change) -> Catch:
+        """Time the first decay alert after a fall that begins at each of these moments."""
+        alerts: Counter[AlertName] = Counter()
+
+        def delay(onset: Moment) -> float:
+            monitor = self._monitor(onset)
+            for step in self._steps(onset, self.fall_horizon, fall):
+                if self._watch(monitor, step) and (names := _open(monitor)):
+                    alerts.update(names)
+                    return step.end - onset.time
+            return math.inf
+
+        wait = _wait(delay, onsets)
+        return Catch(**dict(wait), alert=alerts.most_common(1)[0][0] if wait.median_seconds else None)
+
+    def first_pass(self, starts: Sequence[Moment], change: Change | None) -> Wait:
+        """Time the gate's first pass after each of these moments."""
+
+        def delay(start: Moment) -> float:
+            monitor = self._monitor(start)
+            for step in self._steps(start, self.gate_horizon, change):
+                if monitor.step(step.end, step.interval, step.window())[0].gate.verdict == "pass":
+                    return step.end - start.time
+            return math.inf
+
+        return _wait(delay, starts)
+
+    def _monitor(self, moment: Moment) -> Monitor:
+        return Monitor(self.key, self.settings, moment.state)
+
+    def _watch(self, monitor: Monitor, step: _Step) -> bool:
+        """Judge a step, and tell whether any alert has changed."""
+        rules = self.settings.rules(self.key)
+        return bool(monitor.watch(step.end, step.interval, lambda: figures(step.window(), rules))[1])
+
+    def _steps(self, start: Moment, length: Millis, change: Change | None) -> Iterator[_Step]:
+        for _, steps in self._legs(start, [start.time + length], length, change):
+            yield from steps
+
+    def _legs(
+        self, start: Moment, stops: Iterable[Millis], longest: Millis, change: Change | None = None
+    ) -> Iterator[tuple[Millis, Iterator[_Step]]]:
+        """Yield each stop with the steps that lead to it. The same start gives the same events, whatever the change."""
+        every, time = self.settings.evaluate_every, start.time
+        drawing, planting = np.random.default_rng([self.seed, abs(start.time), start.ahead]).spawn(2)
+        recent: deque[tuple[Millis, Summary]] = deque()
+
+        def until(stop: Millis) -> Iterator[_Step]:
+            nonlocal time
+            while time < stop:
+                length = min(int((time - start.time) * _STEP_SHARE), longest, stop - time)
+                begin, time = time, time + max(length // every, 1) * every
+                interval = self.traffic.between(begin + start.ahead, time + start.ahead, drawing)
+                if interval.n:
+                    recent.append((time, change(interval, planting) if change else interval))
+                    while recent[0][0] <= time - self.settings.window:
+                        recent.popleft()
+                    yield _Step(time, recent[-1][1], lambda: merge(summary for _, summary in recent))
+
+        return ((stop, until(stop)) for stop in stops)
+
+
+def _open(monitor: Monitor) -> list[AlertName]:
+    return [alert.alert for alert in monitor.firing if alert.alert in _FALLS]
+
+
+def _wait(delay: Callable[[Moment], float], moments: Sequence[Moment]) -> Wait:
+    """Take quantiles of the delays. The trials stop once most are known to outlast the horizon."""
+    delays: list[float] = []
+    for moment in moments:
+        delays.append(delay(moment))
+        if 2 * delays.count(math.inf) > len(moments):
+            return Wait(median_seconds=None, p90_seconds=None)
+    median, slow = (
+        float(one) / SECOND if one < math.inf else None
+        for one in np.quantile(delays, [0.5, 0.9], method="inverted_cdf")
+    )
+    return Wait(median_seconds=median, p90_seconds=slow)
