@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from streamwatch.errors import InputError
@@ -62,12 +62,14 @@ class Reset(Record):
     reset: SeriesKey
 
 
-@router.get("/results")
-def results(site: Here, asked: Annotated[Filter, Query()]) -> Results:
+@router.get("/results", response_model=Results)
+def results(site: Here, asked: Annotated[Filter, Query()]) -> Response:
     """The latest result of every series, or of those that match."""
     statuses = {status.key: status for status in site.backend.snapshot().results(site.backend.now())}
     keys = fitting(statuses, asked.experiment, asked.metric, asked.version, asked.challenger)
-    return Results(results=[statuses[key] for key in keys])
+    # One call for all series would keep every other thread waiting, the gate's included.
+    written = b",".join(statuses[key].model_dump_json().encode() for key in keys)
+    return Response(b'{"results":[%b]}' % written, media_type="application/json")
 
 
 @router.get("/history")

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse
@@ -18,7 +18,7 @@ from streamwatch.settings.faults import explained
 from streamwatch.settings.root import Settings
 from streamwatch.web import api, assets, gate, pages, probes, reports, session
 from streamwatch.web.backend import Backend
-from streamwatch.web.context import Site, visit_of
+from streamwatch.web.context import Site, admit, visit_of
 from streamwatch.web.rendering import page
 
 MAX_BODY_BYTES = 64 * 1024
@@ -51,8 +51,10 @@ def create_app(settings: Settings, backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site = Site(backend, bound_to=settings.address[0])
-    for module in (probes, gate, api, reports, pages, session, assets):
+    for module in (probes, gate):
         app.include_router(module.router)
+    for module in (api, reports, pages, session, assets):
+        app.include_router(module.router, dependencies=[Depends(admit)])
     for kind in (StreamwatchError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(GZipMiddleware, compresslevel=1)

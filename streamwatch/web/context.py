@@ -1,6 +1,7 @@
 """What a route can ask for: the daemon, the caller's rights, and the series named in the query."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -22,29 +23,46 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
+class Room:
+    """Places for the requests of one kind that are under way. Only the event loop's thread may take one."""
+
+    def __init__(self, places: int) -> None:
+        self._free = places
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        if not self._free:
+            raise UnavailableError("too many requests of this kind are waiting; try again shortly")
+        self._free -= 1
+        try:
+            yield
+        finally:
+            self._free += 1
+
+
 class Pool:
-    """Threads for one kind of slow work, so that scrapes, probes and the gate never queue behind it."""
+    """Threads for one kind of work, so that it neither queues behind the others nor holds them up."""
 
     def __init__(self, threads: int, queue: int) -> None:
         self._limiter = CapacityLimiter(threads)
-        self._room = threads + queue
+        self._room = Room(threads + queue)
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        if not self._room:
-            raise UnavailableError("too many requests of this kind are waiting; try again shortly")
-        self._room -= 1  # Only the event loop's thread gets here.
-        try:
+        with self._room.place():
             return await to_thread.run_sync(partial(work, *args, **kwargs), limiter=self._limiter)
-        finally:
-            self._room += 1
 
 
 @dataclass(frozen=True)
 class Site:
     backend: Backend
     bound_to: str
+    gates: Pool = field(default_factory=lambda: Pool(threads=1, queue=1024))
+    scrapes: Pool = field(default_factory=lambda: Pool(threads=1, queue=64))
     reads: Pool = field(default_factory=lambda: Pool(threads=2, queue=64))
     analyses: Pool = field(default_factory=lambda: Pool(threads=1, queue=16))
+    visitors: Room = field(
+        default_factory=lambda: Room(128)
+    )  # All requests but the probes, scrapes and the gate
 
 
 async def _site(request: Request) -> Site:
@@ -53,6 +71,11 @@ async def _site(request: Request) -> Site:
 
 
 Here = Annotated[Site, Depends(_site)]
+
+
+async def admit(site: Here) -> AsyncIterator[None]:
+    with site.visitors.place():
+        yield
 
 
 @dataclass(frozen=True)

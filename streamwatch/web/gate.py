@@ -43,7 +43,7 @@ def _verdict(site: Site, named: Mapping[str, str]) -> Gate:
 
 
 @router.get("")
-def gate(
+async def gate(
     site: Here,
     request: Request,
     experiment: str = "",
@@ -52,12 +52,12 @@ def gate(
     challenger: OptionalName = None,
 ) -> Gate:
     """Always 200. An unknown series or parameter, or a daemon that is starting, is `inconclusive`."""
-    return _verdict(site, request.query_params)
+    return await site.gates.run(_verdict, site, request.query_params)
 
 
 @router.post("/flagger/{hook}", responses={412: {"model": Gate, "description": "The hook fails"}})
-def flagger(site: Here, hook: Hook, call: FlaggerCall, response: Response) -> Gate:
+async def flagger(site: Here, hook: Hook, call: FlaggerCall, response: Response) -> Gate:
     """200 for `rollout` unless the gate fails, `confirm-promotion` if it passes, `rollback` if it fails."""
-    answer = _verdict(site, call.metadata or {})
+    answer = await site.gates.run(_verdict, site, call.metadata or {})
     response.status_code = 200 if answer.verdict in _SUCCEEDS_ON[hook] else 412
     return answer

@@ -10,9 +10,9 @@ router = APIRouter(tags=["probes"], default_response_class=PlainTextResponse)
 
 
 @router.get("/metrics")
-def metrics(site: Here) -> Response:
+async def metrics(site: Here) -> Response:
     """The Prometheus exposition."""
-    return Response(site.backend.metrics(), media_type=CONTENT_TYPE)
+    return Response(await site.scrapes.run(site.backend.metrics), media_type=CONTENT_TYPE)
 
 
 @router.get("/healthz")
@@ -23,6 +23,6 @@ async def health() -> str:
 
 @router.get("/readyz", responses={503: {"description": "Not ready; the body says why"}})
 async def readiness(site: Here) -> Response:
-    """The daemon can do its work."""
+    """The daemon can do its work. Do not route by this: the gate has to answer in an outage too."""
     unready = site.backend.snapshot().unready
     return PlainTextResponse(f"{unready or 'ok'}\n", 503 if unready else 200)

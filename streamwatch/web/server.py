@@ -1,14 +1,18 @@
 """The HTTP server: uvicorn on a thread of its own."""
 
+import asyncio
 import socket
 import threading
+import time
 
 import uvicorn
+from anyio import to_thread
 
 from streamwatch.errors import InputError
 from streamwatch.settings.root import Settings
 from streamwatch.web.app import create_app
 from streamwatch.web.backend import Backend
+from streamwatch.web.connections import Listener
 
 _SHUTDOWN_SECONDS = 3
 
@@ -28,7 +32,7 @@ class Server:
                 lifespan="off",
                 ws="none",
                 log_config=None,
-                log_level="warning",
+                log_level="error",  # Its warnings come once for each malformed request.
                 access_log=False,
                 server_header=False,
                 timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
@@ -51,14 +55,22 @@ class Server:
             raise InputError(
                 f"http.cert_file, http.key_file: expected a PEM certificate and its unencrypted key ({error})"
             ) from None
-        self._listener = self._listen()
+        self._listener = Listener(self._listen())
+        self._uvicorn.config.loaded_app = self._listener.guard(self._uvicorn.config.loaded_app)
         self._port = self._listener.getsockname()[1]
 
     def start(self) -> None:
-        self._thread = threading.Thread(
-            target=self._uvicorn.run, args=([self._listener],), name="http", daemon=True
-        )
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="http", daemon=True)
         self._thread.start()
+
+    async def _serve(self) -> None:
+        # Plain routes only compute, so more threads would only take turns from the gate and from ingestion.
+        to_thread.current_default_thread_limiter().total_tokens = 1
+        serving = asyncio.create_task(self._uvicorn.serve([self._listener]))
+        while not serving.done():
+            await asyncio.wait([serving], timeout=1)
+            self._listener.expire(time.monotonic())
+        serving.result()
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True

@@ -1,14 +1,13 @@
 """Who may read raw rows and change state."""
 
-import shutil
-import ssl
-import subprocess
-
 import httpx
 import pytest
 from fastapi.testclient import TestClient
 
+from services import certificates
 from streamwatch.errors import InputError
+from streamwatch.settings.kafka import TlsSettings
+from streamwatch.sources.kafka.options import tls_context
 from streamwatch.sources.simulated import Traffic
 from streamwatch.store import audit
 from streamwatch.web import api, gate, pages, probes, reports, session
@@ -139,13 +138,11 @@ def test_a_session_ends_on_time_and_with_its_token(outside, fleet):
 
 
 def test_https_by_configuration(tmp_path):
-    require(shutil.which("openssl"), "OpenSSL")
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True)
+    require(certificates.available(), "OpenSSL")
+    authority, cert, key = certificates.issue(tmp_path)
     with serving(tmp_path, http={"cert_file": cert, "key_file": key, "token": TOKEN}) as service:
         assert service.url.startswith("https://")
-        with httpx.Client(verify=ssl.create_default_context(cafile=cert), trust_env=False) as client:
+        with httpx.Client(verify=tls_context(TlsSettings(ca_file=authority)), trust_env=False) as client:
             assert client.get(f"{service.url}/healthz").text == "ok\n"
             assert "Secure" in client.post(f"{service.url}/session", headers=BEARER).headers["set-cookie"]
     with (
