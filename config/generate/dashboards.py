@@ -59,9 +59,17 @@ def _fleet():
     return dashboard("fleet", "fleet", panels)
 
 
+def _matching(*labels):
+    """Match the values that are chosen for these labels.
+
+    None of Grafana's formats escapes both quotes and backslashes for a quoted string. A raw string needs neither.
+    """
+    return ", ".join(f"{label}=~`${{{label}:regex}}`" for label in labels)
+
+
 def _chosen(name, by="version", aggregate="max", **labels):
     more = "".join(f', {label}="{value}"' for label, value in labels.items())
-    series = 'experiment="$experiment", metric="$metric", version=~"$version", challenger=~"$challenger"'
+    series = _matching("experiment", "metric", "version", "challenger")
     return f"{aggregate} by ({by}, challenger) ({name}{{{series}{more}}})"
 
 
@@ -159,9 +167,9 @@ def _experiment():
     ]
     variables = [
         variable("experiment", "streamwatch_series_state"),
-        variable("metric", 'streamwatch_series_state{experiment="$experiment"}'),
+        variable("metric", f"streamwatch_series_state{{{_matching('experiment')}}}"),
         *(
-            variable(name, 'streamwatch_series_state{experiment="$experiment", metric="$metric"}', many=True)
+            variable(name, f"streamwatch_series_state{{{_matching('experiment', 'metric')}}}", many=True)
             for name in ("version", "challenger")
         ),
     ]

@@ -23,6 +23,7 @@ kind: Deployment
 metadata: {name: streamwatch, namespace: streamwatch}
 spec:
   replicas: 2
+  minReadySeconds: 30 # A new pod that exits, as on a wrong password, then replaces no old one.
   selector:
     matchLabels: {app: streamwatch}
   template:
@@ -50,9 +51,14 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
+          # Not /readyz: an outage of Kafka or the store fails that on every replica at once. The Service would
+          # then have no endpoints, and rollout tools abort a canary whose gate they cannot reach.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
+          lifecycle:
+            preStop: # Keep answering until the Service has stopped sending requests here.
+              exec: {command: [sleep, "5"]}
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 4Gi}

@@ -14,7 +14,7 @@ spec:
     - name: not-failing
       interval: 1m
       failureCondition: result == "fail"
-      consecutiveErrorLimit: 10 # Sit out a restart of streamwatch.
+      consecutiveErrorLimit: 30 # Argo retries every 10 s, so this sits out five minutes without an answer.
       provider:
         web:
           url: "http://streamwatch.streamwatch:9753/api/v1/gate?experiment={{args.experiment}}&metric={{args.metric}}&version={{args.version}}&challenger={{args.challenger}}"
@@ -36,6 +36,7 @@ spec:
     - name: passing
       successCondition: result == "pass"
       failureCondition: result == "fail"
+      consecutiveErrorLimit: 30
       provider:
         web:
           url: "http://streamwatch.streamwatch:9753/api/v1/gate?experiment={{args.experiment}}&metric={{args.metric}}&version={{args.version}}&challenger={{args.challenger}}"

@@ -3,9 +3,9 @@
 import json
 import re
 import shutil
-from string import Template
 
 import httpx
+import polars as pl
 import pytest
 import yaml
 
@@ -37,14 +37,27 @@ def prometheus(tmp_path_factory, demo):
         yield server
 
 
+class OddNames:
+    NAMES = 'say "hi"', "it's", "a\\b", "a.b", "a-b", "(c|d)+[$1]/{e}^?*", "搜索 排序"
+
+    def events(self, since, until):
+        names = dict.fromkeys(("experiment", "metric", "version"), self.NAMES)
+        return pl.DataFrame({**names, "timestamp": since, "score_a": 0.1, "score_b": 0.2})
+
+
 @pytest.fixture(scope="module")
 def shadow(tmp_path_factory):
-    """A Prometheus that scrapes predictions and labels, which the demo lacks."""
+    """A Prometheus that scrapes predictions and labels, which the demo lacks, and series with odd names."""
     require(shutil.which("prometheus"), "Prometheus")
-    with serving(tmp_path_factory.mktemp("shadow"), Shadow(), **Shadow.CONFIG) as service:
+    with (
+        serving(tmp_path_factory.mktemp("shadow"), Shadow(), **Shadow.CONFIG) as service,
+        serving(tmp_path_factory.mktemp("odd"), OddNames()) as odd,
+    ):
         advance(service, STEPS)
-        target, rules = service.url.removeprefix("http://"), ROOT.glob("config/prometheus/rules/*")
-        with Prometheus(tmp_path_factory.mktemp("prometheus"), [target], rules) as server:
+        advance(odd, 3)
+        targets = [one.url.removeprefix("http://") for one in (service, odd)]
+        rules = ROOT.glob("config/prometheus/rules/*")
+        with Prometheus(tmp_path_factory.mktemp("prometheus"), targets, rules) as server:
             wait_for(lambda: server.query('ALERTS{alertname="DisagreementShift", challenger="<net>"}'), 60)
             yield server
 
@@ -59,6 +72,25 @@ def shipped_queries():
         yield from (rule["data"][0]["model"]["expr"] for rule in group["rules"])
 
 
+def interpolated(query, chosen):
+    """Fill in variables as Grafana's `regex` format does. One that is not chosen stands at `All`."""
+
+    def value(found):
+        return re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", chosen[found[1]]) if found[1] in chosen else ".*"
+
+    return re.sub(r"\$\{(\w+):regex}", value, query.replace("$__rate_interval", "1m"))
+
+
+def test_a_name_with_quotes_or_other_signs_selects_its_own_series(shadow):
+    queries = [query for query in shipped_queries() if "${" in query]
+    [selector] = {query for query in queries if query.startswith("streamwatch_") and "metric" in query}
+    wait_for(lambda: shadow.query('streamwatch_series_state{experiment="a.b"}'))
+    for name in OddNames.NAMES:
+        chosen = dict.fromkeys(("experiment", "metric", "version"), name)
+        assert [labels["version"] for labels, _ in shadow.query(interpolated(selector, chosen))] == [name]
+        assert sum(bool(shadow.query(interpolated(query, chosen))) for query in queries) > 3
+
+
 def test_every_query_returns_data(prometheus, shadow):
     choices = [
         (server, labels)
@@ -70,8 +102,7 @@ def test_every_query_returns_data(prometheus, shadow):
 
     def answered(query):
         """For some experiment: each has its own kinds of event."""
-        fixed = {"version": ".*", "challenger": ".*", "__rate_interval": "1m"}
-        return any(server.query(Template(query).substitute(choice, **fixed)) for server, choice in choices)
+        return any(server.query(interpolated(query, choice)) for server, choice in choices)
 
     def all_answered():
         waiting.difference_update(list(filter(answered, waiting)))
