@@ -157,13 +157,14 @@ def settings_from(
     **top_level: object,
 ) -> Settings:
     """Load the file's settings, and lay the flags over them."""
+    from streamwatch.cli.mistakes import about_flag
     from streamwatch.settings.load import load
     from streamwatch.settings.overrides import overridden
 
     mapping, rules = flags.mapping(), flags.rules() | given(value=value)
-    settings = load(config, given(**top_level))
+    settings = load(config, given(**top_level), about_flag)
     if rules or mapping or flags.segments:
-        return load(None, overridden(settings, rules, mapping, flags.segments or ()))
+        return load(None, overridden(settings, rules, mapping, flags.segments or ()), about_flag)
     return settings
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -33,8 +33,14 @@ _EXPECTED = {
 }
 
 
-def load(path: Path | None, overrides: dict[str, Any] | None = None) -> Settings:
-    """The defaults, then the file, then `overrides`, which come from flags."""
+def _by_key(key: Key, problem: str) -> str:
+    return ": ".join(filter(None, (dotted(key), problem)))
+
+
+def load(
+    path: Path | None, overrides: dict[str, Any] | None = None, word: Callable[[Key, str], str] = _by_key
+) -> Settings:
+    """Load the defaults, then the file, then `overrides`. `word` describes a mistake that is not in the file."""
     document = Document(path, _blank) if path else None
     overrides = overrides or {}
     values = overlay(document.values if document else {}, overrides)
@@ -53,11 +59,15 @@ def load(path: Path | None, overrides: dict[str, Any] | None = None) -> Settings
     lines = []
     for key, problems in list(mistakes.items())[:MAX_MISTAKES_SHOWN]:
         from_flag = key and _within(overrides, key) == key
-        place = document.place(key) if document and not from_flag else "command line"
-        lines.append(": ".join(filter(None, (place, dotted(key), "; or ".join(dict.fromkeys(problems))))))
+        problem = "; or ".join(dict.fromkeys(problems))
+        lines.append(
+            f"{document.place(key)}: {_by_key(key, problem)}"
+            if document and not from_flag
+            else word(key, problem)
+        )
     if len(mistakes) > MAX_MISTAKES_SHOWN:
         lines.append("and more")
-    raise InputError("\n".join(lines))
+    raise InputError("\n".join(dict.fromkeys(lines)))  # A flag is laid over every experiment.
 
 
 def _explain(detail: ErrorDetails, values: dict[str, Any]) -> tuple[Key, str]:
@@ -74,9 +84,10 @@ def _explain(detail: ErrorDetails, values: dict[str, Any]) -> tuple[Key, str]:
     if kind == "missing":
         key = (*_within(values, location[:-1]), location[-1])
     message = re.sub(r"^\w+ should (be|have)", "expected", detail["msg"].removeprefix("Value error, "))
-    if not key and (named := re.fullmatch(r"([\w.]+): (.*)", message)):
-        # A check across sections names its key in the message.
-        return tuple(int(step) if step.isdecimal() else step for step in named[1].split(".")), named[2]
+    if named := re.fullmatch(r"([\w.]+): (.*)", message):  # A check of several keys names the one at fault.
+        inner = (*key, *(int(step) if step.isdecimal() else step for step in named[1].split(".")))
+        if not key or _within(values, inner) == inner:
+            return inner, named[2]
     return key, _EXPECTED.get(kind, message)
 
 
@@ -96,6 +107,8 @@ def _unknown(key: Key, tags: set[str | int]) -> str:
     known = list(dict.fromkeys(name for section in tagged or sections for name in section.model_fields))
     name = str(key[-1])
     if name not in known and (homes := list(_homes(Settings, name))):
+        if name in homes:
+            return "unknown key here; it belongs at the top level of the file, and holds for all experiments"
         return f"unknown key here; did you mean {min(homes, key=lambda home: home.count('.'))}?"
     if close := difflib.get_close_matches(name.lower()[:80], known, n=1):
         return f"unknown key; did you mean {close[0]}?"

@@ -63,7 +63,7 @@ def test_aliases_merges_and_flags(read):
         (0.3, 0.9),
         (0.2, 0.9),
     ]
-    with pytest.raises(InputError, match=r"^command line: defaults\.alpha: expected less than 0\.5"):
+    with pytest.raises(InputError, match=r"^defaults\.alpha: expected less than 0\.5"):
         read(text, {"defaults": {"alpha": 3}})
 
 
@@ -83,6 +83,7 @@ def test_references_are_filled_in_once_and_after_parsing(read, tmp_path, monkeyp
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 12))
 MISTAKES = {
     "grace: 1s\nwindw: 1h": "line 2: windw: unknown key; did you mean window?",
+    "experiments:\n  x:\n    evaluate_every: 1m": "x.evaluate_every: unknown key here; it belongs at the top level",
     "alpha: 0.1": "did you mean defaults.alpha?",
     "experiments:\n  x:\n    bonds: [0, 1]": "line 3: experiments.x.bonds: unknown key; did you mean bounds?",
     "notify:\n- type: webhook\n  urll: x": "line 3: notify.0.urll: unknown key; did you mean url?",

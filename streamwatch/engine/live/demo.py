@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from streamwatch.engine.live.service import Service
+from streamwatch.settings.faults import validated
 from streamwatch.settings.root import Settings
 from streamwatch.sources.simulated import SEGMENT, SimulatedStream, Traffic
 from streamwatch.times import HOUR, MINUTE, wall_clock
@@ -25,7 +26,9 @@ def demo_service(listen: str) -> Iterator[Service]:
     stream = SimulatedStream(Traffic(rate=5, decay_from=decay_from, decay_until=decay_until), start, _EVERY)
     with tempfile.TemporaryDirectory(prefix="streamwatch-") as folder:
         store = f"sqlite:///{Path(folder, 'demo.db')}"
-        settings = Settings.model_validate({"store": store, "listen": listen, "segments": [SEGMENT]})
+        settings = validated(
+            Settings, {"store": store, "listen": listen, "segments": [SEGMENT]}, lambda _: "--listen"
+        )
         with Service(settings, stream, stream.now) as service:
             service.worker.start()
             yield service
