@@ -14,6 +14,7 @@ import polars as pl
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
+from streamwatch.engine.evaluate.bursts import in_bursts
 from streamwatch.engine.evaluate.labels import awaited
 from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
@@ -67,6 +68,8 @@ class EvaluationRound:
     def run(self, stream: StreamTime) -> bool:
         """Evaluate the intervals that can close, and return whether none is left for another round."""
         intervals = [one for one in summaries.open_intervals(self.db) if one.series in self._entries]
+        # The series of a burst of stray names are not expected to go on, nor to take over from another version.
+        self._burst = in_bursts(self._entries, (one[:3] for one in intervals), self.settings.evaluate_every)
         strays = 0.0 if self.is_joining else STRAY_SHARE
         blocked = _blocked_from(
             awaited(self.db, self._entries, self.settings), intervals, self._entries, strays
@@ -90,7 +93,7 @@ class EvaluationRound:
                 return False
         taken = {step.interval for step in chosen}.union(*(self._late[step.series] for step in chosen))
         waiting = [one for one in intervals if one not in taken]
-        busy = {one.series for one in waiting if self._is_current(one)}.union(blocked)
+        busy = {one.series for one in waiting if self._is_current(one)}.union(blocked, self._burst)
         # The alerts of a superseded version end even in the midst of a backlog, so that they end in their place.
         watched = [id for id, one in self._entries.items() if (is_done or one.retired) and id not in busy]
         self._notice_silence(stream, watched)
@@ -144,7 +147,7 @@ class EvaluationRound:
                     watch.prepare(starts, self._late[step.series])
                 if step.interval and (step.interval.n or watch.entry.first_end is None):
                     others = self._earlier_versions(watch, step.start, watches)
-                    _hand_over(watch, step.interval, map(watch_of, others))
+                    _hand_over(watch, step.interval, map(watch_of, others), step.series in self._burst)
                 watch.step(step.interval, self.now, self.problems, step.delay)
         self.decisions.extend(decisions)
         for id, watch in watches.items():
@@ -244,11 +247,11 @@ class EvaluationRound:
             raise _SetAsideError from error
 
 
-def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch]) -> None:
+def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch], is_stray: bool) -> None:
     """Supersede the earlier versions, whose silence is now expected, and let a new version inherit a baseline."""
     inherits = active.entry.first_end is None
     for other in earlier:
-        if interval.n and (other.entry.closed_until or 0) <= interval.start:
+        if interval.n and not is_stray and (other.entry.closed_until or 0) <= interval.start:
             other.supersede(interval)
         if inherits and other.monitor.has_baseline:
             active.monitor.inherit(other.monitor)
