@@ -6,11 +6,15 @@ import polars as pl
 
 from streamwatch.events.batch import Events, stack, tally
 from streamwatch.events.duplicates import repeated, with_first, without
-from streamwatch.events.hashing import hash_text
+from streamwatch.events.hashing import hash_text, hash_word
 from streamwatch.events.reasons import CONFLICT, REPEATED_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.times import Millis
+
+# Where an outcome came from: its scope, and in a stream how late it arrived (see `flows.with_tiers`)
+SOURCE = "scope", "tier"
+CROSSED = "crossed"  # The tally of people who are scored in one arm, and exposed to the other soon after
 
 
 def _scope(experiment: str | None, metric: str | None) -> int:
@@ -69,6 +73,12 @@ def people(exposures: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def arm_prints(exposures: pl.DataFrame, *, other: bool = False) -> pl.Series:
+    """Hash each exposure's series, id and arm, or the arm that it is not in."""
+    is_marked = (exposures["treatment"] != other).cast(pl.UInt64)
+    return (people(exposures)["print"] ^ is_marked * int(hash_word("treated"))).alias("print")
+
+
 def first_exposures(
     exposures: pl.DataFrame,
     settled: Iterable[pl.DataFrame],
@@ -105,21 +115,24 @@ def attribute(
 ) -> Events:
     """Turn matured exposures into uplift events, each with the first outcome in its window, or else 0.
 
-    Other values at the very time of that outcome are tallied as conflicts. Outcomes come in pieces, to bound memory.
+    The events have the `SOURCE` of that outcome, or nulls, until `conversions.screen` has seen them. Other values at
+    its very time are tallied as conflicts. Outcomes come in pieces, to bound memory.
     """
-    found = stack(_candidates(exposures, outcomes, names, settings))
+    found = stack(candidates(exposures, outcomes, names, settings))
     outcome, tallies = pl.zeros(exposures.height, pl.Float64, eager=True), pl.DataFrame()
+    source = [pl.repeat(None, exposures.height, dtype=pl.Int64, eager=True).alias(name) for name in SOURCE]
     if found.height:
         found = found.sort("row", "time", maintain_order=True)
         first = found.unique("row", keep="first", maintain_order=True)
         outcome = outcome.scatter(first["row"], first["outcome"])
+        source = [column.scatter(first["row"], first[column.name]) for column in source]
         if first.height < found.height:
             rivals = found.join(first, on=["row", "time"], nulls_equal=True)
             rows = rivals.filter(pl.col("outcome") != pl.col("outcome_right"))["row"]
             tallies = tally(
                 exposures.select("series", "time")[rows], pl.lit(CONFLICT), settings.evaluate_every
             )
-    return Events(dict(names), uplift=exposures.with_columns(outcome=outcome), tallies=tallies)
+    return Events(dict(names), uplift=exposures.with_columns(*source, outcome=outcome), tallies=tallies)
 
 
 def any_meet(
@@ -129,10 +142,10 @@ def any_meet(
     settings: Settings,
 ) -> bool:
     """Tell whether any outcome falls in the window of any exposure."""
-    return any(found.height for found in _candidates(exposures, outcomes, names, settings))
+    return any(found.height for found in candidates(exposures, outcomes, names, settings))
 
 
-def _candidates(
+def candidates(
     exposures: pl.DataFrame,
     outcomes: Iterable[pl.DataFrame],
     names: Mapping[int, SeriesKey],
@@ -156,10 +169,11 @@ def _candidates(
     delay = (pl.col("time") - pl.col("exposed")).fill_null(0)
     for piece in outcomes:
         if piece.height:
+            tier = pl.col("tier").fill_null(0) if "tier" in piece.columns else pl.lit(0)
             yield (
                 asking.join(piece.with_row_index("place"), on="key")
                 .join(windows, on=["series", "scope"])
                 .filter(delay.is_between(-settings.grace, pl.col("window")))
                 .sort("place")
-                .select("row", "time", "outcome")
+                .select("row", "series", "time", "outcome", "scope", tier=tier.cast(pl.Int64))
             )

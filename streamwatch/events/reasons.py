@@ -9,6 +9,7 @@ TOO_LATE = "too_late"
 UNUSED_OUTCOME = "unused_outcome"
 LATE_EXPOSURE = "late_exposure"
 OUTCOME_PENDING = "outcome_pending"
+OUTCOME_UNKNOWN = "outcome_unknown"
 UNLABELLED = "unlabelled"
 INVALID_LABEL = "invalid_label"
 _NEEDS_LOSS = "Predictions and labels are read only with `loss` (for files, `--loss`)"
@@ -73,6 +74,8 @@ HINTS = {
     OUTCOME_PENDING: "The attribution window of an exposure, or of a prediction under `missing_label`, "
     "reaches past the end of the input. "
     "If the outcomes are complete, say up to when with `--as-of`.",
+    OUTCOME_UNKNOWN: "The outcomes had stopped while this event could have got one, so it is left out and not taken "
+    "as 0. Check their producer, or that the input has all their files, and that they carry the exposures' `id`.",
     UNUSED_OUTCOME: "No outcome meets an exposure, so the outcomes are used for nothing. An exposure has the same "
     "`id` and a `treatment`, and comes up to `attribution` earlier. Halves and pairs take no outcome.",
     TOO_LATE: "The event is dated before its series' last baseline reset, or further back than `retention.windows`. "
@@ -85,9 +88,18 @@ HINTS = {
     DUPLICATE: "The same id came before with the same values, for the same series, kind and arm.",
 }
 
-# Normal traffic in many topics and files, and no sign of ill health.
+# Normal traffic in many topics and files, or else the business of an alert of its own.
 HARMLESS = frozenset(
-    {DUPLICATE, TOO_LATE, REPEATED_EXPOSURE, OUTCOME_PENDING, UNLABELLED, "tombstone", "total_row"}
+    {
+        DUPLICATE,
+        TOO_LATE,
+        REPEATED_EXPOSURE,
+        OUTCOME_PENDING,
+        OUTCOME_UNKNOWN,
+        UNLABELLED,
+        "tombstone",
+        "total_row",
+    }
 )
 
 

@@ -8,7 +8,7 @@ from itertools import chain
 from msgspec import Struct
 
 from streamwatch.monitor.confidence_sequence import FEWEST_EVENTS, Bounds, ConfidenceSequence
-from streamwatch.monitor.health import faults_in
+from streamwatch.monitor.health import faults_in, shifted_split
 from streamwatch.monitor.readings import Buckets, Reading, level_of
 from streamwatch.monitor.recent import (
     CURVE_EVENTS,
@@ -54,7 +54,11 @@ def fixed_sample_gate(
     if (name := figures.main) == DISAGREEMENT:
         return decide([_NOT_GATED])
     estimate: Estimate | None = getattr(figures, name)
-    faults = [Finding("data_fault", fault) for fault in faults_in(figures, rules)]
+    latest = list(latest)
+    faults = [
+        Finding("data_fault", fault)
+        for fault in chain(faults_in(figures, rules), shifted_split(figures, latest))
+    ]
     if estimate is None:
         return decide([_unknown(name, figures), *faults])
     lift = _against(name, estimate, _least(name, rules), f"{figures.confidence * 100:g}% interval")

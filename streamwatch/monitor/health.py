@@ -1,12 +1,14 @@
 """The health of one series' data: rejected records, halves without a partner, outcomes, and the arms' split."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 from scipy.special import betainc
 
-from streamwatch.events.reasons import CONFLICT, DUPLICATE, explain, faulty
+from streamwatch.events.attribution import CROSSED
+from streamwatch.events.conversions import MISSING_OUTCOMES
+from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_UNKNOWN, explain, faulty
 from streamwatch.monitor.confidence_sequence import added, unit_design
 from streamwatch.monitor.cusum import Cusum, Measurement, evidence_limit
 from streamwatch.monitor.incidents import Notice
@@ -24,7 +26,11 @@ HANDFUL = 20  # fewer faulty records raise no alert, whatever their share
 _BURSTS = 0.2  # of its limit: how much a share of faults is taken to vary between intervals, beyond chance
 _SPLIT_TOLERANCE = 0.01  # of the smaller arm
 _LEAST_TOLERANCE = 0.001
-_MISSING_OUTCOMES = 40  # far beyond chance, since rates vary through the day
+_STRAY_SHARE = 0.05  # of an interval's events
+_SHIFT_ERRORS, _SHIFT_TOLERANCE = (
+    4,
+    0.1,
+)  # A change of the split exceeds both: standard errors, and of the smaller arm
 _SPLIT_P = 0.001  # for a fixed sample
 # So many conflicts, and such a share of all repeats, show that the id does not name an event.
 _TELLING_CONFLICTS, _TELLING_SHARE = 5, 0.01
@@ -123,18 +129,38 @@ class Outcomes(Struct):
     n: int = 0  # events before the run of zeros
     seen: float = 0.0  # of those, how many at least had an outcome
     zeros: int = 0
+    unknown: int = 0  # of those, the ones that were set aside
     onset: Millis = 0
 
     @property
     def missing(self) -> float:
         return self.zeros * self.seen / self.n if self.n else 0.0
 
-    def update(self, uplift: Uplift, start: Millis) -> None:
-        outcome = uplift.outcome
-        if outcome.low == outcome.high == 0:
-            self.onset, self.zeros = self.onset if self.zeros else start, self.zeros + outcome.n
+    @property
+    def have_stopped(self) -> bool:
+        return self.unknown >= HANDFUL or self.missing > MISSING_OUTCOMES
+
+    def screened(self, summary: Summary) -> Summary:
+        """Set a summary's uplift events aside if their outcomes are all 0, in a run that is too long for chance."""
+        if not (uplift := summary.uplift) or not _is_zero(uplift):
+            return summary
+        is_beyond_chance = (self.zeros + uplift.n) * self.seen > MISSING_OUTCOMES * self.n
+        return _without_uplift(summary) if is_beyond_chance else summary
+
+    def published(self, window: Summary, interval: Summary) -> Summary:
+        """Withdraw a window's uplift events once the zeros at its end, which passed for chance, prove to be unknown."""
+        is_unknown = not interval.uplift and OUTCOME_UNKNOWN in interval.tallies
+        return _without_uplift(window) if is_unknown and self.zeros > self.unknown else window
+
+    def update(self, interval: Summary, start: Millis) -> None:
+        uplift, unknown = interval.uplift, interval.tallies.get(OUTCOME_UNKNOWN, 0)
+        if not uplift or _is_zero(uplift):
+            self.onset = self.onset if self.zeros else start
+            self.zeros += unknown + (uplift.n if uplift else 0)
+            self.unknown += unknown if unknown > _STRAY_SHARE * interval.n else 0
             return
-        self.n, self.zeros = self.n + self.zeros + outcome.n, 0
+        outcome = uplift.outcome
+        self.n, self.zeros, self.unknown = self.n + self.zeros - self.unknown + outcome.n, 0, 0
         square = outcome.mean * outcome.mean  # By Cauchy and Schwarz; exact for outcomes of 0 or 1
         if 0 < (total := square + outcome.squares / outcome.n) < math.inf:
             self.seen += outcome.n * square / total
@@ -151,7 +177,7 @@ class Health(Struct):
         if interval.tallies or self.rejects.alarm.suspicion or self.matches.alarm.suspicion or self.firing():
             tallies, health = interval.tallies, rules.health
             alone = tallies.get("unmatched_a", 0) + tallies.get("unmatched_b", 0)
-            rejected = _faults(interval.rejected)
+            rejected = _faults(_with_crossed(interval.rejected, interval))
             self.rejects.update(
                 rejected, rejected + interval.n + alone, health.max_reject_share, start, rules
             )
@@ -160,7 +186,11 @@ class Health(Struct):
         self.labels.update(interval, start)
         if interval.uplift:
             self.split.update(interval.uplift, start, span, rules)
-            self.outcomes.update(interval.uplift, start)
+        self.outcomes.update(interval, start)
+
+    def screened(self, summary: Summary) -> Summary:
+        """Return a summary that is about to be judged, less the events whose zeros stand for unknown values."""
+        return self.labels.screened(self.outcomes.screened(summary))
 
     def firing(self) -> dict[AlertName, Millis]:
         """Return the alerts that should be firing, with their onsets."""
@@ -171,7 +201,7 @@ class Health(Struct):
             ("SampleRatioMismatch", self.split.many),
         )
         onsets = {name: alarm.onset for name, alarm in alarms if alarm.firing}
-        if self.outcomes.missing > _MISSING_OUTCOMES:
+        if self.outcomes.have_stopped:
             onsets["NoOutcomes"] = self.outcomes.onset
         if self.labels.have_stopped:
             onsets["NoLabels"] = self.labels.onset
@@ -179,9 +209,10 @@ class Health(Struct):
 
     def notice(self, name: AlertName, interval: Summary, window: Figures, rules: Rules) -> Notice:
         if name == "HighRejectRate":
+            rejected = _with_crossed(window.rejected, interval)
             return Notice(
-                _rejected(self.rejects.faults, self.rejects.records, window.rejected, rules),
-                " ".join(["In the last window:", *explain(faulty(window.rejected))]),
+                _rejected(self.rejects.faults, self.rejects.records, rejected, rules),
+                " ".join(["In the last window:", *explain(faulty(rejected))]),
             )
         if name == "LowMatchRate":
             return Notice(
@@ -193,9 +224,9 @@ class Health(Struct):
             return self.labels.notice()
         if name == "NoOutcomes":
             return Notice(
-                f"None of the last {self.outcomes.zeros:,} events had an outcome, where "
-                f"{self.outcomes.missing:,.0f} were to be expected.",
-                "Their producer may be down, or their ids may no longer match. The figures mean nothing meanwhile.",
+                f"The outcomes of the last {self.outcomes.zeros:,} events are missing.",
+                "Their producer may be down, or their ids may no longer match. Such events are left out of the "
+                "figures, and not taken as 0.",
             )
         seen, plan = interval.uplift, self.split.plan
         return Notice(
@@ -203,6 +234,15 @@ class Health(Struct):
             "Assignment or logging loses events of one arm, which biases the figures. "
             "If the split was changed on purpose, set `treated_share` to the new one.",
         )
+
+
+def with_known_outcomes(intervals: Mapping[Millis, Summary]) -> Iterator[tuple[Millis, Summary]]:
+    """Screen the intervals of a history, oldest first, as they would have been live."""
+    outcomes = Outcomes()
+    for start, interval in intervals.items():
+        known = outcomes.screened(interval)
+        outcomes.update(known, start)
+        yield start, known
 
 
 def faults_in(figures: Figures, rules: Rules) -> Iterator[str]:
@@ -221,8 +261,57 @@ def faults_in(figures: Figures, rules: Rules) -> Iterator[str]:
                 yield _mismatched(figures.treated, n, plan, plan)
 
 
+def shifted_split(whole: Figures, latest: Iterable[tuple[str, Summary]]) -> Iterator[str]:
+    """Yield a fault if the treated share in the most telling of the latest stretches is not that of the earlier events.
+
+    Pooled over such a change, as in a ramp-up, the arms are of different times, and any drift looks like an effect.
+    """
+    total = whole.treated + whole.control
+    parts = [(one.uplift, where) for where, one in latest if one.uplift and one.uplift.n < total]
+    if not parts:
+        return
+    last, where = max(parts, key=lambda part: part[0].n * (total - part[0].n))
+    share, earlier = whole.treated / total, total - last.n
+    if last.weighted or not 0 < share < 1:
+        return
+    now, then, per_event = (
+        last.treated / last.n,
+        (whole.treated - last.treated) / earlier,
+        share * (1 - share),
+    )
+    variance = (
+        unit_design(_treated_buckets(last), per_event, last.n).effect * per_event * (1 / last.n + 1 / earlier)
+    )
+    if abs(now - then) > max(_SHIFT_ERRORS * math.sqrt(variance), _SHIFT_TOLERANCE * min(share, 1 - share)):
+        yield (
+            f"The treated share was {now:.1%} in {where} and {then:.1%} before, so the arms are of different times. "
+            "Give each event its `propensity`, or judge a period with one split."
+        )
+
+
+def _without_uplift(summary: Summary) -> Summary:
+    unknown = summary.tallies.get(OUTCOME_UNKNOWN, 0) + (summary.uplift.n if summary.uplift else 0)
+    return structs.replace(
+        summary,
+        n=sum(kind.n for kind in (summary.pairs, summary.counts) if kind),
+        uplift=None,
+        tallies={**summary.tallies, OUTCOME_UNKNOWN: unknown},
+        rows={kind: rows for kind, rows in summary.rows.items() if kind != "uplift"},
+    )
+
+
+def _is_zero(uplift: Uplift) -> bool:
+    return uplift.outcome.low == uplift.outcome.high == 0
+
+
 def _tolerance(share: float) -> float:
     return max(_SPLIT_TOLERANCE * min(share, 1 - share), _LEAST_TOLERANCE)
+
+
+def _with_crossed(rejected: Mapping[str, int], interval: Summary) -> Mapping[str, int]:
+    """Count as conflicts, already now, the people whose exposure to the other arm has yet to be scored."""
+    crossed = interval.tallies.get(CROSSED, 0)
+    return {**rejected, CONFLICT: crossed} if crossed > rejected.get(CONFLICT, 0) else rejected
 
 
 def _faults(rejected: Mapping[str, int]) -> int:

@@ -1,7 +1,8 @@
 """Notices when predictions go on and their labels do not."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from streamwatch.events.reasons import UNLABELLED
 from streamwatch.monitor.incidents import Notice
 from streamwatch.summary import Summary
 from streamwatch.times import Millis, rfc3339
@@ -24,22 +25,34 @@ class Labels(Struct):
     def have_stopped(self) -> bool:
         if not self.labelled:
             return self.is_overdue or self.unlabelled > _AT_FIRST
-        return self.is_overdue or self.unlabelled * self.labelled > _MISSING * max(
-            self.predicted, self.labelled
-        )
+        return self.is_overdue or self._is_beyond_chance(self.unlabelled)
+
+    def _is_beyond_chance(self, unlabelled: int) -> bool:
+        return unlabelled * self.labelled > _MISSING * max(self.predicted, self.labelled)
+
+    def screened(self, summary: Summary) -> Summary:
+        """Set a summary's pairs aside if all took the default label, in a run that is too long for chance."""
+        tallies = summary.tallies
+        if (
+            not summary.n
+            or tallies.get("labelled")
+            or not self._is_beyond_chance(self.unlabelled + summary.n)
+        ):
+            return summary
+        return structs.replace(summary, n=0, pairs=None, rows={}, tallies={**tallies, UNLABELLED: summary.n})
 
     def update(self, interval: Summary, start: Millis) -> None:
         tallies = interval.tallies
-        predicted = tallies.get("predicted", 0)
+        predicted, defaults = tallies.get("predicted", 0), interval.n + tallies.get(UNLABELLED, 0)
         if labelled := tallies.get("labelled", 0):
             self.predicted, self.labelled = (
                 self.predicted + self.unlabelled + predicted,
                 self.labelled + labelled,
             )
             self.unlabelled, self.is_overdue = 0, False
-        elif predicted or (self.labelled and interval.n):  # Pairs with a default can come before their tally.
+        elif predicted or (self.labelled and defaults):  # Pairs with a default can come before their tally.
             self.onset = self.onset if self.unlabelled or self.is_overdue else start
-            self.unlabelled, self.predicted_until = self.unlabelled + max(predicted, interval.n), start
+            self.unlabelled, self.predicted_until = self.unlabelled + max(predicted, defaults), start
 
     def notice(self) -> Notice:
         ever = "" if self.labelled else ", nor for any before"

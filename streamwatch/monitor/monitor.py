@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
 
 from streamwatch.errors import InputError
-from streamwatch.events.reasons import faulty
+from streamwatch.events.reasons import OUTCOME_UNKNOWN, faulty
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import BY_BOUNDS, ENDED, Gatekeeper, alert_finding
-from streamwatch.monitor.health import Split
+from streamwatch.monitor.health import Split, with_known_outcomes
 from streamwatch.monitor.incidents import Notice, closing_notice, is_decay
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.segments import SEGMENT_DECAY, Segments
@@ -90,6 +90,10 @@ class Monitor:
         """Say how each watched segment stands, with its figures in this window."""
         return self._state.segments.statuses(self._state.decay.own, window, self._rules)
 
+    def screened(self, summary: Summary) -> Summary:
+        """Return a summary as it is to be stepped and stored: without zeros that stand for unknown outcomes."""
+        return self._state.health.screened(summary)
+
     def step(
         self,
         end: Millis,
@@ -104,6 +108,7 @@ class Monitor:
         `end` repeats if there are only such events. `problems` are sentences on what is wrong with the whole stream,
         and `late` is the number of late events in the window. If `interval` holds any, `on_time` has its others.
         """
+        window = self._state.health.outcomes.published(window, interval)
         found = figures(window, self._rules)
         readings, messages = self.watch(end, interval, lambda: found, problems)
         for reading in readings:
@@ -223,7 +228,7 @@ class Monitor:
         reader, rules = Reader(), self._rules
         readings = (
             (start + self._every, reading)
-            for start, interval in intervals.items()
+            for start, interval in with_known_outcomes(intervals)
             for reading in reader.read(interval, start, rules.higher_is_better)
         )
         decay = Decay.of_history(readings, rules)
@@ -400,4 +405,5 @@ def _records(interval: Summary) -> int:
     """Count the records that show the series' producer to be alive, whether they could be used or not."""
     alone = interval.tallies.get("unmatched_a", 0) + interval.tallies.get("unmatched_b", 0)
     usable = max(interval.n, interval.uplift.n if interval.uplift else 0)
-    return usable + alone + sum(faulty(interval.rejected).values())
+    unknown = interval.tallies.get(OUTCOME_UNKNOWN, 0)
+    return usable + alone + unknown + sum(faulty(interval.rejected).values())

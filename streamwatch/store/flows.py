@@ -7,6 +7,7 @@ import msgspec
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
+from streamwatch.events.conversions import Conversions
 from streamwatch.store.database import delete_ids, get, put
 from streamwatch.store.schema import arrivals
 from streamwatch.times import Millis
@@ -24,7 +25,7 @@ class FlowBatch(NamedTuple):
 
 
 class Flow(msgspec.Struct):
-    """The halves of one arm of a series, the exposures of a series, or the outcomes of a scope."""
+    """The halves of one arm of a series, the exposures of a series, or the outcomes of a scope or of one tier of it."""
 
     first_heard_at: Millis
     steady_since: Millis  # Its delay has been about `steady_delay` since this wall time.
@@ -55,3 +56,11 @@ def load(db: Connection) -> dict[str, Flow]:
 
 def save(db: Connection, flows: dict[str, Flow]) -> None:
     put(db, "flows", msgspec.json.encode(flows).decode())
+
+
+def load_conversions(db: Connection) -> dict[int, Conversions]:
+    return msgspec.json.decode(get(db, "conversions") or "{}", type=dict[int, Conversions])
+
+
+def save_conversions(db: Connection, conversions: dict[int, Conversions]) -> None:
+    put(db, "conversions", msgspec.json.encode(conversions).decode())

@@ -13,7 +13,7 @@ from streamwatch.events.duplicates import SEEN_ID
 from streamwatch.monitor import format1
 from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.results import Evaluation
-from streamwatch.store import schema
+from streamwatch.store import chunks, schema
 
 _WINDOW_INTERVALS = 12
 
@@ -25,6 +25,7 @@ def _from_1(db: Connection) -> None:
     db.exec_driver_sql("DROP INDEX sw_summaries_by_time")
     _add_what_is_missing(db)
     _widen_seen_ids(db)
+    _count_outcomes(db)
     series = schema.series
     for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():
         stored = db.scalar(sql.select(series.c.monitor).where(series.c.id == id))
@@ -55,6 +56,17 @@ def _widen_seen_ids(db: Connection) -> None:
         db.execute(
             table.update().where(table.c.id == id).values(block=require_fields(block, SEEN_ID).tobytes())
         )
+
+
+def _count_outcomes(db: Connection) -> None:
+    """Give each chunk of outcomes its census, without which its interval would look silent."""
+    table = schema.pending
+    for id in db.scalars(sql.select(table.c.id).where(table.c.kind == "outcomes")).all():
+        rows = chunks.unpack(db.scalar(sql.select(table.c.frame).where(table.c.id == id)) or b"")
+        if rows is not None:
+            db.execute(
+                table.update().where(table.c.id == id).values(census=chunks.pack_census(rows["scope"]))
+            )
 
 
 def _add_what_is_missing(db: Connection) -> None:

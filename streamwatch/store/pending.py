@@ -1,20 +1,20 @@
 """Rows that wait for a join, as compressed chunks of columns: one per kind, interval and save."""
 
-import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sql
-import zstandard
 from sqlalchemy import Connection
 
-from streamwatch.events.attribution import link
+from streamwatch.events.attribution import arm_prints, link
 from streamwatch.events.batch import stack
 from streamwatch.events.duplicates import Sieve
-from streamwatch.events.kinds import WAITING_IN_SERIES
+from streamwatch.events.kinds import EXPOSURES, OUTCOMES, WAITING_IN_SERIES
+from streamwatch.store.chunks import pack, pack_census, unpack
 from streamwatch.store.database import batches, delete_ids, get, insert_all, put
 from streamwatch.store.schema import pending
 from streamwatch.times import Millis
@@ -29,6 +29,12 @@ UNPAIRED = "unpaired"  # Single predictions that found no other within `pair_wai
 OF_LABELS = UNPAIRED, UNLABELLED, MATURING, KEPT_LABELS, HELD_TALLIES
 
 OF_SERIES = [*(kind.name for kind in WAITING_IN_SERIES), UNPAIRED, UNLABELLED, MATURING]
+_LOOKED_UP_BY: dict[PendingKind, Callable[[pl.DataFrame], pl.Series]] = {
+    UNLABELLED: link,
+    KEPT_LABELS: itemgetter("key"),
+    UNPAIRED: itemgetter("key"),
+    EXPOSURES.name: arm_prints,
+}
 _PIECE_ROWS, _SMALL = 250_000, 25_000
 _LOST = "pending_lost"
 
@@ -45,15 +51,11 @@ class Chunk(NamedTuple):
 
     @classmethod
     def of(cls, kind: PendingKind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
-        packed = zstandard.ZstdCompressor(level=-5, write_checksum=True).compress(
-            rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
-        )
         census = b""
-        if kind in OF_SERIES:
-            census = rows["series"].value_counts().cast(pl.Int64).to_numpy(order="c").astype("<i8").tobytes()
-        keys = link(rows) if kind == UNLABELLED else rows["key"] if kind in (KEPT_LABELS, UNPAIRED) else None
-        ids = None if keys is None else keys.to_numpy().astype("<u8").tobytes()
-        return cls(kind, start, due, rows.height, census, packed, ids=ids)
+        if owner := "series" if kind in OF_SERIES else "scope" if kind == OUTCOMES.name else None:
+            census = pack_census(rows[owner])
+        ids = _LOOKED_UP_BY[kind](rows).to_numpy().astype("<u8").tobytes() if kind in _LOOKED_UP_BY else None
+        return cls(kind, start, due, rows.height, census, pack(rows), ids=ids)
 
 
 class Listed(NamedTuple):
@@ -99,6 +101,20 @@ def holding(db: Connection, kind: PendingKind, keys: pl.Series) -> list[Listed]:
     return sorted(one for one in listing(db, kind) if one.id in found)
 
 
+def occurrences(db: Connection, kind: PendingKind, keys: pl.Series, before: Millis) -> pl.DataFrame:
+    """Find these hashes of ids in the intervals before a time, each as a `print` with its interval's `start`."""
+    sieve, prints, starts = Sieve(keys.to_numpy()), [np.empty(0, np.uint64)], [0]
+    query = sql.select(pending.c.start, pending.c.ids).where(pending.c.kind == kind, pending.c.start < before)
+    for start, packed in db.execute(query.execution_options(yield_per=16)):
+        ids = np.frombuffer(packed or b"", "<u8")  # Chunks of format 1 have none.
+        prints.append(ids[sieve.passes(ids)])
+        starts.append(start)
+    found = pl.DataFrame(
+        {"print": np.concatenate(prints), "start": np.repeat(starts, list(map(len, prints)))}
+    )
+    return found.filter(pl.col("print").is_in(keys.implode()))
+
+
 def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
     """Yield the rows of the chunks, a bounded number at a time."""
     for group in groups(chunks):
@@ -127,9 +143,9 @@ def frames(db: Connection, chunks: Sequence[Listed]) -> dict[int, pl.DataFrame]:
     found, query = {}, sql.select(pending.c.id, pending.c.height, pending.c.frame).order_by(pending.c.id)
     for batch in batches([chunk.id for chunk in chunks]):
         for id, height, packed in db.execute(query.where(pending.c.id.in_(batch))).all():
-            try:
-                found[id] = pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed)))
-            except zstandard.ZstdError:
+            if (rows := unpack(packed)) is not None:
+                found[id] = rows
+            else:
                 delete_ids(db, pending, [id])
                 put(db, _LOST, str(int(get(db, _LOST) or 0) + height))
     return found
@@ -147,7 +163,7 @@ def remove(db: Connection, chunks: Sequence[Listed]) -> None:
 
 
 def census(db: Connection, kinds: Sequence[PendingKind] = OF_SERIES) -> pl.DataFrame:
-    """Count the `rows` that wait for a join, per `series` and interval `start`."""
+    """Count the `rows` that wait for a join, per `series` and interval `start`. Outcomes are counted per scope."""
     query = sql.select(pending.c.start, pending.c.census).where(pending.c.kind.in_(kinds))
     chunks = db.execute(query).all()
     series, rows = np.frombuffer(b"".join(chunk.census for chunk in chunks), "<i8").reshape(-1, 2).T

@@ -33,6 +33,10 @@ class StoredSummary(NamedTuple):
     def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "StoredSummary":
         return cls(series, start, span, summary.n, *summaries.encode(summary))
 
+    def holding(self, summary: Summary) -> "StoredSummary":
+        body, sample = summaries.encode(summary)
+        return self._replace(n=summary.n, body=body, sample=sample)
+
     def delayed(self, delay: "Delay") -> "StoredSummary":
         return self._replace(least_delay=delay.least, most_delay=delay.most, stream_delay=delay.in_stream)
 

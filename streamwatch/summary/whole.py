@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
+from streamwatch.events.attribution import CROSSED
 from streamwatch.events.batch import Events, stack
 from streamwatch.events.losses import LABEL_TALLIES
 from streamwatch.summary.counts import Counts
@@ -17,7 +18,7 @@ SAMPLED = ("pairs", "counts", "uplift")
 FOLDED = (*SAMPLED, "disagreements")
 _AT_ONCE = 64  # summaries; so a long stream of them takes bounded memory
 _PAIRING = ("matched", "unmatched_a", "unmatched_b")
-_NOT_REJECTED = {*_PAIRING, *LABEL_TALLIES}
+_NOT_REJECTED = {*_PAIRING, *LABEL_TALLIES, CROSSED}
 
 
 class Summary(Struct, frozen=True, array_like=True):

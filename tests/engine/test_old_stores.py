@@ -120,7 +120,7 @@ def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(old_store, sto
         one.store.close()
 
 
-def test_the_upgrade_changes_no_row_but_the_monitors_and_remembered_ids(old_store):
+def test_the_upgrade_changes_no_row_but_the_monitors_ids_and_censuses(old_store):
     before = contents(old_store)
     with closing(Store(old_store)) as store:
         assert SeriesKey("x") in store.evaluated()
@@ -130,7 +130,11 @@ def test_the_upgrade_changes_no_row_but_the_monitors_and_remembered_ids(old_stor
     for name, rows in before.items():
         for old, new in zip(rows, after[name], strict=True):
             changed = {column for column, value in old.items() if new[column] != value}
-            assert changed <= {"idle_at", "monitor", "block"} or (name, old["name"], new["value"]) == (
+            assert changed <= {"idle_at", "monitor", "block", "census"} or (
+                name,
+                old["name"],
+                new["value"],
+            ) == (
                 "sw_meta",
                 "format",
                 "2",

@@ -323,7 +323,7 @@ def test_a_replica_that_does_not_know_a_receiver_leaves_its_urgent_messages_for_
     assert one.delivered() == told
 
 
-def test_copies_that_meet_only_in_a_join_are_counted(rig):
+def test_copies_of_halves_that_another_replica_reads_are_counted(rig):
     one = rig(partitions=2)
     workers = [one.new_worker([number])[0] for number in range(2)]
     halves = [{"experiment": "x", "id": 1, "timestamp": TEN, "arm": arm, "score": 1} for arm in "ab"]
@@ -333,7 +333,7 @@ def test_copies_that_meet_only_in_a_join_are_counted(rig):
             worker.read(0)
             worker.cycle()
     progress = [worker.snapshot.progress for worker in workers]
-    assert [(each.accepted, each.rejected) for each in progress] == [(2, {}), (2, {"duplicate": 2})]
+    assert [(each.accepted, each.rejected) for each in progress] == [(2, {}), (0, {"duplicate": 2})]
 
 
 def test_an_exposure_that_comes_after_its_outcomes_were_dropped_is_counted(rig):

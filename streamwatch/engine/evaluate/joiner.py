@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -11,29 +11,27 @@ import polars as pl
 from sqlalchemy import Connection
 
 from streamwatch.engine.evaluate.labels import LabelJoin
+from streamwatch.engine.evaluate.outcomes import OUTCOMES_MET, OutcomeJoin
 from streamwatch.engine.flows import JoinTime
 from streamwatch.engine.ingest.intake import chunked, fold_intervals, whole
 from streamwatch.engine.progress import Arrival, StreamTime
-from streamwatch.events.attribution import any_meet, attribute, exposure_gap, first_exposures, people
-from streamwatch.events.batch import Events, counted, stack, tally
+from streamwatch.events.attribution import CROSSED, any_meet
+from streamwatch.events.batch import Events, counted, stack
+from streamwatch.events.conversions import before
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import DUE, pair_halves
 from streamwatch.events.kinds import LABELS, PREDICTIONS
 from streamwatch.events.losses import route_predictions
-from streamwatch.events.reasons import LATE_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import monitors, pending, summaries
 from streamwatch.store.database import get, put
 from streamwatch.store.pending import Listed, PendingKind
 from streamwatch.store.summaries import Delay
-from streamwatch.times import DAY, Millis
+from streamwatch.times import Millis
 
 _ROWS = 500_000
 _LARGE, _SHARDS = 1_000_000, 32  # More halves than that are joined by shards of their ids.
-_SPARE_SHARE = 0.05  # While the outcomes fill no more of `limits.pending`, they are kept a day longer.
-_DROPPED_UNTIL, _DROPPED_AT = "outcomes_dropped_until", "outcomes_dropped_at"  # In event time, and wall time
-_OUTCOMES_MET = "outcomes_met"  # "yes", "no", or empty while no exposure has matured
 
 
 def run_joins(
@@ -54,7 +52,7 @@ def run_joins(
 def unused_outcomes(db: Connection, before: Millis) -> int:
     """Count the outcomes from before a time, if there is no exposure or none has ever met an outcome."""
     kept = pending.totals(db)
-    if not kept["outcomes"] or ((kept["exposures"] or kept["people"]) and get(db, _OUTCOMES_MET) != "no"):
+    if not kept["outcomes"] or ((kept["exposures"] or kept["people"]) and get(db, OUTCOMES_MET) != "no"):
         return 0
     return sum(chunk.height for chunk in pending.listing(db, "outcomes", starts=(0, before)))
 
@@ -78,15 +76,19 @@ class Joiner:
     def _labels(self) -> LabelJoin:
         return LabelJoin(self.db, self.settings, self._names, self.arrival, self.reservoir, self.rejected)
 
+    @cached_property
+    def _outcomes(self) -> OutcomeJoin:
+        return OutcomeJoin(self.db, self.settings, self._names, self.time)
+
     def join_halves(self) -> bool:
         """Return whether there was anything to do."""
         db, settings, wait = self.db, self.settings, self.settings.pair_wait
         due, is_ready = self._due("halves", lambda key: self.time.of_halves(key) - wait)
         if not due:
             return False
-        before = _some(due)[-1].start + settings.evaluate_every
-        due = [chunk for chunk in due if chunk.start < before]
-        reach = due[0].start - wait - settings.evaluate_every + 1, before + wait
+        until = _some(due)[-1].start + settings.evaluate_every
+        due = [chunk for chunk in due if chunk.start < until]
+        reach = due[0].start - wait - settings.evaluate_every + 1, until + wait
         chunks = pending.listing(db, "halves", starts=reach)
         total = sum(chunk.height for chunk in chunks)
         if is_large := total > _LARGE:
@@ -98,7 +100,7 @@ class Joiner:
         halves = self._checked("halves", self._take_linked(due, set(chunks).difference(due)))
         if not halves.height:
             return True
-        is_due = halves.select(is_ready & (pl.col("time") < before)).to_series()
+        is_due = halves.select(is_ready & (pl.col("time") < until)).to_series()
         events, rest = pair_halves(halves, self._names, settings, wait, is_due)
         self._save(events)
         for late in self._labels.pair_late(events.halves):
@@ -116,7 +118,7 @@ class Joiner:
             return False
         if join.sweep():
             return True
-        due, is_ready = self._due(pending.MATURING, self._attributed_until)
+        due, is_ready = self._due(pending.MATURING, self._outcomes.attributed_until)
         if not due or pending.totals(db)[LABELS.name]:
             join.tidy()
             return False
@@ -126,42 +128,27 @@ class Joiner:
                 join.mature(ready)
         return True
 
-    def _attributed_until(self, key: SeriesKey) -> float:
-        return self.time.of_exposures(key) - self.settings.rules(key).attribution
-
     def join_outcomes(self) -> bool:
         """Return whether there was anything to do."""
-        db, settings = self.db, self.settings
-        due, is_ready = self._due("exposures", self._attributed_until)
+        db, join = self.db, self._outcomes
+        due, is_ready = self._due("exposures", join.attributed_until)
         if not (due := _some(due)):
-            self._drop_spent()
+            join.drop_spent()
             return False
-        if get(db, _OUTCOMES_MET) != "yes":
-            put(db, _OUTCOMES_MET, "yes" if self.any_outcome_meets(most=2) else "no")
+        if get(db, OUTCOMES_MET) != "yes":
+            put(db, OUTCOMES_MET, "yes" if self.any_outcome_meets(most=2) else "no")
         taken = self._checked("exposures", self._take(due))
         if not taken.height:
             return True
-        self._keep("exposures", taken.filter(~is_ready))
         if (exposures := taken.filter(is_ready).drop(DUE)).height:
-            self._score(exposures, due[0].start, due[-1].start + settings.evaluate_every)
+            scored, ends = join.score(exposures, taken)
+            is_ready &= before(ends)
+            self.rejected += Counter(
+                {name: n for name, n in counted(scored.tallies).items() if name != CROSSED}
+            )
+            self._save(scored)
+        self._keep("exposures", taken.filter(~is_ready))
         return True
-
-    def _score(self, exposures: pl.DataFrame, since: Millis, until: Millis) -> None:
-        db, settings, names, every = self.db, self.settings, self._names, self.settings.evaluate_every
-        longest = settings.longest_attribution
-        gap = exposure_gap(longest, settings)
-        settled = pending.pieces(db, pending.listing(db, "people", starts=(since - gap - every, until + gap)))
-        firsts, repeats = first_exposures(exposures, settled, names, settings)
-        ends = exposures["time"] // every * every + every
-        pending.append(db, chunked("people", people(exposures), ends + gap + longest, every))
-        is_late = self._is_late(firsts["series"].unique())
-        kept = pending.listing(db, "outcomes", starts=(since - settings.grace - every, until + longest))
-        scored = attribute(firsts.filter(~is_late), pending.pieces(db, kept), names, settings)
-        tallies = stack(
-            [repeats, scored.tallies, tally(firsts.filter(is_late), pl.lit(LATE_EXPOSURE), every)]
-        )
-        self.rejected += counted(tallies)
-        self._save(replace(scored, tallies=tallies))
 
     def any_outcome_meets(self, most: int | None = None) -> bool:
         """Tell whether a kept outcome belongs to an exposure that waits, looking at `most` pieces of the oldest."""
@@ -170,38 +157,6 @@ class Joiner:
             any_meet(self._known(rows), pending.pieces(db, outcomes), self._names, self.settings)
             for rows in islice(pending.pieces(db, pending.listing(db, "exposures")), most)
         )
-
-    def _is_late(self, present: Iterable[int]) -> pl.Expr:
-        """Select the exposures whose outcomes may be gone, and would be taken for outcomes that never were."""
-        dropped_until, dropped_at = get(self.db, _DROPPED_UNTIL), get(self.db, _DROPPED_AT)
-        unharmed = [
-            id
-            for id in present
-            if dropped_at and (flows := self.time.outcomes(self._names[id]))
-            if all(flow.first_heard_at > int(dropped_at) for flow in flows)
-        ]
-        is_early = pl.col("time") - self.settings.grace < int(dropped_until or -self.settings.grace)
-        return is_early & ~pl.col("series").is_in(unharmed)
-
-    def _drop_spent(self) -> None:
-        """Drop the outcomes and people that no exposure needs, whether it waits or is still on its way."""
-        db, settings, every = self.db, self.settings, self.settings.evaluate_every
-        kept = pending.totals(db)
-        if not (kept["outcomes"] or kept["people"]):
-            return
-        waiting = (chunk.start for chunk in pending.listing(db, "exposures"))
-        needed = min(waiting, default=self.time.until) - every
-        # The first exposures of a series that runs late come unannounced.
-        has_room = max(kept["outcomes"], kept["people"]) <= _SPARE_SHARE * settings.limits.pending
-        due_by, gap = self.time.until - has_room * DAY, exposure_gap(settings.longest_attribution, settings)
-        pending.remove(db, pending.listing(db, "people", due_by=due_by, starts=(0, needed - gap)))
-        if spent := pending.listing(db, "outcomes", due_by=due_by, starts=(0, needed - settings.grace + 1)):
-            pending.remove(db, spent)
-            if (until := spent[-1].start + every) > int(get(db, _DROPPED_UNTIL) or 0):
-                put(db, _DROPPED_UNTIL, str(until))
-                put(db, _DROPPED_AT, str(max([0, *(flow.heard_at for flow in self.time.flows.values())])))
-        if not (kept["exposures"] or kept["people"]):
-            put(db, _OUTCOMES_MET, "")
 
     def _due(self, kind: PendingKind, reached: Callable[[SeriesKey], float]) -> tuple[list[Listed], pl.Expr]:
         """List the chunks in which some series is ready, and select its rows.

@@ -9,6 +9,7 @@ import polars as pl
 from streamwatch.engine.finite.totals import Complete, InputTotals
 from streamwatch.events.attribution import any_meet, attribute, attribution, first_exposures
 from streamwatch.events.batch import Events, counted, stack, tally
+from streamwatch.events.conversions import Arrived, Conversions, before, census_of, learn_sources, screen
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.join import pair_halves
 from streamwatch.events.labels import with_labels
@@ -79,7 +80,7 @@ def settle(
     if exposures.height:
         firsts, repeats = first_exposures(exposures, (), names, settings)
         matured, young = _by_maturity(firsts, names, settings, complete.outcomes)
-        scored = attribute(matured, [outcomes], names, settings)
+        scored = _scored(matured, events, settings, complete.outcomes or 0)
         tallies = stack(
             [repeats, scored.tallies, tally(young, pl.lit(OUTCOME_PENDING), settings.evaluate_every)]
         )
@@ -96,6 +97,19 @@ def settle(
         **{name: getattr(paired, name) for name in SAMPLED},
     )
     return Collected(Events.concat([done, labelled]), dict(+rejected))
+
+
+def _scored(matured: pl.DataFrame, events: Events, settings: Settings, until: Millis) -> Events:
+    """Join matured exposures with the outcomes, and leave out those that a stop of the outcomes may have harmed."""
+    every, history = settings.evaluate_every, dict[int, Conversions]()
+    scored = attribute(matured, [events.outcomes], events.names, settings)
+    learn_sources(history, scored.uplift)
+    counts = census_of(events.exposures, "series", every), census_of(events.outcomes, "scope", every)
+    scored, ends = screen(scored, Arrived(*counts, dict.fromkeys(events.names, until)), history, settings)
+    waiting = tally(scored.uplift.filter(~before(ends)), pl.lit(OUTCOME_PENDING), every)
+    return replace(
+        scored, uplift=scored.uplift.filter(before(ends)), tallies=stack([scored.tallies, waiting])
+    )
 
 
 def _labelled(events: Events, settings: Settings, until: Millis | None, rejected: Counter[str]) -> Events:

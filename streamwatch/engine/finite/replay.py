@@ -23,7 +23,7 @@ from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
-from streamwatch.store import Slice, Store, pending, summaries
+from streamwatch.store import Slice, Store, flows, pending, summaries
 from streamwatch.times import Millis, wall_clock
 
 _END_OF_TIME = 2**62
@@ -93,7 +93,8 @@ class Replay:
                 pending.remove(db, pending.listing(db, "exposures"))
 
     def _joiner(self, db: Connection, until: Millis) -> Joiner:
-        return Joiner(db, self._settings, JoinTime(self._settings, until), 0, self.rejected)
+        time = JoinTime(self._settings, until, conversions=flows.load_conversions(db))
+        return Joiner(db, self._settings, time, 0, self.rejected)
 
     def _join(self, join: Callable[[Joiner], bool], until: Millis) -> None:
         is_busy = True

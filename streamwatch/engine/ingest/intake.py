@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 from sqlalchemy import Connection
 
-from streamwatch.engine.flows import batches_of
+from streamwatch.engine.flows import batches_of, with_tiers
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.batch import Events, event_count, label_counts
 from streamwatch.events.duplicates import Archive, Memory, SeenIds, distinct
@@ -98,6 +98,7 @@ class Intake:
         """If the result is not saved, drop this intake too: it remembers the events as seen."""
         parsed, self._parsed, self.rows = self._parsed, Parsed(), 0
         events = Events.concat(parsed.events)
+        events = with_tiers(events, arrival) if arrival else events
         batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
         events, repeats, seen = self._memory.filter(events)
         parsed.events.clear()

@@ -1,0 +1,24 @@
+"""The encodings inside a chunk of pending rows."""
+
+import io
+
+import polars as pl
+import zstandard
+
+
+def pack(rows: pl.DataFrame) -> bytes:
+    plain = rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
+    return zstandard.ZstdCompressor(level=-5, write_checksum=True).compress(plain)
+
+
+def unpack(packed: bytes) -> pl.DataFrame | None:
+    """Return the rows, or None if the bytes are damaged."""
+    try:
+        return pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed)))
+    except zstandard.ZstdError:
+        return None
+
+
+def pack_census(owners: pl.Series) -> bytes:
+    """Encode each series or scope with the number of its rows."""
+    return owners.value_counts().cast(pl.Int64).to_numpy(order="c").astype("<i8").tobytes()
