@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from streamwatch.cli import options as o
@@ -101,18 +102,19 @@ def _from_files(
 
 def _show(answers: Iterable[SeriesPlan | Refusal], output: str) -> None:
     """Print each series' tables as they come, since each takes seconds. It is an error if none has a plan."""
-    from streamwatch.cli.text import console
+    from rich.console import Console
+
     from streamwatch.planning.model import Plan, SeriesPlan
     from streamwatch.report.plan import sections
     from streamwatch.report.terminal import show_sections
 
-    taken = []
+    console, taken = Console(width=None if sys.stdout.isatty() else 120), []
     for answer in answers:
         taken.append(answer)
         if output == "table" and isinstance(answer, SeriesPlan):
-            show_sections(sections(answer), console())
+            show_sections(sections(answer), console)
     found = Plan.of(taken)
     if output == "json":
         print(found.model_dump_json())
     else:
-        show_sections((one for refusal in found.refused for one in sections(refusal)), console())
+        show_sections((one for refusal in found.refused for one in sections(refusal)), console)

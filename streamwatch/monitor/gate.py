@@ -61,7 +61,7 @@ def fixed_sample_gate(
     ]
     if estimate is None:
         return decide([_unknown(name, figures), *faults])
-    lift = _against(name, estimate, _least(name, rules), f"{figures.confidence * 100:g}% interval")
+    lift = _against(name, estimate, least_lift(name, rules), f"{figures.confidence * 100:g}% interval")
     if figures.n < FEWEST_EVENTS:
         lift = _thin(figures.n)
     tails = (_tail_once(tail, least, figures) for tail, least in _requirements(rules))
@@ -71,7 +71,7 @@ def fixed_sample_gate(
         findings += _latest_losses(name, figures, latest, rules)
         if whole and figures.wild_value is not None and not (name == "mean" and rules.bounds):
             rest = (measured := tame(name, whole, rules)) and measured.interval(rules.confidence)
-            is_flattered = not rest or _against(name, rest, _least(name, rules), "").cause != "better"
+            is_flattered = not rest or _against(name, rest, least_lift(name, rules), "").cause != "better"
     if figures.wild_value is not None and (is_flattered or lift.cause == "undecided"):
         findings.append(_wild(figures.wild_value))
     return decide(findings)
@@ -82,7 +82,7 @@ def _latest_losses(
 ) -> Iterator[Finding]:
     stretches = [(where, summary) for where, summary in latest if summary.n < whole.n]
     recent = in_stretches(name, stretches, whole, rules)
-    yield from recent_loss(name, recent, _least(name, rules), getattr(whole, name).low)
+    yield from recent_loss(name, recent, least_lift(name, rules), getattr(whole, name).low)
     for tail, least in _requirements(rules):
         for where, summary in stretches:
             if _tail_once(tail, least, figures_of(summary, strict(rules))).cause == "requirement_missed":
@@ -164,7 +164,7 @@ class Gatekeeper(Struct):
         if getattr(found, name) is None:
             yield _unknown(name, found)
             return
-        sequence, least = self.sequences.get(name), _least(name, rules)
+        sequence, least = self.sequences.get(name), least_lift(name, rules)
         bounds = self._bounds(name, name, window, rules)
         if sequence is None or bounds is None:
             yield _thin(sequence.moments.n if sequence else 0)
@@ -330,7 +330,8 @@ def _wild(value: float, remedy: str = "") -> Finding:
     return Finding("wild_value", f"The wild value {value:g} outweighs the other events.{remedy}")
 
 
-def _least(name: Statistic, rules: Rules) -> float:
+def least_lift(name: Statistic, rules: Rules) -> float:
+    """Give what a statistic has to clear for a pass."""
     return rules.gate.min_lift if name != "qini" else 0.0
 
 

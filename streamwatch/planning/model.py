@@ -80,6 +80,9 @@ class Wait(Record):
 
     median_seconds: float | None
     p90_seconds: float | None = Field(description="Nine trials in ten took no longer")
+    share: float | None = Field(
+        description="Of the trials, those that ended within the horizon; null if none was run"
+    )
 
 
 class Catch(Wait):

@@ -6,32 +6,37 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from streamwatch.monitor.baseline import EARNED_AT
+from streamwatch.monitor.gate import least_lift
 from streamwatch.monitor.readings import WARM_UP_INTERVALS
 from streamwatch.planning.model import Catch, Fall, GatePass, Phase, Question, Refusal, SeriesPlan
-from streamwatch.planning.tables import Change, Outcomes, Pairs, Table
-from streamwatch.planning.traffic import WEEK, History, Steady, Traffic
+from streamwatch.planning.outcomes import Outcomes, Ranking
+from streamwatch.planning.pairs import Pairs
+from streamwatch.planning.tables import Change, Table
+from streamwatch.planning.traffic import WEEK, History, Steady
 from streamwatch.planning.trials import Healthy, Moment, Trials
 from streamwatch.results import Estimate, Figures
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.stats.auuc import average_effect
 from streamwatch.stats.figures import figures
 from streamwatch.stats.undefined import UndefinedError
 from streamwatch.store import Slice
 from streamwatch.summary import Summary, merge
 from streamwatch.times import DAY, SECOND, Millis
-from streamwatch.watched import STATISTICS
+from streamwatch.watched import STATISTICS, Statistic
 from streamwatch.wording import brief, span
 from streamwatch.wording import count as counted
 
-_TRIALS, _LAUNCHES = 31, 11  # A launch costs a day or two of healthy traffic, so there are fewer.
+_TRIALS = 63  # at most, for each time
+_LAUNCHES, _STEADY_LAUNCHES = 21, 7  # Each costs two days of healthy traffic, and so serves several trials.
 _SETTLED = EARNED_AT + DAY
 _LONGEST_HISTORY = 12 * WEEK
 _FEWEST, _ROUGH = 30, 1000  # events
-_LARGEST, _SMALLEST = 2.0, 0.002  # The falls that are tried unasked, in standard deviations of one event
+_LARGEST, _SMALLEST = 10.0, 0.002  # The falls that are tried unasked, in standard deviations of one event
+_LISTED = 6  # of those
+_TABLES: dict[Statistic, type[Table]] = {"mean": Pairs, "ate": Outcomes, "qini": Ranking}
+_UNTRIED = Catch(median_seconds=None, p90_seconds=None, share=None, alert=None)
 
 
 class Subject(NamedTuple):
@@ -61,15 +66,15 @@ class _Planner:
         slices = [one for one in slices if one.start >= slices[-1].end - _LONGEST_HISTORY]
         whole = merge(one.summary for one in slices)
         self._figures = figures(whole, self._rules)
-        self._table, self._lift, self._std = _measured(whole, self._figures)
-        length = slices[-1].end - slices[0].start
-        self._per_day = question.rate or whole.n * DAY / length
-        traffic: Traffic = Steady(self._table, self._per_day)
-        if not question.rate and length >= DAY and len(slices) >= WARM_UP_INTERVALS:
-            plain = [one._replace(summary=_alone(one.summary, self._table)) for one in slices]
-            traffic = History(
-                plain, type(self._table), settings.evaluate_every, np.random.default_rng(question.seed)
-            )
+        self._table, self._lift = _measured(whole, self._figures)
+        self._std, self._per_day = self._table.std, question.rate or _rate(slices)
+        self._least = least_lift(self._figures.main, self._rules)
+        has_cycle = slices[-1].end - slices[0].start >= DAY and len(slices) >= WARM_UP_INTERVALS
+        traffic = (
+            History(slices, type(self._table), settings.evaluate_every, np.random.default_rng(question.seed))
+            if has_cycle and not question.rate
+            else Steady(self._table, self._per_day)
+        )
         self._trials = Trials(subject.key, settings, traffic, question.seed)
         self._notes = list(_cautions(self._figures))
 
@@ -99,7 +104,7 @@ class _Planner:
             warm_up_seconds=_seconds(settled.warm_up),
             fall_horizon_seconds=trials.fall_horizon / SECOND,
             falls=self._falls(onsets) if any(onsets.values()) else [],
-            min_lift=self._rules.gate.min_lift,
+            min_lift=self._least,
             gate_horizon_seconds=trials.gate_horizon / SECOND,
             gate=list(self._gate()),
             notes=self._notes,
@@ -108,8 +113,7 @@ class _Planner:
     def _settled_run(self) -> Healthy:
         trials, stored = self._trials, self._subject.stored
         start = stored or Moment(trials.traffic.start)
-        every = trials.settings.evaluate_every
-        first = start.time + max(_SETTLED - self._subject.age, 0) // every * every
+        first = start.time + max(_SETTLED - self._subject.age, 0)
         rest = 0 if stored else (trials.traffic.length or 0) - _SETTLED - trials.fall_horizon
         return trials.healthy(start, trials.spread(first, max(rest, WEEK), _TRIALS))
 
@@ -119,13 +123,12 @@ class _Planner:
         if stored:
             is_young = self._subject.age < EARNED_AT
             return trials.healthy(stored, trials.spread(stored.time, DAY, _TRIALS)).onsets if is_young else []
-        ages = trials.spread(0, DAY, _LAUNCHES)
-        day = -(-DAY // trials.settings.evaluate_every) * trials.settings.evaluate_every
-        return [
-            onset
-            for start, age in zip(self._starts(_LAUNCHES), ages, strict=True)
-            for onset in trials.healthy(start, [start.time + day + age]).onsets
-        ]
+        launches = _LAUNCHES if trials.traffic.length else _STEADY_LAUNCHES
+        second_days = (
+            trials.healthy(start, trials.spread(start.time + DAY, DAY, _TRIALS // launches))
+            for start in self._starts(launches)
+        )
+        return [onset for run in second_days for onset in run.onsets]
 
     def _starts(self, number: int) -> list[Moment]:
         """Choose where runs begin, each in another part of the traffic."""
@@ -136,40 +139,41 @@ class _Planner:
         return [Moment(trials.traffic.busy_from(trials.traffic.start + ahead)) for ahead in aheads]
 
     def _change(self, by: float) -> Change | None:
-        return self._table.change(by if self._rules.higher_is_better else -by)
+        return self._table.change(by, self._rules.higher_is_better)
 
     def _falls(self, onsets: dict[Phase, list[Moment]]) -> list[Fall]:
-        asked = {fall.given(self._lift.value) for fall in self._question.fall}
-        whole_lift = {self._lift.value} if self._lift.side() > 0 else set()
-        falls: list[Fall] = []
-        missed: dict[Phase, Catch] = {}  # What misses a fall misses the smaller ones too.
-        for size in sorted(asked or {*_round_sizes(self._std), *whole_lift}, reverse=True):
-            if size <= 0 or (change := self._change(-size)) is None:
-                if asked:
-                    self._notes.append(f"These scores cannot fall by {brief(size)}.")
-                continue
-            is_over = len(missed) == sum(map(bool, onsets.values()))
-            if is_over and not asked and size not in whole_lift:
-                continue
-            found = {
-                phase: missed.get(phase) or self._trials.catch(moments, change)
-                for phase, moments in onsets.items()
-                if moments
-            }
-            missed = {phase: one for phase, one in found.items() if one.median_seconds is None}
-            fall = Fall(size=size, early=found.get("early"), settled=found.get("settled"))
-            if (
-                not asked
-                and len(falls) == 1
-                and falls[0].size not in whole_lift
-                and _is_as_quick(fall, falls[0])
-            ):
-                falls.clear()
-            falls.append(fall)
-        return falls
+        """Time the falls that were asked for, or else the whole lift and round sizes down to the first miss."""
+        lift = self._lift.value
+        if asked := sorted({fall.given(lift) for fall in self._question.fall}, reverse=True):
+            falls = list(self._timed(asked, onsets))
+            timed = {fall.size for fall in falls}
+            self._notes += [
+                f"These scores cannot fall by {brief(size)}." for size in asked if size not in timed
+            ]
+            return falls
+        whole = [lift] * (self._lift.side() > 0)
+        sizes = [size for size in _round_sizes(self._std) if not (whole and 0.8 < size / lift < 1.25)]
+        falls = list(self._timed(sorted([*sizes, *whole], reverse=True), onsets))
+        shown = (
+            sum(any(one and one.median_seconds for one in (fall.early, fall.settled)) for fall in falls) + 1
+        )
+        return [fall for at, fall in enumerate(falls) if shown - _LISTED <= at < shown or fall.size in whole]
+
+    def _timed(self, sizes: Iterable[float], onsets: dict[Phase, list[Moment]]) -> Iterator[Fall]:
+        """Time those of these falls, largest first, for which the scores have room."""
+        missed: set[Phase] = set()  # What misses a fall misses the smaller ones too.
+        for size in sizes:
+            if size > 0 and (change := self._change(-size)):
+                found = {
+                    phase: _UNTRIED if phase in missed else self._trials.catch(moments, change)
+                    for phase, moments in onsets.items()
+                    if moments
+                }
+                missed = {phase for phase, one in found.items() if one.median_seconds is None}
+                yield Fall(size=size, early=found.get("early"), settled=found.get("settled"))
 
     def _gate(self) -> Iterator[GatePass]:
-        seen, least = self._lift.value, self._rules.gate.min_lift
+        seen, least = self._lift.value, self._least
         if self._question.lift:
             lifts = [one.given(seen) for one in self._question.lift]
         elif self._lift.side(least) > 0:
@@ -181,41 +185,31 @@ class _Planner:
             change = None if lift == seen else self._change(lift - seen)
             if change or lift == seen:
                 yield GatePass(lift=lift, **dict(self._trials.first_pass(starts, change)))
-            else:
+            elif self._question.lift:
                 self._notes.append(f"These scores cannot have a lift of {brief(lift)}.")
 
 
-def _measured(whole: Summary, found: Figures) -> tuple[Table, Estimate, float]:
-    """Give a series' events as a table, with its main statistic and the standard deviation of one event in that."""
+def _measured(whole: Summary, found: Figures) -> tuple[Table, Estimate]:
+    """Give a series' events as a table, and its main statistic."""
     if found.n < _FEWEST:
         raise UndefinedError(f"a plan needs at least {_FEWEST} events, and there are {found.n}")
-    name = found.main
-    if name == "disagreement":
+    if (name := found.main) not in _TABLES:
         raise UndefinedError("the early warning has no lift and no gate; plan the series of its losses")
-    if name == "qini":
-        raise UndefinedError("uplift scores cannot be planned for; `replay` shows their alerts on history")
-    table, lift, std = Pairs.of(whole) or Outcomes.of(whole), getattr(found, name), found.std
+    table, lift, phrase = _TABLES[name].of(whole), getattr(found, name), STATISTICS[name].phrase
     if table is None or lift is None:
         raise UndefinedError(
-            f"{STATISTICS[name].phrase} is unknown: {found.absent.get(name, 'the events are mixed')}"
+            f"{phrase} is unknown: {found.absent.get(name, 'the events are of mixed kinds')}"
         )
-    if (
-        name == "ate"
-        and whole.uplift
-        and (effect := average_effect(structs.replace(whole.uplift, units=None)))
-    ):
-        std = math.sqrt((effect.variance or 0.0) * whole.uplift.n)
-    if not std or lift.low is None:
-        raise UndefinedError(f"the events do not show how much {STATISTICS[name].phrase} varies")
-    return table, lift, std
+    if not table.std or lift.low is None:
+        raise UndefinedError(f"the events do not show how much {phrase} varies")
+    return table, lift
 
 
-def _alone(summary: Summary, table: Table) -> Summary:
-    """Keep the kind of event that is planned for, without the rejections that could only raise other alerts."""
-    if isinstance(table, Outcomes):
-        return Summary(summary.uplift.n, uplift=summary.uplift) if summary.uplift else Summary()
-    own = Pairs.of(summary)
-    return own.summary(own.counts, keeps_units=True) if own else Summary()
+def _rate(slices: Sequence[Slice]) -> float:
+    """Find the events a day. The first and the last interval are left out, since the data may cover them in part."""
+    if len(slices) < 3:
+        raise UndefinedError("the events cover too short a time to show their rate, so it has to be given")
+    return sum(one.summary.n for one in slices[1:-1]) * DAY / (slices[-1].start - slices[0].end)
 
 
 def _cautions(found: Figures) -> Iterator[str]:
@@ -235,11 +229,6 @@ def _round_sizes(std: float) -> list[float]:
         if sizes[-1] < std * _SMALLEST:
             break
     return [size for size in sizes if _SMALLEST <= size / std <= _LARGEST]
-
-
-def _is_as_quick(fall: Fall, larger: Fall) -> bool:
-    pairs = (fall.early, larger.early), (fall.settled, larger.settled)
-    return all(one.median_seconds == other.median_seconds for one, other in pairs if one and other)
 
 
 def _seconds(duration: Millis | None) -> float | None:

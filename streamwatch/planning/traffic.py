@@ -19,6 +19,7 @@ class Steady:
 
     start = 0
     length = None
+    step_share = 1 / 20
 
     def __init__(self, table: Table, per_day: float) -> None:
         self._table, self._rate = table, per_day / DAY / table.design_effect
@@ -38,6 +39,8 @@ class Steady:
 
 class History:
     """A series' own intervals in order. After the last, its latest whole weeks, or else days, come round again."""
+
+    step_share = 1 / 50  # Longer steps would smooth its swings over.
 
     def __init__(self, slices: Sequence[Slice], kind: type[Table], every: Millis, rng: Generator) -> None:
         self._intervals = dict(one for each in slices for one in _intervals(each, kind, every, rng))
@@ -66,15 +69,16 @@ Traffic: TypeAlias = Steady | History
 def _intervals(
     one: Slice, kind: type[Table], every: Millis, rng: Generator
 ) -> Iterator[tuple[Millis, Summary]]:
-    """Deal the events of a slice among its intervals at random, since the store merges old ones by the window."""
+    """Yield the events of one kind by interval. Those of an old slice, which spans a window, are dealt at random."""
+    if (table := kind.of(one.summary)) is None:
+        return
     starts = range(one.start, one.end, every)
     if len(starts) == 1:
-        yield one.start, one.summary
-    elif table := kind.of(one.summary):
-        share = 1 / len(starts) / table.design_effect
-        dealt = rng.multinomial(table.counts, [share] * len(starts) + [0.0])  # The last takes what is left.
-        yield from (
-            (start, table.summary(counts))
-            for start, counts in zip(starts, dealt.T, strict=False)
-            if counts.any()
-        )
+        yield one.start, table.summary(table.counts, keeps_units=True)
+        return
+    # As in steady traffic, events that share units become fewer independent ones. The last place takes the rest.
+    share = 1 / len(starts) / table.design_effect
+    dealt = rng.multinomial(table.counts, [share] * len(starts) + [0.0])
+    for start, counts in zip(starts, dealt.T, strict=False):
+        if counts.any():
+            yield start, table.summary(counts)

@@ -1,6 +1,7 @@
 """Runs a series' monitor on its traffic, many times over, and times its alerts and its gate."""
 
 import math
+from bisect import insort
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +16,14 @@ from streamwatch.planning.traffic import WEEK, Traffic
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
+from streamwatch.stats.variance import finite
 from streamwatch.summary import Summary, merge
 from streamwatch.times import MINUTE, SECOND, Millis
 from streamwatch.watched import STATISTICS, AlertName
 
-# To be quick, a run takes several intervals in one step once they are a small share of the time since it began.
-_STEP_SHARE = 1 / 50
 _LONGEST_HEALTHY_STEP = 5 * MINUTE  # Longer ones would teach the baseline too little of short swings.
+_FEWEST_TRIALS = 15
+_CLOSE = 1.25  # The ratio of the ends of a median's interval at which trials stop
 _FALLS = {one.alert for one in STATISTICS.values()}
 
 
@@ -64,9 +66,9 @@ class Trials:
 
     def spread(self, start: Millis, length: Millis, count: int) -> list[Millis]:
         """Choose starts of intervals that cover a stretch evenly, and fall in step with none of its cycles."""
-        every, rng = self.settings.evaluate_every, np.random.default_rng([self.seed, count])
+        every, rng = self.settings.evaluate_every, np.random.default_rng([self.seed, abs(start)])
         places = (np.arange(count) + rng.random(count)) / count
-        return [start + int(place * length) // every * every for place in places]
+        return [int(start + place * length) // every * every for place in places]
 
     def healthy(self, start: Moment, onsets: Sequence[Millis]) -> Healthy:
         """Run up to each of these times in turn, and keep the monitor's state when the next events come."""
@@ -96,7 +98,7 @@ class Trials:
                     return step.end - onset.time
             return math.inf
 
-        wait = _wait(delay, onsets)
+        wait = self._wait(delay, onsets)
         return Catch(**dict(wait), alert=alerts.most_common(1)[0][0] if wait.median_seconds else None)
 
     def first_pass(self, starts: Sequence[Moment], change: Change | None) -> Wait:
@@ -109,7 +111,18 @@ class Trials:
                     return step.end - start.time
             return math.inf
 
-        return _wait(delay, starts)
+        return self._wait(delay, starts)
+
+    def _wait(self, delay: Callable[[Moment], float], moments: Sequence[Moment]) -> Wait:
+        """Try these moments in random order, until the median delay is known or none is left."""
+        delays: list[float] = []
+        for at in np.random.default_rng(self.seed).permutation(len(moments)):
+            insort(delays, delay(moments[at]))
+            if _is_known(delays):
+                break
+        median, slow = (delays[math.ceil(share * len(delays)) - 1] / SECOND for share in (0.5, 0.9))
+        share = 1 - delays.count(math.inf) / len(delays)
+        return Wait(median_seconds=finite(median), p90_seconds=finite(slow), share=share)
 
     def _monitor(self, moment: Moment) -> Monitor:
         return Monitor(self.key, self.settings, moment.state)
@@ -126,7 +139,10 @@ class Trials:
     def _legs(
         self, start: Moment, stops: Iterable[Millis], longest: Millis, change: Change | None = None
     ) -> Iterator[tuple[Millis, Iterator[_Step]]]:
-        """Yield each stop with the steps that lead to it. The same start gives the same events, whatever the change."""
+        """Yield each stop with the steps that lead to it. The same start gives the same events, whatever the change.
+
+        To be quick, a step takes several intervals once they are a small share of the time since the start.
+        """
         every, time = self.settings.evaluate_every, start.time
         drawing, planting = np.random.default_rng([self.seed, abs(start.time), start.ahead]).spawn(2)
         recent: deque[tuple[Millis, Summary]] = deque()
@@ -134,7 +150,7 @@ class Trials:
         def until(stop: Millis) -> Iterator[_Step]:
             nonlocal time
             while time < stop:
-                length = min(int((time - start.time) * _STEP_SHARE), longest, stop - time)
+                length = min(int((time - start.time) * self.traffic.step_share), longest, stop - time)
                 begin, time = time, time + max(length // every, 1) * every
                 interval = self.traffic.between(begin + start.ahead, time + start.ahead, drawing)
                 if interval.n:
@@ -150,15 +166,7 @@ def _open(monitor: Monitor) -> list[AlertName]:
     return [alert.alert for alert in monitor.firing if alert.alert in _FALLS]
 
 
-def _wait(delay: Callable[[Moment], float], moments: Sequence[Moment]) -> Wait:
-    """Take quantiles of the delays. The trials stop once most are known to outlast the horizon."""
-    delays: list[float] = []
-    for moment in moments:
-        delays.append(delay(moment))
-        if 2 * delays.count(math.inf) > len(moments):
-            return Wait(median_seconds=None, p90_seconds=None)
-    median, slow = (
-        float(one) / SECOND if one < math.inf else None
-        for one in np.quantile(delays, [0.5, 0.9], method="inverted_cdf")
-    )
-    return Wait(median_seconds=median, p90_seconds=slow)
+def _is_known(delays: Sequence[float]) -> bool:
+    """Tell whether the median of these sorted delays is known well enough, by its 80% interval."""
+    middle, reach = len(delays) // 2, round(0.64 * math.sqrt(len(delays)))
+    return len(delays) >= _FEWEST_TRIALS and delays[middle + reach] <= _CLOSE * delays[middle - reach]

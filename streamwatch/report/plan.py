@@ -50,8 +50,8 @@ def _traffic(plan: SeriesPlan) -> Iterator[Block]:
             "It would still be warming up after three weeks, and no fall is caught until then.", "warning"
         )
     elif plan.warm_up_seconds:
-        when = "next" if plan.is_running else "first"
-        yield Text(f"It warms up for the {when} {_time(plan.warm_up_seconds)}, in which no fall is caught.")
+        more = " more" * plan.is_running
+        yield Text(f"Its warm-up takes {_time(plan.warm_up_seconds)}{more}, in which no fall is caught.")
     yield from (Text(note, "warning") for note in plan.notes)
 
 
@@ -65,22 +65,22 @@ def _falls(plan: SeriesPlan) -> Iterator[Block]:
     headings = {phase: text for phase, text in headings.items() if getattr(plan.falls[0], phase)}
     horizon = _time(plan.fall_horizon_seconds)
     for phase, heading in headings.items():
-        caught = [(fall, wait) for fall in plan.falls if (wait := getattr(fall, phase).median_seconds)]
-        if caught:
-            fall, wait = caught[-1]
-            share = f" ({_of_lift(fall, plan)} of the lift)" * (plan.lift.side() > 0)
+        if sure := [
+            (fall, one.median_seconds) for fall in plan.falls if (one := getattr(fall, phase)).p90_seconds
+        ]:
+            fall, wait = sure[-1]
+            share = f" ({_of_lift(fall, plan)} of the lift)" if plan.lift.side() > 0 else ""
             yield Text(
-                f"{heading}, the smallest of these falls that is caught is {brief(fall.size)}{share}, "
-                f"after about {_time(wait)}."
+                f"{heading}, a fall of {brief(fall.size)}{share} is reliably caught, after about {_time(wait)}."
             )
         else:
-            yield Text(f"{heading}, none of these falls is caught within {horizon}.")
+            yield Text(f"{heading}, none of these falls is reliably caught within {horizon}.")
     rows = [
         [
             brief(fall.size),
-            *[_of_lift(fall, plan)] * (plan.lift.side() > 0),
+            *([_of_lift(fall, plan)] if plan.lift.side() > 0 else []),
             brief(fall.size / plan.std, digits=2),
-            *(_waited(getattr(fall, phase), "missed", horizon) for phase in headings),
+            *(_waited(getattr(fall, phase), "missed") for phase in headings),
             _alert(fall.settled) or _alert(fall.early),
         ]
         for fall in plan.falls
@@ -88,8 +88,8 @@ def _falls(plan: SeriesPlan) -> Iterator[Block]:
     columns = ["Fall", *["Of the lift"] * (plan.lift.side() > 0), "In s.d.", *headings.values(), "Alert"]
     yield Table(columns, rows, labels=0)
     yield Text(
-        f"Times are medians; 9 trials in 10 took at most the time in brackets. Missed: no alert within {horizon} "
-        f"in most trials. In a fall, {_PLANTINGS[plan.planting]}."
+        "Times are medians. In brackets is the time that 9 trials in 10 kept to, or else the share that had no alert "
+        f"within {horizon}. Missed: most had none. In a fall, {_PLANTINGS[plan.planting]}."
         + " Margins are wide for the first week, and narrow in the second."
         * ("early" in headings),
         "note",
@@ -112,7 +112,7 @@ def _gate(plan: SeriesPlan) -> Iterator[Block]:
     rows = [
         [
             signed(one.lift) + " (as in the data)" * (one is own),
-            _waited(one, f"none within {horizon}", horizon),
+            _waited(one, f"none within {horizon}"),
             _rounded(one.median_seconds * SECOND / DAY * plan.events_per_day) if one.median_seconds else "",
         ]
         for one in plan.gate
@@ -121,11 +121,16 @@ def _gate(plan: SeriesPlan) -> Iterator[Block]:
         yield Table(["True lift", f"First pass {since}", "Events by then"], rows)
 
 
-def _waited(wait: Wait, never: str, horizon: str) -> str:
+def _waited(wait: Wait, never: str) -> str:
     if wait.median_seconds is None:
         return never
-    slow = _time(wait.p90_seconds) if wait.p90_seconds else f"over {horizon}"
-    return f"{_time(wait.median_seconds)} ({slow})"
+    return (
+        f"{_time(wait.median_seconds)} ({_time(wait.p90_seconds) if wait.p90_seconds else _failures(wait)})"
+    )
+
+
+def _failures(wait: Wait) -> str:
+    return f"never in {1 - (wait.share or 0):.0%}"
 
 
 def _time(seconds: float) -> str:

@@ -80,9 +80,8 @@ def outcomes_within(unpaired: Uplift, limit: float) -> Uplift | None:
 @np.errstate(over="ignore")
 def _moments(lows: Floats, highs: Floats, counts: Floats) -> Moments:
     """Take moments from bins, since subtracting a wild value from them would leave only rounding error."""
-    middles, n = lows / 2 + highs / 2, int(counts.sum())
-    mean = float(middles @ counts) / n
-    return Moments(n, mean, float(np.square(middles - mean) @ counts), float(lows[0]), float(highs[-1]))
+    moments = Moments.counting(lows / 2 + highs / 2, counts)
+    return structs.replace(moments, low=float(lows[0]), high=float(highs[-1]))
 
 
 @np.errstate(over="ignore", invalid="ignore")

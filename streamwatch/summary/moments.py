@@ -36,6 +36,13 @@ class Moments(Struct, frozen=True, array_like=True):
         return cls(n, mean, float(np.add.reduce(deviations)), low, high)
 
     @classmethod
+    def counting(cls, values: Floats, counts: Floats) -> "Moments":
+        """Take the moments of values that each came so many times."""
+        n, low, high = int(counts.sum()), float(values.min()), float(values.max())
+        mean = float(values @ counts) / n if low < high else low
+        return cls(n, mean, float(np.square(values - mean) @ counts), low, high)
+
+    @classmethod
     def merge(cls, batches: Iterable["Moments"]) -> "Moments":
         """Merge moments by the pairwise update of Chan, Golub and LeVeque."""
         first, *others = batches

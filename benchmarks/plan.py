@@ -1,0 +1,273 @@
+"""Holds the times that `plan` gives against replays, which have the fall planted in their rows.
+
+    python -m benchmarks.plan [CASE ...]      # simulated cases, the series of `alerts_data`, or Parquet files
+
+A simulated case is planned from one sample and replayed on fresh rows. A real one is planned from six weeks, and
+replayed with falls at other moments of them. A file needs `timestamp`, `prediction_a`, `prediction_b` and `label`.
+"""
+
+import argparse
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+import streamwatch
+from benchmarks.alerts_data import TASKS, scored
+from streamwatch.times import DAY, HOUR, SECOND, parse_duration, to_millis
+
+START = 20_000 * DAY
+WEEKS = 6
+FACTOR = 1.5
+TIME = pl.col("timestamp")
+
+
+def shifted(rows, hit, fall, rng):
+    return rows.with_columns(pl.col("score_b") - fall * pl.Series(hit))
+
+
+@dataclass
+class Case:
+    rows: Callable  # From a generator and a number of days to events
+    planned_from: Callable  # From a generator to the plan's input
+    every: str = "1h"
+    plant: Callable = shifted
+    keywords: dict = field(default_factory=dict)
+    rate: str | None = None
+    real: pl.DataFrame | None = None
+
+
+def simulated(columns, per_day, *, days=None, **more):
+    """Without `days`, the plan gets 20,000 events that have no timestamps, and the rate."""
+
+    def rows(rng, days):
+        times = np.sort(rng.integers(START, START + days * DAY, rng.poisson(per_day * days)))
+        return pl.DataFrame({"timestamp": times, **columns(rng, times)})
+
+    if days:
+        return Case(rows, lambda rng: rows(rng, days), **more)
+    return Case(
+        rows, lambda rng: rows(rng, 20_000 / per_day).drop("timestamp"), rate=f"{per_day}/day", **more
+    )
+
+
+def real(frame, every):
+    """Take the six weeks from the middle of a series on."""
+    start = frame["timestamp"][len(frame) // 2] // DAY * DAY
+    frame = frame.filter(start <= TIME)
+    return Case(None, lambda _: frame.filter(start + WEEKS * 7 * DAY > TIME), every, real=frame)
+
+
+def normal(rng, times, lift=0.005):
+    a = rng.normal(0.6, 0.1, len(times))
+    return {"score_a": a, "score_b": a + rng.normal(lift, 0.05, len(times))}
+
+
+def heavy(rng, times):
+    a = rng.normal(0.6, 0.1, len(times))
+    return {"score_a": a, "score_b": a + 0.004 + 0.03 * rng.standard_t(3, len(times))}
+
+
+def cycle(rng, times):
+    return normal(rng, times, 0.005 + 0.005 * np.sin(2 * np.pi * times / DAY))
+
+
+def sessions(rng, times):
+    unit = np.arange(len(times)) // 5
+    return normal(rng, times, 0.005 + rng.normal(0, 0.04, unit[-1] + 1)[unit]) | {"unit": unit}
+
+
+def classifiers(rng, times):
+    """A is right on 85% of the requests and B on 87%, mostly on the same ones."""
+    label, hard = rng.integers(2, size=len(times)), rng.random(len(times))
+    a, b = (
+        np.where((hard + rng.normal(0, 0.05, len(times))) < right, label, 1 - label) for right in (0.85, 0.87)
+    )
+    return {"label": label, "prediction_a": a, "prediction_b": b}
+
+
+def mistaken(rows, hit, fall, rng):
+    wrong = pl.Series(hit & (rng.random(len(rows)) < fall / 0.87))
+    return rows.with_columns(prediction_b=pl.when(wrong).then(1 - pl.col("label")).otherwise("prediction_b"))
+
+
+def conversions(rng, times):
+    treatment = rng.integers(2, size=len(times))
+    return {"treatment": treatment, "outcome": (rng.random(len(times)) < 0.10 + 0.02 * treatment) * 1}
+
+
+def unconverted(rows, hit, fall, rng):
+    lost = pl.Series(hit & (rng.random(len(rows)) < fall / 0.12)) & (rows["treatment"] == 1)
+    return rows.with_columns(outcome=pl.when(lost).then(0).otherwise("outcome"))
+
+
+def uplift(rng, times):
+    """The treatment raises a rate of 10% by up to 12 points, in step with the score."""
+    score, treatment = rng.random(len(times)), rng.integers(2, size=len(times))
+    outcome = (rng.random(len(times)) < 0.1 + 0.12 * score * treatment) * 1
+    return {"uplift_score": score, "treatment": treatment, "outcome": outcome}
+
+
+def scrambled(rows, hit, fall, rng):
+    is_random = hit & (rng.random(len(rows)) < fall / (0.12 / 12))  # That is Qini.
+    return rows.with_columns(uplift_score=np.where(is_random, rng.random(len(rows)), rows["uplift_score"]))
+
+
+SIMULATED = {
+    "normal": simulated(normal, 3000),
+    "normal, 5 minutes": simulated(normal, 3000, every="5m"),
+    "heavy tails": simulated(heavy, 3000),
+    "daily cycle": simulated(cycle, 3000, days=7),
+    "sessions": simulated(sessions, 3000),
+    "accuracy": simulated(classifiers, 3000, plant=mistaken, keywords={"loss": "accuracy"}),
+    "conversions": simulated(conversions, 6000, plant=unconverted),
+    "uplift": simulated(uplift, 10_000, plant=scrambled, days=10),
+}
+
+
+def of_predictions(path):
+    """Score a 0/1 label by its log-likelihood, and any other by minus the absolute error."""
+    frame, label = pl.read_parquet(path).sort("timestamp"), pl.col("label")
+    scores = {}
+    for arm in "ab":
+        guess = pl.col(f"prediction_{arm}").cast(pl.Float64)
+        likelihood = pl.when(label == 1).then(guess).otherwise(1 - guess).log()
+        scores[f"score_{arm}"] = likelihood if frame["label"].dtype.is_integer() else -(guess - label).abs()
+    return frame.select(TIME.dt.epoch("ms"), **scores)
+
+
+def case_of(name, every):
+    if name in SIMULATED:
+        return SIMULATED[name]
+    if name in TASKS:
+        times, a, b, _ = scored(TASKS[name]())
+        return real(pl.DataFrame({"timestamp": times, "score_a": a, "score_b": b}), every)
+    return real(of_predictions(name), every)
+
+
+def launch(case, rng, through, days):
+    """Give the events of a launch. In real traffic it begins this far through the weeks that were planned from."""
+    if case.real is None:
+        return case.rows(rng, days)
+    later = case.real.filter(case.real["timestamp"][0] + through * WEEKS * 7 * DAY <= TIME)
+    return later.filter(later["timestamp"][0] + days * DAY > TIME)
+
+
+def replayed(case, rows):
+    return streamwatch.replay(rows, evaluate_every=case.every, **case.keywords)
+
+
+def hours_to_alert(case, phase, fall, through, rng, patience):
+    """Replay one fall, for at most `patience` days. NaN if a decay alert was open when it began."""
+    every, settled_days = parse_duration(case.every), 7 if case.real is None else 7 * WEEKS - 21
+    day = 14 + through * settled_days if phase == "settled" else 1 + rng.random()
+    rows = launch(case, rng, through * (phase == "early"), day + patience + 3 * (case.real is not None))
+    times = rows["timestamp"].to_numpy()
+    onset = times[times.searchsorted((times[0] + day * DAY) // every * every)] // every * every
+    rows = case.plant(rows, times >= onset, fall, rng).filter(
+        TIME.lt(onset + patience * DAY // every * every)
+    )
+    changes = [one for one in replayed(case, rows).alerts if one.alert.endswith("Decay")]
+    if sum(1 if one.state == "firing" else -1 for one in changes if to_millis(one.time) <= onset):
+        return math.nan
+    return min(
+        ((to_millis(one.time) - onset) / HOUR for one in changes if to_millis(one.time) > onset),
+        default=math.inf,
+    )
+
+
+def hours_to_pass(case, through, rng, patience):
+    rows, every = launch(case, rng, through, patience), parse_duration(case.every)
+    passes = replayed(case, rows).evaluations.filter(verdict="pass")["time"]
+    return (to_millis(passes[0]) - rows["timestamp"][0] // every * every) / HOUR if len(passes) else math.inf
+
+
+class Comparison(NamedTuple):
+    what: str
+    planned: float  # hours; infinite for a miss
+    replayed: float
+    horizon: float
+
+    @property
+    def ratio(self):
+        """A miss counts as the horizon, which is the least that it took."""
+        return min(self.planned, self.horizon) / min(self.replayed, self.horizon)
+
+    @property
+    def agrees(self):
+        return 1 / FACTOR <= self.ratio <= FACTOR
+
+
+def compared(what, wait, horizon_seconds, trial, trials):
+    """Take the median of some replays. They end at three times the planned wait, which is a failure anyway."""
+    horizon, planned = horizon_seconds * SECOND / HOUR, (wait.median_seconds or math.inf) * SECOND / HOUR
+    patience = min(max(3 * planned, 6), horizon) / 24
+    hours = np.array(
+        [trial((k + 0.5) / trials, np.random.default_rng([1, k]), patience) for k in range(trials)]
+    )
+    return Comparison(
+        what, planned, np.quantile(hours[~np.isnan(hours)], 0.5, method="inverted_cdf"), horizon
+    )
+
+
+def planned(case, **asked):
+    rate = {"rate": case.rate} if case.rate else {}
+    frame = case.planned_from(np.random.default_rng(0))
+    return streamwatch.plan(frame, evaluate_every=case.every, **case.keywords, **rate, **asked).only
+
+
+def of_fall(case, plan, fall, phase, trials):
+    def trial(through, rng, patience):
+        return hours_to_alert(case, phase, fall.size, through, rng, patience)
+
+    what = f"{fall.size / plan.std:.2g} s.d., {phase}"
+    return compared(what, getattr(fall, phase), plan.fall_horizon_seconds, trial, trials)
+
+
+def of_gate(case, plan, trials):
+    def trial(through, rng, patience):
+        return hours_to_pass(case, through, rng, patience)
+
+    return compared("gate", plan.gate[0], plan.gate_horizon_seconds, trial, trials)
+
+
+def comparisons(case, plan, trials) -> Iterator[Comparison]:
+    """Try the two smallest falls that are caught and the largest that is missed, the same early on, and the gate."""
+    for phase, first in (("settled", 2), ("early", 1)):
+        caught = sum(getattr(fall, phase).median_seconds is not None for fall in plan.falls)
+        for fall in plan.falls[max(caught - first, 0) : caught + (phase == "settled")]:
+            yield of_fall(case, plan, fall, phase, trials)
+    yield of_gate(case, plan, 2 * trials + 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *TASKS])
+    parser.add_argument("--every", default="1h", help="evaluate_every of the real series")
+    parser.add_argument("--trials", type=int, default=21, help="replays of each fall")
+    options = parser.parse_args()
+    print("| Traffic | Fall | Planned, hours | Replayed, hours | Ratio |\n| --- | --- | --: | --: | --: |")
+    found, seconds = [], []
+    for name in options.cases:
+        case, began = case_of(name, options.every), time.process_time()
+        plan = planned(case)
+        seconds.append(time.process_time() - began)
+        for one in comparisons(case, plan, options.trials):
+            hours = (f"{each:.3g}" if each < math.inf else "missed" for each in (one.planned, one.replayed))
+            print(f"| {' | '.join([Path(name).stem, one.what, *hours])} | {one.ratio:.2f} |", flush=True)
+            found.append(one.agrees)
+    print(
+        f"\n{sum(found)} of {len(found)} are within a factor of {FACTOR}. "
+        f"A plan took {min(seconds):.1f} to {max(seconds):.1f} s of processor time."
+    )
+
+
+if __name__ == "__main__":
+    main()
