@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
 import polars as pl
 
 from streamwatch.events.batch import Events, stack, tally
@@ -75,8 +76,11 @@ def people(exposures: pl.DataFrame) -> pl.DataFrame:
 
 def arm_prints(exposures: pl.DataFrame, *, other: bool = False) -> pl.Series:
     """Hash each exposure's series, id and arm, or the arm that it is not in."""
-    is_marked = (exposures["treatment"] != other).cast(pl.UInt64)
-    return (people(exposures)["print"] ^ is_marked * int(hash_word("treated"))).alias("print")
+    # In NumPy, since this runs for every small chunk, where each step of Polars costs more than the arithmetic.
+    marks = (exposures["treatment"].to_numpy() != other) * hash_word("treated")
+    return pl.Series(
+        "print", link(exposures).to_numpy() ^ exposures["series"].to_numpy().view(np.uint64) ^ marks
+    )
 
 
 def first_exposures(

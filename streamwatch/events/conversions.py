@@ -120,6 +120,8 @@ def screen(
 
 def before(times: Mapping[int, Millis]) -> pl.Expr:
     """Select the rows that are before the time of their series, or whose series has none."""
+    if not times:  # As is usual, and then a filter copies nothing
+        return pl.lit(True)
     limit = pl.col("series").replace_strict(times, default=None, return_dtype=pl.Int64)
     return (pl.col("time") < limit).fill_null(True)
 

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import polars as pl
 import zstandard
 
@@ -21,4 +22,4 @@ def unpack(packed: bytes) -> pl.DataFrame | None:
 
 def pack_census(owners: pl.Series) -> bytes:
     """Encode each series or scope with the number of its rows."""
-    return owners.value_counts().cast(pl.Int64).to_numpy(order="c").astype("<i8").tobytes()
+    return np.column_stack(np.unique(owners.to_numpy(), return_counts=True)).astype("<i8").tobytes()

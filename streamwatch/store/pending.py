@@ -101,18 +101,15 @@ def holding(db: Connection, kind: PendingKind, keys: pl.Series) -> list[Listed]:
     return sorted(one for one in listing(db, kind) if one.id in found)
 
 
-def occurrences(db: Connection, kind: PendingKind, keys: pl.Series, before: Millis) -> pl.DataFrame:
-    """Find these hashes of ids in the intervals before a time, each as a `print` with its interval's `start`."""
-    sieve, prints, starts = Sieve(keys.to_numpy()), [np.empty(0, np.uint64)], [0]
+def sift(db: Connection, kind: PendingKind, sieve: Sieve, before: Millis) -> pl.DataFrame:
+    """List the hashes of ids from before a time that pass a sieve, each as a `print` with its interval's `start`."""
+    prints, starts = [np.empty(0, np.uint64)], [0]
     query = sql.select(pending.c.start, pending.c.ids).where(pending.c.kind == kind, pending.c.start < before)
     for start, packed in db.execute(query.execution_options(yield_per=16)):
         ids = np.frombuffer(packed or b"", "<u8")  # Chunks of format 1 have none.
         prints.append(ids[sieve.passes(ids)])
         starts.append(start)
-    found = pl.DataFrame(
-        {"print": np.concatenate(prints), "start": np.repeat(starts, list(map(len, prints)))}
-    )
-    return found.filter(pl.col("print").is_in(keys.implode()))
+    return pl.DataFrame({"print": np.concatenate(prints), "start": np.repeat(starts, list(map(len, prints)))})
 
 
 def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:

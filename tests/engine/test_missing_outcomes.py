@@ -32,9 +32,16 @@ def outcomes(minute, experiment="x", part=slice(None)):
 def test_a_series_waits_for_the_slower_of_two_producers(rig, punctual):
     one = rig(defaults={"attribution": "40m"})
 
+    def late(minute):
+        """The people of even minutes convert after 20 minutes, and the others just within their window."""
+        soon, slow = (outcomes(minute - wait, part=slice(1, 2)) for wait in (0, 19))
+        return (
+            [] if minute % 2 else soon + [row | {"timestamp": row["timestamp"] + 19 * MINUTE} for row in slow]
+        )
+
     def written(minute):
         first = [row | punctual for row in outcomes(minute, part=slice(1))]
-        return made("exposures", minute) + first + outcomes(minute - 24, part=slice(1, 2))
+        return made("exposures", minute) + first + late(minute - 15)
 
     deliver(one, 110, written)
     assert len(one.history()) >= 6 and is_whole(one.history())

@@ -88,7 +88,7 @@ def answers(one, config):
     promotion = http.post("/api/v1/gate/flagger/confirm-promotion", json={"metadata": {"experiment": "x"}})
     said["flagger"] = f'"verdict":"{"pass" * promotion.is_success}"'
     for words in (["gate", "x", "--format", "json"], ["report", "--experiment", "x", "--format", "markdown"]):
-        said[f"streamwatch {words[0]}"] = CliRunner().invoke(cli.app, [*words, "-c", config]).output
+        said[f"streamwatch {words[0]}"] = CliRunner().invoke(cli.app, [*words, "-c", config]).stdout
     return said
 
 

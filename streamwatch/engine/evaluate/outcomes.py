@@ -19,6 +19,7 @@ from streamwatch.events.attribution import (
 )
 from streamwatch.events.batch import Events, stack, tally
 from streamwatch.events.conversions import Arrived, Conversions, before, census_of, learn_sources, screen
+from streamwatch.events.duplicates import Sieve
 from streamwatch.events.reasons import LATE_EXPOSURE
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -89,9 +90,11 @@ class OutcomeJoin:
             arm_prints(firsts, other=True),
             until=pl.col("time") + pl.col("series").replace_strict(gaps),
         )
+        sieve = Sieve(own["print"].to_numpy())
+        near = taken.select(arm_prints(taken), start=pl.col("time") // every * every)
         later = [
-            pending.occurrences(self.db, "exposures", own["print"], own.select(pl.max("until")).item()),
-            taken.select(arm_prints(taken), start=pl.col("time") // every * every),
+            pending.sift(self.db, "exposures", sieve, own.select(pl.max("until")).item()),
+            near[sieve.passes(near["print"].to_numpy())],
         ]
         met = own.join(pl.concat(later), on="print").filter(
             pl.col("start").is_between("time", pl.col("until") - every)
@@ -103,13 +106,15 @@ class OutcomeJoin:
         time, history, every = self.time, self.time.conversions, self.settings.evaluate_every
         counts = dict(scored.uplift["series"].value_counts().iter_rows())
         present = {id: self.names[id] for id in counts}
+        assumed = {id: self.attributed_until(key) for id, key in present.items()}
         learn_sources(history, scored.uplift)
         self._trace_late_outcomes()
         reached = {id: int(time.of_exposures(key)) for id, key in present.items()}
         ends, held, unmet = {}, {}, set()
         for id, key in present.items():
             own = history.setdefault(id, Conversions())
-            ends[id] = int(self.attributed_until(key)) // every * every
+            if (until := self.attributed_until(key)) < assumed[id]:
+                ends[id] = int(until) // every * every
             if not own.sources and time.awaits_first_outcome(key):
                 ends[id] = held[id] = 0
             elif not own.sources and time.flows and not time.outcomes(key):
