@@ -79,7 +79,7 @@ def arm_prints(exposures: pl.DataFrame, *, other: bool = False) -> pl.Series:
     # In NumPy, since this runs for every small chunk, where each step of Polars costs more than the arithmetic.
     marks = (exposures["treatment"].to_numpy() != other) * hash_word("treated")
     return pl.Series(
-        "print", link(exposures).to_numpy() ^ exposures["series"].to_numpy().view(np.uint64) ^ marks
+        "print", exposures["key"].to_numpy() ^ exposures["series"].to_numpy().view(np.uint64) ^ marks
     )
 
 

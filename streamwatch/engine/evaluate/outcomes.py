@@ -141,20 +141,16 @@ class OutcomeJoin:
         if abs(time.until - int(get(db, _TRACED_AT) or 0)) < every:
             return
         put(db, _TRACED_AT, str(time.until))
-        keys = [key for id, key in self.names.items() if id in time.conversions]
-        for start in {flow.latest // every * every for key in keys for flow in time.unawaited(key)}:
-            outcomes = pending.load(
-                db, pending.listing(db, "outcomes", starts=(start - every, start + every))
-            )
+        ids = [id for id in self.names if id in time.conversions]
+        for start in {flow.latest // every * every for id in ids for flow in time.unawaited(self.names[id])}:
+            outcomes = pending.listing(db, "outcomes", starts=(start - every, start + every))
             reach = start - 2 * every - settings.longest_attribution, start + every
-            for rows in (
-                pending.pieces(db, pending.listing(db, "people", starts=reach)) if outcomes.height else ()
-            ):
-                if rows.height:
-                    known = rows.filter(pl.col("series").is_in([key.id for key in keys]))
-                    known = known.with_columns(key=known["print"] ^ known["series"].cast(pl.UInt64))
-                    for met in candidates(known, [outcomes], self.names, settings):
-                        learn_sources(time.conversions, met.unique("row"))
+            latest = pending.load(db, outcomes)
+            for rows in filter(len, pending.pieces(db, pending.listing(db, "people", starts=reach))):
+                known = rows.filter(pl.col("series").is_in(ids))
+                known = known.with_columns(key=known["print"] ^ known["series"].cast(pl.UInt64))
+                for met in candidates(known, [latest], self.names, settings):
+                    learn_sources(time.conversions, met.unique("row"))
 
     def _is_late(self, present: Iterable[int]) -> pl.Expr:
         """Select the exposures whose outcomes may be gone, and would be taken for outcomes that never were."""
