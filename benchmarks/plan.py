@@ -10,8 +10,10 @@ import argparse
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +21,14 @@ import polars as pl
 
 import streamwatch
 from benchmarks.alerts_data import TASKS, scored
+from streamwatch.engine.subjects import of_store
+from streamwatch.planning.model import Question
+from streamwatch.planning.planner import plan_all
 from streamwatch.times import DAY, HOUR, SECOND, parse_duration, to_millis
+from tests.engine.conftest import Rig
+from tests.records import TEN
 
-START = 20_000 * DAY
+START = TEN
 WEEKS = 6
 FACTOR = 1.5
 TIME = pl.col("timestamp")
@@ -40,6 +47,7 @@ class Case:
     keywords: dict = field(default_factory=dict)
     rate: str | None = None
     real: pl.DataFrame | None = None
+    is_running: bool = False  # It is planned from a daemon's store.
 
 
 def simulated(columns, per_day, *, days=None, **more):
@@ -123,6 +131,7 @@ SIMULATED = {
     "normal, 5 minutes": simulated(normal, 3000, every="5m"),
     "heavy tails": simulated(heavy, 3000),
     "daily cycle": simulated(cycle, 3000, days=7),
+    "running": simulated(normal, 3000, days=15, is_running=True),
     "sessions": simulated(sessions, 3000),
     "accuracy": simulated(classifiers, 3000, plant=mistaken, keywords={"loss": "accuracy"}),
     "conversions": simulated(conversions, 6000, plant=unconverted),
@@ -215,9 +224,22 @@ def compared(what, wait, horizon_seconds, trial, trials):
     )
 
 
+def run_on(frame, address, **config):
+    """Let the daemon's worker read these events into a store."""
+    rig, end = Rig(address, 1, config), frame["timestamp"].max() + DAY // 2
+    rig.step(frame.with_columns(experiment=pl.lit("x")).to_dicts(), at=end)
+    rig.step(at=end + HOUR)
+    return rig
+
+
 def planned(case, **asked):
     rate = {"rate": case.rate} if case.rate else {}
     frame = case.planned_from(np.random.default_rng(0))
+    if case.is_running:
+        with TemporaryDirectory() as folder:
+            rig = run_on(frame, f"sqlite:///{folder}/store.db", evaluate_every=case.every)
+            with closing(rig.store) as store:
+                return next(plan_all(of_store(store, store.evaluated()), rig.settings, Question(**asked)))
     return streamwatch.plan(frame, evaluate_every=case.every, **case.keywords, **rate, **asked).only
 
 
@@ -238,11 +260,12 @@ def of_gate(case, plan, trials):
 
 def comparisons(case, plan, trials) -> Iterator[Comparison]:
     """Try the two smallest falls that are caught and the largest that is missed, the same early on, and the gate."""
-    for phase, first in (("settled", 2), ("early", 1)):
+    for phase, first in [("settled", 2), ("early", 1)][: 2 - case.is_running]:
         caught = sum(getattr(fall, phase).median_seconds is not None for fall in plan.falls)
         for fall in plan.falls[max(caught - first, 0) : caught + (phase == "settled")]:
             yield of_fall(case, plan, fall, phase, trials)
-    yield of_gate(case, plan, 2 * trials + 1)
+    if not case.is_running:  # Its gate has passed long ago.
+        yield of_gate(case, plan, 2 * trials + 1)
 
 
 def main() -> None:

@@ -62,8 +62,8 @@ class BacktestPage:
             blocks = [
                 Text(
                     f"From {moment(first)} to {moment(last)}, {len(timelines):,} series had "
-                    f"{_tally(incidents, self.triggers)}. Each was evaluated every "
-                    f"{span(settings.evaluate_every)}, over a window of {span(settings.window)}."
+                    f"{_tally(incidents, self.triggers)}. "
+                    f"An interval is {span(settings.evaluate_every)}, and a window {span(settings.window)}."
                 )
             ]
         if len(timelines) > 1:
@@ -99,7 +99,7 @@ class BacktestPage:
 
     def _chapter(self, one: Timeline) -> Chapter:
         gate, triggers, settings = one.last.gate, self._triggers_of(one), self.settings
-        thinned = f" One in every {span(one.stride)} is drawn, and each at which an alert changed."
+        thinned = f" Points are {span(one.stride)} apart, with one more wherever an alert changed."
         note = f"Each point is the window of {span(settings.window)} that ends there (UTC)."
         sections = [
             Section("History", [Text(note + thinned * (one.stride > settings.evaluate_every), "note")])
@@ -110,10 +110,9 @@ class BacktestPage:
             table = Table(["Time", "What", "Lasted", "Why"], rows[:_MOST_ROWS], labels=4)
             blocks: list[Block] = [table, *more * (len(rows) > _MOST_ROWS)]
             sections.append(Section("Alerts and triggers", blocks, folded=len(rows) > 12))
-        reason = f"The gate passed in {percent(one.passes / one.evaluations)} of evaluations. At the end: {gate.reason}"
-        return Chapter(
-            str(one.last.key), gate.verdict, sentence(_tally(one.incidents, triggers)), reason, sections
-        )
+        passed = f"The gate passed in {percent(one.passes / one.evaluations)} of evaluations."
+        headline = f"{sentence(_tally(one.incidents, triggers))} {passed}"
+        return Chapter(str(one.last.key), gate.verdict, headline, gate.reason, sections)
 
     def _plots(self, one: Timeline) -> Iterator[Plot]:
         every, marks = self.settings.evaluate_every, [_mark(trigger) for trigger in self._triggers_of(one)]

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from html import escape
+from typing import Any
 
 from streamwatch.analysis.model import Report
+from streamwatch.escapes import visible
 from streamwatch.planning.model import Plan
 from streamwatch.report.blocks import Page, Section, Source, Text
 from streamwatch.report.packing import packed
@@ -53,6 +55,12 @@ class ShownReport(Report):
     def _repr_html_(self) -> str:
         return framed(self._page(), "`to_html()` gives a page with all of them.")
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """A notebook keeps this text beside the page, and the whole `repr` has every point of every plot."""
+        results = [one.result for one in self.results[:MOST_IN_FULL]]
+        lines = (f"{one.key}: {one.gate.verdict}. {one.gate.reason}" for one in results)
+        printer.text("\n".join([f"A report of {len(self.results):,} series", *map(visible, lines)]))
+
     def _page(self) -> Page:
         from streamwatch.report.page import compose
 
@@ -62,7 +70,7 @@ class ShownReport(Report):
 class ShownPlan(Plan):
     """A plan from a data frame."""
 
-    def _repr_html_(self) -> str:
-        from streamwatch.report.plan import page
+    def _repr_markdown_(self) -> str:
+        from streamwatch.report import markdown, plan
 
-        return framed(page(self), "")
+        return markdown.render(plan.page(self))
