@@ -265,7 +265,7 @@ def comparisons(case, plan, trials) -> Iterator[Comparison]:
         for fall in plan.falls[max(caught - first, 0) : caught + (phase == "settled")]:
             yield of_fall(case, plan, fall, phase, trials)
     if not case.is_running:  # Its gate has passed long ago.
-        yield of_gate(case, plan, 2 * trials + 1)
+        yield of_gate(case, plan, 4 * trials + 1)
 
 
 def main() -> None:
@@ -274,7 +274,9 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", default=[*SIMULATED, *TASKS])
     parser.add_argument("--every", default="1h", help="evaluate_every of the real series")
-    parser.add_argument("--trials", type=int, default=21, help="replays of each fall")
+    parser.add_argument(
+        "--trials", type=int, default=11, help="replays of each fall; about twice as many of a real one"
+    )
     options = parser.parse_args()
     print("| Traffic | Fall | Planned, hours | Replayed, hours | Ratio |\n| --- | --- | --: | --: | --: |")
     found, seconds = [], []
@@ -282,7 +284,7 @@ def main() -> None:
         case, began = case_of(name, options.every), time.process_time()
         plan = planned(case)
         seconds.append(time.process_time() - began)
-        for one in comparisons(case, plan, options.trials):
+        for one in comparisons(case, plan, options.trials if case.real is None else 2 * options.trials - 1):
             hours = (f"{each:.3g}" if each < math.inf else "missed" for each in (one.planned, one.replayed))
             print(f"| {' | '.join([Path(name).stem, one.what, *hours])} | {one.ratio:.2f} |", flush=True)
             found.append(one.agrees)

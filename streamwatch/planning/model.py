@@ -107,6 +107,7 @@ class SeriesPlan(SeriesRecord):
     std: float = Field(description="Its standard deviation for one event")
     n: int = Field(description="Events in the data")
     events_per_day: float
+    interval_seconds: float = Field(description="`evaluate_every`, the shortest time that there is")
     history_seconds: float | None = Field(description="Of traffic played in order; null if drawn at random")
     planting: Planting = Field(description="How a fall is put into the events")
     is_running: bool = Field(description="Times count from the stored state, and not from a launch")

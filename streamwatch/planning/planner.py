@@ -98,6 +98,7 @@ class _Planner:
             std=self._std,
             n=self._figures.n,
             events_per_day=self._per_day,
+            interval_seconds=trials.settings.evaluate_every / SECOND,
             history_seconds=_seconds(trials.traffic.length),
             planting=self._table.planting,
             is_running=stored is not None,
@@ -179,7 +180,7 @@ class _Planner:
         elif self._lift.side(least) > 0:
             lifts = [seen, (seen + least) / 2]
         else:
-            lifts = [seen, *(least + size for size in _round_sizes(self._std / 20)[::2][:2])]
+            lifts = [seen, *(least + size for size in _round_sizes(self._std / 100)[::2][:2])]
         starts = self._starts(_TRIALS)
         for lift in dict.fromkeys(lifts):
             change = None if lift == seen else self._change(lift - seen)

@@ -3,7 +3,7 @@
 import math
 from bisect import insort
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -74,9 +74,9 @@ class Trials:
         """Run up to each of these times in turn, and keep the monitor's state when the next events come."""
         monitor, moments, incidents = self._monitor(start), [], 0
         warm_up, was_open = 0 if monitor.has_baseline else None, bool(_open(monitor))
-        stops = sorted({self.traffic.busy_from(onset) for onset in onsets})
-        for stop, steps in self._legs(start, stops, _LONGEST_HEALTHY_STEP):
-            for step in steps:
+        run = _Run(self, start)
+        for stop in sorted({self.traffic.busy_from(onset) for onset in onsets}):
+            for step in run.steps(stop, _LONGEST_HEALTHY_STEP):
                 if self._watch(monitor, step):
                     is_open = bool(_open(monitor))
                     incidents, was_open = incidents + (is_open and not was_open), is_open
@@ -92,7 +92,7 @@ class Trials:
 
         def delay(onset: Moment) -> float:
             monitor = self._monitor(onset)
-            for step in self._steps(onset, self.fall_horizon, fall):
+            for step in _Run(self, onset, fall).steps(onset.time + self.fall_horizon):
                 if self._watch(monitor, step) and (names := _open(monitor)):
                     alerts.update(names)
                     return step.end - onset.time
@@ -106,7 +106,7 @@ class Trials:
 
         def delay(start: Moment) -> float:
             monitor = self._monitor(start)
-            for step in self._steps(start, self.gate_horizon, change):
+            for step in _Run(self, start, change).steps(start.time + self.gate_horizon):
                 if monitor.step(step.end, step.interval, step.window())[0].gate.verdict == "pass":
                     return step.end - start.time
             return math.inf
@@ -132,34 +132,44 @@ class Trials:
         rules = self.settings.rules(self.key)
         return bool(monitor.watch(step.end, step.interval, lambda: figures(step.window(), rules))[1])
 
-    def _steps(self, start: Moment, length: Millis, change: Change | None) -> Iterator[_Step]:
-        for _, steps in self._legs(start, [start.time + length], length, change):
-            yield from steps
 
-    def _legs(
-        self, start: Moment, stops: Iterable[Millis], longest: Millis, change: Change | None = None
-    ) -> Iterator[tuple[Millis, Iterator[_Step]]]:
-        """Yield each stop with the steps that lead to it. The same start gives the same events, whatever the change.
+class _Run:
+    """The events from a moment on. The same moment gives the same events, whatever the change that is planted."""
 
-        To be quick, a step takes several intervals once they are a small share of the time since the start.
-        """
-        every, time = self.settings.evaluate_every, start.time
-        drawing, planting = np.random.default_rng([self.seed, abs(start.time), start.ahead]).spawn(2)
-        recent: deque[tuple[Millis, Summary]] = deque()
+    def __init__(self, trials: Trials, start: Moment, change: Change | None = None) -> None:
+        self._traffic, self._settings, self._start, self._change = (
+            trials.traffic,
+            trials.settings,
+            start,
+            change,
+        )
+        self._time = start.time
+        seeds = [trials.seed, abs(start.time), start.ahead]
+        self._drawing, self._planting, self._recalling = np.random.default_rng(seeds).spawn(3)
+        self._recent: deque[tuple[Millis, Summary]] = deque()
 
-        def until(stop: Millis) -> Iterator[_Step]:
-            nonlocal time
-            while time < stop:
-                length = min(int((time - start.time) * self.traffic.step_share), longest, stop - time)
-                begin, time = time, time + max(length // every, 1) * every
-                interval = self.traffic.between(begin + start.ahead, time + start.ahead, drawing)
-                if interval.n:
-                    recent.append((time, change(interval, planting) if change else interval))
-                    while recent[0][0] <= time - self.settings.window:
-                        recent.popleft()
-                    yield _Step(time, recent[-1][1], lambda: merge(summary for _, summary in recent))
+    def steps(self, until: Millis, longest: float = math.inf) -> Iterator[_Step]:
+        """To be quick, a step takes several intervals once they are a small share of the time since the start."""
+        every, start, recent = self._settings.evaluate_every, self._start, self._recent
+        while (begin := self._time) < until:
+            length = min((begin - start.time) * self._traffic.step_share, longest, until - begin)
+            self._time = end = begin + max(int(length // every), 1) * every
+            interval = self._traffic.between(begin + start.ahead, end + start.ahead, self._drawing)
+            if interval.n:
+                recent.append((end, self._change(interval, self._planting) if self._change else interval))
+                while recent[0][0] <= end - self._settings.window:
+                    recent.popleft()
+                yield _Step(end, recent[-1][1], self._window)
 
-        return ((stop, until(stop)) for stop in stops)
+    def _window(self) -> Summary:
+        """Merge the last window. Unless the run is a launch, that begins with healthy events from before it."""
+        start, since = self._start, self._time - self._settings.window
+        summaries = [summary for _, summary in self._recent]
+        if start.state and since < start.time:
+            summaries.append(
+                self._traffic.between(since + start.ahead, start.time + start.ahead, self._recalling)
+            )
+        return merge(summaries)
 
 
 def _open(monitor: Monitor) -> list[AlertName]:

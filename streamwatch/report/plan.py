@@ -99,11 +99,11 @@ def _falls(plan: SeriesPlan) -> Iterator[Block]:
 def _gate(plan: SeriesPlan) -> Iterator[Block]:
     since, horizon = "from now" if plan.is_running else "after launch", _time(plan.gate_horizon_seconds)
     if own := next((one for one in plan.gate if one.lift == plan.lift.value), None):
-        when = (
-            f"pass about {_time(wait)} {since}"
-            if (wait := own.median_seconds)
-            else f"not pass within {horizon}"
-        )
+        when = f"not pass within {horizon}"
+        if (wait := own.median_seconds) == plan.interval_seconds:
+            when = f"pass at its {'next' if plan.is_running else 'first'} evaluation"
+        elif wait:
+            when = f"pass about {_time(wait)} {since}"
         yield Text(f"If the lift stays as in the data, the gate would {when}.")
     if plan.lift.side(plan.min_lift) == 0:
         yield Text(
@@ -118,7 +118,10 @@ def _gate(plan: SeriesPlan) -> Iterator[Block]:
         for one in plan.gate
     ]
     if rows:
-        yield Table(["True lift", f"First pass {since}", "Events by then"], rows)
+        yield Table(
+            ["Lift from now on" if plan.is_running else "True lift", f"First pass {since}", "Events by then"],
+            rows,
+        )
 
 
 def _waited(wait: Wait, never: str) -> str:

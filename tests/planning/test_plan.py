@@ -57,6 +57,12 @@ def test_the_rules_of_the_series_decide():
     assert lenient.gate[0].median_seconds > 5 * usual.gate[0].median_seconds
 
 
+def test_a_plain_rule_waits_for_the_fall_to_fill_its_window():
+    rules = {"decay": {"rule": "threshold", "thresholds": {"mean": -0.04}}, "window": "30h"}
+    plan = streamwatch.plan(PAIRS, rate="30000/day", fall=0.1, lift=0.1, **QUICK, **rules).only
+    assert plan.falls[0].settled.median_seconds == 15 * 3600  # From +0.005, it takes 45% of ten intervals.
+
+
 def test_a_file_without_timestamps_needs_a_rate_and_then_reads_as_a_plan(tmp_path):
     path = tmp_path / "pairs.csv"
     rows = PAIRS.drop("timestamp").with_columns(experiment=pl.lit("[bold]x"))
