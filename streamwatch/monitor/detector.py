@@ -23,7 +23,7 @@ _TESTS = 12  # independent tests that the signals and scales of a series are wor
 # Where between its line and its value a rare share's variance is taken: there it matches the likelihood ratio.
 _RARE_STEP = 1 / 8
 # Rare events come in clumps, such as the requests of one storm, so an hour is worth at most 16 events.
-_PER_CLUMP = HOUR / 16
+PER_CLUMP = HOUR / 16
 MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
 
 # Depths beyond the margin, as multiples of the depth that fires.
@@ -48,6 +48,7 @@ class ControlLimits(Struct, frozen=True):
     variances: Floats  # of one event
     variation: Floats  # for each signal and scale, the variance that more events would not reduce
     control: int | None  # While this signal varies more than usual, so may the others.
+    per_clump: float = PER_CLUMP  # the least time that is worth one event, for a rare signal
 
     @property
     def by_scale(self) -> Floats:
@@ -70,8 +71,8 @@ class ControlLimits(Struct, frozen=True):
             # With the events' own noise, no single one can move an average by more than one deviation.
             squares = sampling * np.maximum(averages.noise[row], variance * per_event) + variation
         else:
-            length = np.maximum(2 * SCALES, min(max(averages.span, _PER_CLUMP), HOUR))
-            least = _PER_CLUMP / length if self.forms[row] == "rare" else 0.0
+            length = np.maximum(2 * SCALES, min(max(averages.span, self.per_clump), HOUR))
+            least = self.per_clump / length if self.forms[row] == "rare" else 0.0
             of_one = self.variance_at(row, beyond)
             squares = of_one * (sampling * np.maximum(per_event, least) + variation / variance)
         return np.asarray(np.sqrt(squares))

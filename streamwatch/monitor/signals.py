@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.monitor.detector import ControlLimits, Form
+from streamwatch.monitor.detector import PER_CLUMP, ControlLimits, Form
 from streamwatch.monitor.level import Level
 from streamwatch.monitor.readings import Kind, level_of
 from streamwatch.monitor.sketch import Sketch
@@ -58,6 +58,8 @@ _ROUNDING = 1e-9  # of the scores' size
 
 _LOSSES = (3.0, 5.0)  # large and severe, in distances from the median down to the floor
 _MORE_LOSSES, _MORE_LOSSES_AT_FIRST = 0.002, 0.03  # the margin of their share
+# Far predictions keep the wide margin, which already allows for most clumps, so an hour counts as more of them.
+_PER_CLUMP_OF_PREDICTIONS = PER_CLUMP / 4
 _TIE = 1e-5  # standard deviations of one event, which allows for scores in single precision
 _FEWER_DIFFER = 0.5  # the margin of the share of pairs that are no ties, as a share of itself
 
@@ -176,7 +178,10 @@ def draw(kind: Kind, evidence: Evidence, rules: Rules) -> Chart:
             variation[at] = np.maximum(variation[at], variation[0] / variances[0] * variances[at])
     variation += np.array([[0.0 if row.is_known else row.variance / levels[0].weight] for row in rows])
     margins, control = np.array([row.margin for row in rows]), None if kind == "uplift" else _A
-    limits = ControlLimits(forms, [row.level for row in rows], margins, variances, variation.ravel(), control)
+    per_clump = _PER_CLUMP_OF_PREDICTIONS if kind == "predictions" else PER_CLUMP
+    limits = ControlLimits(
+        forms, [row.level for row in rows], margins, variances, variation.ravel(), control, per_clump
+    )
     return Chart(lines, limits, [level.mean for level in levels], largest, rounding, cuts, median, losses)
 
 

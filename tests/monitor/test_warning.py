@@ -47,6 +47,15 @@ def test_a_shift_either_way_warns_and_never_retrains(draw, fault, words):
     assert series.run(40, draw) == ["DisagreementShift resolved"]
 
 
+def test_an_hour_with_a_quarter_of_sixty_predictions_far_off_is_enough():
+    settings = Settings(evaluate_every="1h", defaults={"loss": "brier"})
+    series = Driver(LOSS.disagreement, settings=settings)
+    assert series.run(48, predictions, n=60) == []
+    a = series.rng.random(60)
+    off = np.where(np.arange(60) < 15, 0.4, series.rng.normal(0, 0.05, 60))
+    assert series.feed(of_disagreement(a, a + off)) == ["DisagreementShift firing"]
+
+
 def test_the_statistic_is_the_mean_distance():
     last = warmed().last
     assert last.disagreement.low < 0.05 * np.sqrt(2 / np.pi) < last.disagreement.high
