@@ -20,6 +20,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.summary import decode
 from streamwatch.times import MINUTE
 from tests.conftest import require
+from tests.events.test_predictions import EXPECTED, assert_losses, labels_of, one_each, requests
 from tests.records import TEN
 from tests.summary.comparison import mismatches
 
@@ -89,6 +90,24 @@ def test_a_report_is_the_same_on_spark(spark, tmp_path):
     paired = [result.pop("analysis") for result in on_spark["results"]][3]
     assert (on_spark["results"], on_spark["rejected"]) == (one["results"], one["rejected"])
     assert sum(point["n"] for point in paired["temporal"]["points"]) == one["results"][3]["n"]
+
+
+def test_spark_gives_the_losses_of_scipy_from_files_of_predictions_and_of_late_labels(spark, tmp_path):
+    rows = requests(3000)
+    files = {
+        "a": one_each(rows, a="prediction_a"),
+        "b": one_each(rows, b="prediction_b"),
+        "labels": labels_of(rows),
+    }
+    for name, records in files.items():
+        repeated = pl.DataFrame(records + records[::10]).sample(fraction=1, shuffle=True, seed=0)
+        repeated.write_parquet(tmp_path / f"{name}.parquet")
+    settings = Settings(defaults={"loss": list(EXPECTED)})
+    report = FileRun([str(tmp_path)], settings, spark=True).report(Options(parts=()))
+    assert sorted(one.result.metric for one in report.results) == sorted(EXPECTED)
+    for one in report.results:
+        assert_losses(one.result, rows, one.result.metric)
+    assert report.rejected == {"duplicate": 900}
 
 
 def test_a_baseline_is_the_same_on_spark(spark, tmp_path):
