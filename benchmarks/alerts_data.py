@@ -13,11 +13,14 @@ import pandas as pd
 
 from streamwatch.times import DAY
 
+_SEGMENTS = ["carrier", "dest"]  # of the flights
+
 
 class Task(NamedTuple):
     times: pd.Series
     inputs: pd.DataFrame  # The first is the one that a fault breaks.
     label: pd.Series
+    segments: pd.DataFrame = pd.DataFrame()
 
 
 class Scored(NamedTuple):
@@ -27,6 +30,7 @@ class Scored(NamedTuple):
     a: np.ndarray
     b: np.ndarray
     broken: np.ndarray  # of B, with one input taken from another row
+    segments: dict[str, np.ndarray]  # by field
 
 
 def _flights() -> pd.DataFrame:
@@ -45,16 +49,16 @@ def _inputs(flights: pd.DataFrame, *columns: str) -> pd.DataFrame:
 def arrivals() -> Task:
     """The arrival delay, once the flight has left."""
     flights = _flights()
-    return Task(
-        flights["time"], _inputs(flights, "dep_delay", "distance", "sched_arr_time"), flights["arr_delay"]
-    )
+    inputs = _inputs(flights, "dep_delay", "distance", "sched_arr_time")
+    return Task(flights["time"], inputs, flights["arr_delay"], flights[_SEGMENTS])
 
 
 def durations() -> Task:
     """The minutes in the air, from the distance and the destination."""
     flights = _flights()
     flights["destination"] = flights["dest"].astype("category").cat.codes
-    return Task(flights["time"], _inputs(flights, "distance", "destination"), flights["air_time"])
+    inputs = _inputs(flights, "distance", "destination")
+    return Task(flights["time"], inputs, flights["air_time"], flights[_SEGMENTS])
 
 
 def _forecast(times: pd.Series, values: pd.Series, ahead: int, **others: pd.Series) -> Task:
@@ -103,4 +107,5 @@ def scored(task: Task) -> Scored:
         a = Ridge().fit(inputs[known], label[known])
         b = HistGradientBoostingRegressor(random_state=0).fit(inputs[known], label[known])
         predictions[:, asked] = a.predict(inputs[asked]), b.predict(inputs[asked]), b.predict(mixed[asked])
-    return Scored(times, *-np.abs(predictions - label))
+    segments = {field: column.to_numpy(str)[order] for field, column in task.segments.items()}
+    return Scored(times, *-np.abs(predictions - label), segments)

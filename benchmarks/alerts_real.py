@@ -11,10 +11,11 @@ import argparse
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from benchmarks.alerts import blamed, covers
 from benchmarks.alerts_data import TASKS, Scored, scored
@@ -23,6 +24,7 @@ from streamwatch.results import Alert
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
+from streamwatch.summary.breakdown import Labels
 from streamwatch.times import DAY, HOUR, to_millis
 from tests.summaries import of_pairs
 
@@ -36,6 +38,7 @@ class Fault(NamedTuple):
         [np.ndarray], np.ndarray | float
     ]  # of the requests, from how far through those days they are
     falls_back: bool = False  # B returns A's answer; else one of its inputs is broken
+    only: tuple[str, str] | None = None  # the field and value of the one segment that it hits
 
 
 FAULTS = {
@@ -51,6 +54,7 @@ class Run(NamedTuple):
     times: np.ndarray
     a: np.ndarray
     b: np.ndarray
+    segments: dict[str, np.ndarray]
     onset: float = math.inf
 
 
@@ -60,13 +64,20 @@ Looks = Iterator[tuple[int, bool]]  # the time of each look, and whether an aler
 def run_of(data: Scored, start: int, fault: Fault | None) -> Run:
     days = fault.day + fault.days if fault else HEALTHY_DAYS
     rows = slice(*data.times.searchsorted([start, start + days * DAY]))
-    times, a, b, broken = (column[rows] for column in data)
+    times, a, b, broken = (column[rows] for column in (data.times, data.a, data.b, data.broken))
+    segments = {field: column[rows] for field, column in data.segments.items()}
     if fault is None:
-        return Run(times, a, b)
+        return Run(times, a, b, segments)
     onset = int(times[times.searchsorted(start + fault.day * DAY)])
     chance = fault.share((times - onset) / (fault.days * DAY)) * (times >= onset)
     is_hit = np.random.default_rng(start).random(len(times)) < chance
-    return Run(times, a, np.where(is_hit, a if fault.falls_back else broken, b), onset)
+    if fault.only:
+        is_hit &= segments[fault.only[0]] == fault.only[1]
+    return Run(times, a, np.where(is_hit, a if fault.falls_back else broken, b), segments, onset)
+
+
+def starts_of(data: Scored, count: int) -> list[int]:
+    return np.linspace(data.times[0], data.times[-1] - HEALTHY_DAYS * DAY, count).astype(int).tolist()
 
 
 def chunks(run: Run, length: int) -> Iterator[tuple[int, slice]]:
@@ -78,8 +89,10 @@ def chunks(run: Run, length: int) -> Iterator[tuple[int, slice]]:
 
 def product(run: Run, settings: Settings, messages: list) -> Looks:
     monitor = Monitor(SeriesKey("real"), settings)
+    labels = {field: Labels.of(pl.Series(run.segments[field])) for field in settings.segments}
     for end, rows in chunks(run, settings.evaluate_every):
-        summary = of_pairs(run.a[rows], run.b[rows])
+        segments = {field: one.taken(rows) for field, one in labels.items()}
+        summary = of_pairs(run.a[rows], run.b[rows], segments=segments)
         messages += monitor.watch(end, summary, lambda summary=summary: figures(summary, settings.defaults))[
             1
         ]
@@ -140,7 +153,7 @@ def tally_figures(run: Run, alert: Alert, tally: dict[str, list]) -> None:
 def measure(data: Scored, settings: Settings, starts: int) -> dict[str, dict[str, list]]:
     """Tally each rule's runs."""
     tallies = defaultdict(lambda: defaultdict(list))
-    for start in np.linspace(data.times[0], data.times[-1] - HEALTHY_DAYS * DAY, starts).astype(int).tolist():
+    for start in starts_of(data, starts):
         for name, fault in {"healthy": None, **FAULTS}.items():
             run, messages, ours = run_of(data, start, fault), [], tallies["streamwatch"]
             rules = {"streamwatch": product(run, settings, messages), "daily 3 s.d.": daily_rule(run)}
@@ -160,35 +173,48 @@ def measure(data: Scored, settings: Settings, starts: int) -> dict[str, dict[str
     return tallies
 
 
-def cells(tally: dict[str, list]) -> Iterator[str]:
+def quiet_cells(tally: dict[str, list]) -> Iterator[str]:
     days = len(tally["days"])
     yield f"{sum(tally['days']) / days:.1%}"
     yield f"{90 * sum(tally['incidents']) / days:.1f}"
+
+
+def cells(tally: dict[str, list]) -> Iterator[str]:
+    yield from quiet_cells(tally)
     for name in FAULTS:
         caught, median = np.isfinite(tally[name]).mean(), statistics.median_low(tally[name])
         yield f"{caught:.0%}" + (f", {median:.{1 if median < 10 else 0}f} h" if median < math.inf else "")
 
 
-def main() -> None:
+def options_of(description: str, series: Collection[str], every: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("series", nargs="*", help=f"of {', '.join(TASKS)}; all if none")
-    parser.add_argument("--every", default="5m", help="evaluate_every")
+    parser.add_argument("series", nargs="*", help=f"of {', '.join(series)}; all if none")
+    parser.add_argument("--every", default=every, help="evaluate_every")
     parser.add_argument("--starts", type=int, default=6, help="start dates per series")
     options = parser.parse_args()
-    if unknown := set(options.series) - set(TASKS):
-        parser.error(f"no series {min(unknown)}; there are {', '.join(TASKS)}")
+    if unknown := set(options.series) - set(series):
+        parser.error(f"no series {min(unknown)}; there are {', '.join(series)}")
+    return options
+
+
+def print_table(header: list[str], lines: list[list[str]]) -> None:
+    print("\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines]))
+
+
+def main() -> None:
+    options = options_of(__doc__, TASKS, "5m")
     settings = Settings.model_validate({"evaluate_every": options.every})
     header = ["Series", "Rule", "Healthy days with an alert", "Incidents in 90 days", *FAULTS]
-    lines, pooled = [header, ["---"] * len(header)], defaultdict(lambda: defaultdict(list))
+    lines, pooled = [], defaultdict(lambda: defaultdict(list))
     for name in options.series or TASKS:
         for rule, tally in measure(scored(TASKS[name]()), settings, options.starts).items():
             lines.append([name, rule, *cells(tally)])
             for key, values in tally.items():
                 pooled[rule][key] += values
     lines += [["**all**", rule, *cells(tally)] for rule, tally in pooled.items()]
-    print("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    print_table(header, lines)
     ours = pooled["streamwatch"]
     print(
         f"\nFalse retraining triggers in 90 days: {90 * sum(ours['triggers']) / len(ours['days']):.1f}. "

@@ -9,12 +9,14 @@ from streamwatch.summary import Differences, Summary, Uplift, summarize
 from streamwatch.summary.units import BUCKETS, buckets_of
 
 
-def of_pairs(a, b, unit=None, exact=False):
-    """Summarise pairs of finite scores. `unit` holds labels of any type."""
+def of_pairs(a, b, unit=None, exact=False, segments=None):
+    """Summarise pairs of finite scores. `unit` holds labels of any type, and `segments` the `Labels` of each field."""
     scores = _floats(a)
     if not len(scores):
         return Summary()
-    return Summary(len(scores), Differences.of(scores, _floats(b), _buckets(unit), exact), exact=exact)
+    return Summary(
+        len(scores), Differences.of(scores, _floats(b), _buckets(unit), exact, segments), exact=exact
+    )
 
 
 def of_uplift(score, treatment, outcome, propensity=None, unit=None, exact=False):
