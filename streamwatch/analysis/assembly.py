@@ -17,7 +17,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.stats import UndefinedError, figures
 from streamwatch.stats.latest import latest_stretches
 from streamwatch.stats.slices import Interval, slice_intervals, slice_rows
-from streamwatch.summary import Summary, summarize
+from streamwatch.summary import Differences, Summary, summarize
 
 
 def analyze_rows(
@@ -99,13 +99,14 @@ def _assemble(key: SeriesKey, parts: Parts, gate: Gate) -> Analysis:
         without_wild.append("envelope")
     ranked: tuple[SeriesPart, ...] = ("gain", "deciles")
     without_wild += [part for part in ranked if part in found and parts.tame_uplift]
+    has_sampled_tails = "segments" in found and isinstance(parts.broken_down, Differences)
     return Analysis(
         result=Result(**key._asdict(), **dict(parts.figures), gate=gate),
         higher_is_better=parts.rules.higher_is_better,
         absent=absent,
         sampled={part: used for part, used in sampled.items() if part in found},
         without_wild=without_wild,
-        segment_tails_from=event_count(rows) if "segments" in found and parts.broken_down else None,
+        segment_tails_from=event_count(rows) if has_sampled_tails else None,
         segments_left_out=parts.breakdown[1] if "segments" in found else [],
         **found,
     )

@@ -8,7 +8,7 @@ import polars as pl
 
 from streamwatch.analysis.model import LeftOut, Segment
 from streamwatch.analysis.options import Options
-from streamwatch.analysis.segments import break_down, break_down_summary
+from streamwatch.analysis.segments import break_down, break_down_plain_test, break_down_summary
 from streamwatch.events.batch import SEGMENT, Events, event_count
 from streamwatch.results import Figures
 from streamwatch.settings.experiment import Rules
@@ -131,9 +131,9 @@ class Parts:
         return business_value(self.figures, self.rules.value.volume, self.rules.value.per_point)
 
     @cached_property
-    def broken_down(self) -> Differences | None:
-        """The differences, if their moments by segment know more than the rows do."""
-        seen = self.summary.differences(self.rules.higher_is_better)
+    def broken_down(self) -> Differences | Uplift | None:
+        """The differences or the plain test, if their sums by segment know more than the rows do."""
+        seen = self.summary.differences(self.rules.higher_is_better) or self.summary.uplift
         return seen if seen and seen.segments and event_count(self.rows) < self.summary.n else None
 
     @cached_property
@@ -144,7 +144,9 @@ class Parts:
         fields = sorted(
             {name for rows in frames.values() for name in rows.columns if name.startswith(SEGMENT)}
         )
-        if seen := self.broken_down:
+        if isinstance(seen := self.broken_down, Uplift):
+            return break_down_plain_test(seen, self.rules)
+        if seen:
             kind = "counts" if self.summary.counted else "pairs"
             return break_down_summary(seen, getattr(self.rows, kind), kind, self.rules)
         if self.summary.n and not frames:

@@ -1,7 +1,7 @@
 """The segments that an analysis shows: the commonest of each field, and any in which B clearly loses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
@@ -10,10 +10,20 @@ from streamwatch.events.batch import SEGMENT, Events, event_count
 from streamwatch.results import Estimate, Figures
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats import figures
+from streamwatch.stats.effect import advantage
 from streamwatch.stats.makeup import SEGMENT_VALUES, commonest
 from streamwatch.stats.mean import mean_design
-from streamwatch.stats.segments import is_loss, loses, screen, screen_breakdown, segment_lift
-from streamwatch.summary import Differences, Summary, summarize
+from streamwatch.stats.segments import (
+    Screen,
+    is_loss,
+    loses,
+    screen,
+    screen_breakdown,
+    screen_effects,
+    segment_lift,
+)
+from streamwatch.stats.variance import Measured
+from streamwatch.summary import Differences, Summary, Uplift, summarize
 from streamwatch.summary.breakdown import Breakdown
 
 _FROM_SAMPLE = {"ue", "floor", "method", "alpha", "confidence"}
@@ -56,22 +66,58 @@ def break_down_summary(
     whole: Differences, sample: pl.DataFrame, kind: str, rules: Rules
 ) -> tuple[list[Segment], list[LeftOut]]:
     """Do as `break_down` does, from the moments of all events. Only the UE and the floor come from the sample."""
+    effect = mean_design(whole).effect
+
+    def lift(name: str, at: int) -> Measured:
+        return segment_lift(whole.segments[name], at, effect)
+
+    def describe(name: str, at: int) -> Figures:
+        column = pl.col(SEGMENT + name) if SEGMENT + name in sample else pl.lit(None)
+        members = sample.filter(column.eq_missing(whole.segments[name].values[at]))
+        sampled = figures(summarize(Events({}, **{kind: members}), exact=True, reservoir=0), rules)
+        return _of_moments(
+            whole.segments[name], at, lift(name, at).interval(rules.confidence), sampled, rules
+        )
+
     screens = {name: screen_breakdown(one, whole, rules) for name, one in whole.segments.items()}
-    tested, effect = sum(one.tested for one in screens.values()), mean_design(whole).effect
+    return _listed(whole, screens, lift, describe, rules)
+
+
+def break_down_plain_test(whole: Uplift, rules: Rules) -> tuple[list[Segment], list[LeftOut]]:
+    """Do as `break_down` does, from the sums of all the events of a plain test."""
+
+    def lift(name: str, at: int) -> Measured | None:
+        return advantage(whole.segment(whole.segments[name], at), rules.higher_is_better)
+
+    def describe(name: str, at: int) -> Figures:
+        own = whole.segment(whole.segments[name], at)
+        return figures(Summary(own.n, uplift=own), rules).model_copy(update={"notes": []})
+
+    screens = {name: screen_effects(whole, name, rules) for name in whole.segments}
+    return _listed(whole, screens, lift, describe, rules)
+
+
+def _listed(
+    whole: Differences | Uplift,
+    screens: Mapping[str, Screen],
+    lift: Callable[[str, int], Measured | None],
+    describe: Callable[[str, int], Figures],
+    rules: Rules,
+) -> tuple[list[Segment], list[LeftOut]]:
+    """Choose the segments to show. Both functions take a field and the place of a value in its breakdown."""
+    tested = sum(one.tested for one in screens.values())
     segments, left_out = [], []
-    for name, breakdown in whole.segments.items():
-        values, suspects, shown = breakdown.values, screens[name].suspects, []
-        common = [values[at] for at in (-breakdown.cells.n).argsort(kind="stable")[:SEGMENT_VALUES]]
+    for name, screened in screens.items():
+        breakdown = whole.segments[name]
+        values, suspects, shown = breakdown.values, screened.suspects, []
+        common = [values[at] for at in (-breakdown.sizes).argsort(kind="stable")[:SEGMENT_VALUES]]
         rare = [value for value in suspects if value not in common]
         for value in (*common, *rare[:SEGMENT_VALUES]):
             at = values.index(value)
-            lift = segment_lift(breakdown, at, effect)
-            is_losing = value in suspects and is_loss(lift, rules, tested)
+            measured = lift(name, at) if value in suspects else None
+            is_losing = measured is not None and is_loss(measured, rules, tested)
             if is_losing or value in common:
-                column = pl.col(SEGMENT + name) if SEGMENT + name in sample else pl.lit(None)
-                members = sample.filter(column.eq_missing(value))
-                sampled = figures(summarize(Events({}, **{kind: members}), exact=True, reservoir=0), rules)
-                found = _of_moments(breakdown, at, lift.interval(rules.confidence), sampled, rules)
+                found = describe(name, at)
                 shown.append(
                     Segment(field=name, value=value, share=found.n / whole.n, figures=found, loses=is_losing)
                 )

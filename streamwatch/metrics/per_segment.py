@@ -23,7 +23,9 @@ def _family(name: str, meaning: str, read: Callable[[SegmentStatus], float | Non
 
 SEGMENT_FAMILIES = (
     _family(
-        "mean_lift", "Mean of B's advantage in the segment.", lambda one: one.mean.value if one.mean else None
+        "mean_lift",
+        "Mean of B's advantage in the segment; in a plain test, the average effect.",
+        lambda one: one.mean.value if one.mean else None,
     ),
     _family(
         "baseline",

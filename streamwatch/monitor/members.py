@@ -27,25 +27,32 @@ class Member(Struct):
     value: Value
     recent: float  # events, fading
     age: Millis = 0  # the time that it has seen outside incidents
-    held: list[tuple[float, float, float, float]] = []  # of the warm-up: weight, mean, variance, and A's
+    held: list[tuple[float, float, float, float, float]] = []  # of the warm-up: what `learn` was given
     level: Level | None = None
+    mean_a: float = 0.0
     variance_a: float = 0.0
     warm_at: Millis | None = None  # None if the series' own levels were pinned by then
 
-    def learn(self, weight: float, mean: float, variance: float, square_a: float, rounding: float) -> None:
+    def learn(
+        self, weight: float, mean: float, variance: float, mean_a: float, square_a: float, rounding: float
+    ) -> None:
         """Learn one healthy interval's events. `square_a` is their mean square about A's level in the series."""
         if self.level is None:
-            self.held.append((weight, mean, variance, square_a))
+            self.held.append((weight, mean, variance, mean_a, square_a))
             total = sum(each[0] for each in self.held)
             is_enough = total >= _WARM_UP_EVENTS or len(self.held) >= 2 * _WARM_UP_EVENTS
             if is_enough and len(self.held) >= WARM_UP_INTERVALS:
                 self.level = Level.of([each[:3] for each in self.held])
-                self.variance_a = sum(each[0] * each[3] for each in self.held) / total
+                self.mean_a, self.variance_a = (
+                    sum(each[0] * each[at] for each in self.held) / total for at in (3, 4)
+                )
                 self.held = []
         elif self.age < PINNED_AT:
             before = self.level.weight
             self.level.add(weight, mean, variance, rounding)
-            self.variance_a += (square_a - self.variance_a) * (1 - before / self.level.weight)
+            share = 1 - before / self.level.weight
+            self.mean_a += (mean_a - self.mean_a) * share
+            self.variance_a += (square_a - self.variance_a) * share
 
 
 class Roster(Struct):

@@ -1,4 +1,4 @@
-"""Watches the mean lift in each value of one segment field.
+"""Watches the mean lift, or the effect of a plain test, in each value of one segment field.
 
 All values are rows of one detector. A row is the value's deviation from its own level less that of the other values,
 so what moves them all cancels, and is left to the alerts of the whole series. A row that fires is then put to a
@@ -15,11 +15,10 @@ from msgspec import Struct, field
 from streamwatch.monitor.baseline import unearned_at
 from streamwatch.monitor.detector import MOST_UNREST, ControlLimits, Detector
 from streamwatch.monitor.members import Roster
+from streamwatch.monitor.segment_lifts import FieldLifts
 from streamwatch.monitor.signals import Chart, mean_margin
 from streamwatch.monitor.trail import Levels, Lifts, Trail, merged
 from streamwatch.monitor.variation import MEMORY, SCALES, Averages, Deviations, MovingSums, Variation
-from streamwatch.summary import Differences
-from streamwatch.summary.breakdown import Cells
 from streamwatch.summary.histogram import Flags, Floats
 from streamwatch.times import DAY, Millis
 
@@ -30,6 +29,9 @@ _CONFIRMING = 0.75  # of the critical value; the first test has already allowed 
 _LEAST_MARGIN = 0.15  # standard deviations of one event; real segments drift that far apart with the seasons
 # A fall matters once it costs the whole series this many standard deviations of one event, or is one of those deep.
 _LEAST_COST = 0.01
+# The spread of a plain test's event is mostly the toss of its arm, so a margin is at most this share of the effect.
+_OF_EFFECT = 0.5
+_MOST_OF_A = 0.5  # of a segment's fall; where A moves less, the fall is mostly B's
 _GONE_AFTER = 7 * DAY  # without events
 _TINY = 1e-300
 
@@ -39,9 +41,7 @@ class Interval(NamedTuple):
 
     start: Millis
     span: Millis
-    differences: Differences
-    design_effect: float
-    wild_from: float  # the size beyond which a difference is wild
+    n: int
     chart: Chart | None  # None while the series warms up
     sign: int  # turns A's scores so that higher is better
     is_healthy: bool
@@ -64,27 +64,30 @@ class FieldWatch(Struct):
     control: MovingSums = field(
         default_factory=MovingSums
     )  # each value's share, and how hard A found its events
+    moves_a: MovingSums = field(default_factory=MovingSums)  # A's scores, as the detector has the lifts
     variation: Variation = field(default_factory=Variation)
     learnt: Floats = field(
         default_factory=lambda: np.zeros(0)
     )  # the variances of `variation`, which are slow to find
     falls: dict[int, SegmentFall] = {}  # by the member's place
 
-    def update(self, name: str, interval: Interval, margin: float | None, critical: float | None) -> None:
+    def update(
+        self, seen: FieldLifts, interval: Interval, margin: float | None, critical: float | None
+    ) -> None:
         """Judge an interval unless `critical` is None, and learn from it where it is healthy."""
-        differences, chart, roster = interval.differences, interval.chart, self.roster
-        breakdown = differences.breakdown(name)
-        if places := list(roster.count(breakdown, differences.n, interval.span, set(self.falls))):
+        chart, roster = interval.chart, self.roster
+        if places := list(roster.count(seen.breakdown, interval.n, interval.span, set(self.falls))):
             self._restart(places)
-        if not roster.members:
+        if not (roster.members and seen.n):
             return
-        # The column after the last is empty, for the members without events.
-        at = {value: at for at, value in enumerate(breakdown.values)}
-        table = np.concatenate([breakdown.table, np.zeros((len(Cells._fields), 1))], axis=1)
-        cells = Cells(*table[:, [*(at.get(member.value, -1) for member in roster.members), -1]])
-        lifts, is_wild = _lifts(cells, interval), cells.largest > interval.wild_from
-        level_a = interval.sign * chart.centres[1] if chart else differences.a.mean
-        squares_a = cells.squares_a / np.maximum(cells.n, 1) + np.square(cells.mean_a - level_a)
+        cells, lifts = seen.of_members([member.value for member in roster.members])
+        is_wild = cells.largest > seen.wild_from
+        level_a = interval.sign * chart.centres[1] if chart else seen.mean_a
+        of_a = Lifts(
+            lifts.weights,
+            cells.mean_a,
+            cells.squares_a / np.maximum(cells.n, 1) + np.square(cells.mean_a - level_a),
+        )
         if chart:
             levels = self.levels(chart, margin)
             off, squares = levels.shrunk(lifts)
@@ -95,9 +98,9 @@ class FieldWatch(Struct):
                 Lifts(*np.where(is_wild, tame, lifts)) if is_wild.any() else lifts,
             )
             self._follow(interval.span, lifts.weights, off, squares, critical)
-            self._screen(interval, chart, levels, Lifts(lifts.weights, off, squares), squares_a, critical)
+            self._screen(interval, chart, levels, Lifts(lifts.weights, off, squares), of_a, critical)
         if interval.is_healthy:
-            self._learn(interval, lifts, squares_a, is_wild)
+            self._learn(interval, lifts, of_a, is_wild)
 
     def levels(self, chart: Chart, margin: float | None) -> Levels:
         """Give each member's level, and last that of the series. `margin` is one that is configured."""
@@ -113,6 +116,9 @@ class FieldWatch(Struct):
                 if margin is None:
                     share = max(member.recent / self.roster.recent, _LEAST_COST)
                     found = max(found, _LEAST_MARGIN * deviation, _LEAST_COST / share * math.sqrt(variance))
+                    if "ate" in chart.lines:
+                        most = _OF_EFFECT * max(abs(level.mean), abs(chart.centres[0]))
+                        found = max(min(found, most), mean_margin(level.mean, deviation, 0.0))
                 found = max(found, chart.rounding)
                 rows.append((level.mean, own, found, max(level.most, 3 * deviation, 10 * found), True))
             else:
@@ -122,7 +128,7 @@ class FieldWatch(Struct):
 
     def _restart(self, places: list[int]) -> None:
         size = len(self.roster.members)
-        for part in (self.trail, self.detector, self.control, self.variation):
+        for part in (self.trail, self.detector, self.control, self.moves_a, self.variation):
             part.restart(places, size)
         self.learnt = np.zeros(0)
 
@@ -142,10 +148,10 @@ class FieldWatch(Struct):
         chart: Chart,
         levels: Levels,
         seen: Lifts,
-        squares_a: Floats,
+        of_a: Lifts,
         critical: float | None,
     ) -> None:
-        """Hold each member against the others. `seen` has deviations and their mean squares."""
+        """Hold each member against the others. `seen` has deviations; it and `of_a` have mean squares of those."""
         members, weight = self.roster.members, float(seen.weights.sum())
         is_active = levels.is_warm[:-1].copy()
         is_active[list(self.falls)] = False
@@ -157,14 +163,20 @@ class FieldWatch(Struct):
         def contrast_squares(own: Floats) -> Floats:
             return np.asarray((rest * rest * own + part * part * (own.sum() - own)) / (usual * usual))
 
-        totals = shares * seen.means[:-1]
-        contrasts = (totals - part * totals.sum()) / usual
-        row = Deviations(
-            interval.span, weight, contrasts.tolist(), contrast_squares(shares * seen.variances[:-1]).tolist()
-        )
+        def contrasts(deviations: Floats) -> list[float]:
+            totals = shares * deviations
+            found: list[float] = ((totals - part * totals.sum()) / usual).tolist()
+            return found
+
+        squares = contrast_squares(shares * seen.variances[:-1]).tolist()
+        row = Deviations(interval.span, weight, contrasts(seen.means[:-1]), squares)
+        off_a = of_a.means[:-1] - [member.mean_a for member in members]
+        moves_a = self.moves_a.add(row._replace(deviations=contrasts(off_a))).deviations
         variances = np.maximum(contrast_squares(usual * is_active * levels.variances[:-1]), _TINY)
         averages = self.detector.windows.add(row)
-        hardness = shares * squares_a[:-1] / np.array([member.variance_a or math.inf for member in members])
+        hardness = (
+            shares * of_a.variances[:-1] / np.array([member.variance_a or math.inf for member in members])
+        )
         control = self.control.add(Deviations(interval.span, weight, shares.tolist(), hardness.tolist()))
         limits = None
         if critical:
@@ -184,18 +196,23 @@ class FieldWatch(Struct):
         if interval.is_healthy:
             self.variation.add(row, averages, variances)
             if self.variation.is_due:
-                # A thin segment needs longer than the delay to prove a fall, which would then widen its own range.
-                doubtful = self._doubtful(averages, limits, critical) if limits and critical else []
+                doubtful = self._doubtful(averages, moves_a, limits, critical) if limits and critical else []
                 self.variation.forget_latest([*doubtful, *self.falls])
                 self.variation.advance()
                 self.learnt = np.zeros(0)
 
-    def _doubtful(self, averages: Averages, limits: ControlLimits, critical: float) -> list[int]:
-        """Find the members that are half way to an alarm, going by the noise of their baselines."""
+    def _doubtful(
+        self, averages: Averages, moves_a: Floats, limits: ControlLimits, critical: float
+    ) -> list[int]:
+        """Find the members that are half way to an alarm by their usual noise, while A has stayed as it was.
+
+        A thin segment needs longer than the delay of `Variation` to prove a fall, which would then widen its own
+        range. Real segments also drift with the seasons, which has to be learnt, but that moves A's scores too.
+        """
         beyond = self.detector.sums.reshape(-1, len(SCALES)) / averages.weights
         errors = np.sqrt(limits.variances[:, None] * averages.per_event + limits.by_scale)
-        depths = (-beyond / errors)[:, : self.detector.windows.filled].max(axis=1)
-        return [place for place, depth in enumerate(depths) if depth > critical / 2]
+        is_low = (beyond < -critical / 2 * errors) & (np.abs(moves_a) < -_MOST_OF_A * averages.deviations)
+        return [int(place) for place in np.flatnonzero(is_low[:, : self.detector.windows.filled].any(axis=1))]
 
     def _variation(self, chart: Chart, levels: Levels) -> Floats:
         """Give the variance beyond sampling of each member at each scale, with the error of its level."""
@@ -237,31 +254,20 @@ class FieldWatch(Struct):
             self.detector.clear([place])
             self.variation.forget_latest([place])
 
-    def _learn(self, interval: Interval, lifts: Lifts, squares_a: Floats, is_wild: Flags) -> None:
+    def _learn(self, interval: Interval, lifts: Lifts, of_a: Lifts, is_wild: Flags) -> None:
         rounding = interval.chart.rounding if interval.chart else 0.0
-        rows = np.array([*lifts, squares_a, is_wild]).T.tolist()
+        rows = np.array([*lifts, of_a.means, of_a.variances, is_wild]).T.tolist()
         for place, member in enumerate(self.roster.members):
             if place in self.falls:
                 continue
-            weight, mean, variance, square_a, has_wild = rows[place]
+            weight, mean, variance, mean_a, square_a, has_wild = rows[place]
             if member.level:
                 member.age += interval.span
             if weight and not has_wild:
                 was_warm = member.level is not None
-                member.learn(weight, mean, variance, square_a, rounding)
+                member.learn(weight, mean, variance, mean_a, square_a, rounding)
                 if member.level and not (was_warm or interval.is_pinned):
                     member.warm_at = interval.start
-
-
-def _lifts(cells: Cells, interval: Interval) -> Lifts:
-    """Give the members' lifts, and last those of all other events together."""
-    whole, n, means = interval.differences.d, cells.n.copy(), cells.mean.copy()
-    squares = cells.squares.copy()
-    if (others := whole.n - n.sum()) > 0:
-        means[-1] = whole.mean + float(n @ (whole.mean - means)) / others
-        n[-1] = others
-        squares[-1] = max(whole.squares - squares.sum() - float(n @ np.square(means - whole.mean)), 0.0)
-    return Lifts(n / interval.design_effect, means, squares / np.maximum(n, 1))
 
 
 def _observe(fall: SegmentFall, weight: float, off: float, square: float, critical: float) -> None:

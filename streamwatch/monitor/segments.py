@@ -12,19 +12,17 @@ from streamwatch.monitor.locating import MOST_NAMED, Located, locate, segment_mo
 from streamwatch.monitor.members import FEWEST_EVENTS
 from streamwatch.monitor.readings import Kind, Reading
 from streamwatch.monitor.segment_field import FieldWatch, Interval
+from streamwatch.monitor.segment_lifts import Segmented, fields_of, of_reading, of_window
 from streamwatch.monitor.signals import Chart
 from streamwatch.monitor.tracker import Tracker
-from streamwatch.monitor.trail import merged
+from streamwatch.monitor.trail import Levels, merged
 from streamwatch.monitor.variation import scale_of
 from streamwatch.monitor.whereabouts import segment_notice
 from streamwatch.results import Alert, FieldStatus, Reference, SegmentStatus, Where
 from streamwatch.series import SeriesKey
 from streamwatch.settings.experiment import Rules
-from streamwatch.stats.mean import mean_design
-from streamwatch.stats.segments import segment_lift
 from streamwatch.stats.variance import critical, estimate
-from streamwatch.stats.wild import difference_limit
-from streamwatch.summary import Differences, Summary
+from streamwatch.summary import Summary
 from streamwatch.summary.breakdown import Value
 from streamwatch.times import DAY, Millis, to_millis
 from streamwatch.watched import AlertName, Statistic
@@ -65,10 +63,14 @@ class Segments(Struct):
             if self.fields.pop(gone).falls:
                 self.has_recovered = False
         for reading in readings:
-            if (seen := reading.differences) and (seen.segments or self.fields):
-                self.kind = self.kind or reading.kind
-                if reading.kind == self.kind:
-                    self._update(reading, seen, end, own[reading.kind], names, rules)
+            if self.kind is None and fields_of(reading):
+                self.kind = reading.kind
+            if reading.kind == self.kind and (self.fields or fields_of(reading)):
+                self._update(reading, end, own[reading.kind], names, rules)
+
+    @property
+    def statistic(self) -> Statistic:
+        return "ate" if self.kind == "unpaired" else "mean"
 
     @property
     def fallen(self) -> list[tuple[str, Value]]:
@@ -86,7 +88,11 @@ class Segments(Struct):
         if not fallen:
             self.named = []
             why = "The segment has recovered." if self.has_recovered else _UNWATCHED
-            return [incidents.resolve(SEGMENT_DECAY, end, Notice(why, statistic="mean"))] if is_open else []
+            return (
+                [incidents.resolve(SEGMENT_DECAY, end, Notice(why, statistic=self.statistic))]
+                if is_open
+                else []
+            )
         news = [one for one in fallen if one not in self.named]
         chart = self._chart(own, rules)
         # An alert's id comes from its time, which late events may repeat.
@@ -155,18 +161,19 @@ class Segments(Struct):
         where = Where(
             scope="concentrated", field=first.field, segments=[each[2] for each in found[:MOST_NAMED]]
         )
-        notice = Notice("", "", "mean", reference, current, n, where)
+        notice = Notice("", "", self.statistic, reference, current, n, where)
         return min(each[1] for each in found), segment_notice(
             notice, where, len(found), onset, end, rules.confidence
         )
 
     def statuses(self, own: dict[Kind, Tracker], window: Summary, rules: Rules) -> list[FieldStatus]:
         """Give the figures of each watched segment in a window, with its baseline."""
-        seen, chart = window.differences(rules.higher_is_better), self._chart(own, rules)
+        seen, chart = of_window(window, self.kind, rules.higher_is_better), self._chart(own, rules)
         found = []
         for name, watch in self.fields.items():
+            levels = watch.levels(chart, rules.decay.margins.given.get(self.statistic)) if chart else None
             segments = sorted(
-                _statuses(name, watch, seen, chart, rules), key=lambda one: (one.state != "decayed", -one.n)
+                _statuses(name, watch, seen, levels, rules), key=lambda one: (one.state != "decayed", -one.n)
             )
             left_out = (seen.n if seen else 0) - sum(one.n for one in segments)
             found.append(FieldStatus(field=name, segments=segments, left_out=left_out))
@@ -179,7 +186,6 @@ class Segments(Struct):
     def _update(
         self,
         reading: Reading,
-        seen: Differences,
         end: Millis,
         tracker: Tracker,
         names: Sequence[str],
@@ -189,41 +195,33 @@ class Segments(Struct):
         interval = Interval(
             reading.start,
             length if self.last is None else min(max(end - self.last, 0), max(length, DAY)),
-            seen,
-            mean_design(seen).effect,
-            difference_limit(seen) or math.inf,
+            reading.n,
             baseline.chart(rules) if baseline.is_warm else None,
             1 if rules.higher_is_better else -1,
             not tracker.onsets,
             baseline.is_pinned,
         )
-        self.last, decay = end, rules.decay
+        self.last, decay, seen = end, rules.decay, of_reading(reading, rules.higher_is_better)
         for name in names:
-            if name in seen.segments or name in self.fields:
+            if name in fields_of(reading) or name in self.fields:
                 watch = self.fields.get(name) or self.fields.setdefault(name, FieldWatch())
                 # Each field has an equal part of the budget, so that one with many values costs the others nothing.
                 rows = len(names) * max(len(watch.roster.members), 1)
                 every = math.ceil(decay.false_alarm_every * rows * _OF_SERIES_TESTS)
                 limit = critical_value(every) if decay.rule == "cusum" else None
                 before = dict(watch.falls)
-                watch.update(name, interval, decay.margins.given.get("mean"), limit)
+                watch.update(seen.lifts(name), interval, decay.margins.given.get(self.statistic), limit)
                 if ended := [fall for place, fall in before.items() if place not in watch.falls]:
                     self.has_recovered = not any(fall.detector.alarms for fall in ended)
 
 
 def _statuses(
-    name: str, watch: FieldWatch, seen: Differences | None, chart: Chart | None, rules: Rules
+    name: str, watch: FieldWatch, seen: Segmented | None, levels: Levels | None, rules: Rules
 ) -> Iterator[SegmentStatus]:
-    breakdown = seen.breakdown(name) if seen else None
-    columns = {value: at for at, value in enumerate(breakdown.values)} if breakdown else {}
-    levels = watch.levels(chart, rules.decay.margins.given.get("mean")) if chart else None
-    effect = mean_design(seen).effect if seen else 1.0
+    measured = seen.measured(name, {member.value for member in watch.roster.members}) if seen else {}
     for place, member in enumerate(watch.roster.members):
-        n, mean, baseline = 0, None, None
-        if breakdown and member.value in columns:
-            n = int(breakdown.table[0, columns[member.value]])
-            if n >= FEWEST_EVENTS:
-                mean = segment_lift(breakdown, columns[member.value], effect).interval(rules.confidence)
+        n, lift = measured.get(member.value, (0, None))
+        mean, baseline = lift.interval(rules.confidence) if lift and n >= FEWEST_EVENTS else None, None
         if levels and member.level:
             baseline = Reference(value=levels.means[place], margin=levels.margins[place])
         state = "decayed" if place in watch.falls else "watched" if baseline else "warming_up"

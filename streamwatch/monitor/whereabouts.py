@@ -12,7 +12,7 @@ def with_where(notice: Notice, where: Where | None) -> Notice:
     """Add to the notice of a series' fall where that lies."""
     if where is None:
         return notice
-    names, moves = _names(where.segments), "; ".join(map(_moved, where.segments))
+    names, moves = _names(where.segments), _moves(where.segments, _lift(notice))
     if where.scope == "concentrated":
         short, long = f"It is concentrated in {names}.", f"The fall is concentrated in {moves}."
     elif where.scope == "everywhere":
@@ -39,19 +39,19 @@ def segment_notice(
     first, *others = where.segments
     current, reference = figures.current, figures.baseline
     assert reference
-    against = f"against its baseline of {brief(reference.value)}"
-    summary = f"The mean lift in {_name(first)} fell to {brief(first.after)}, {against}."
+    lift, against = _lift(figures), f"against its baseline of {brief(reference.value)}"
+    summary = f"The {lift} in {_name(first)} fell to {brief(first.after)}, {against}."
     value = brief(first.after)
     if current and current.low is not None and current.high is not None:
         value += f" ({confidence * 100:g}% interval: {brief(current.low)} to {brief(current.high)})"
     description = (
-        f"Over the last {format_duration(end - onset)} ({figures.n:,} events, {first.share:.1%} of all) the mean lift "
+        f"Over the last {format_duration(end - onset)} ({figures.n:,} events, {first.share:.1%} of all) the {lift} "
         f"in {_name(first)} is {value}, {against} with a margin of {brief(reference.margin)}. "
         f"The fall probably began at {rfc3339(onset)}, and the rest of the traffic does not share it."
     )
     if others:
         summary += f" It also fell in {_names(others, fallen - 1)}."
-        description += f" It also fell in {'; '.join(map(_moved, others))}."
+        description += f" It also fell in {_moves(others, lift)}."
     return figures._replace(summary=summary, description=description)
 
 
@@ -65,6 +65,14 @@ def _names(moves: list[SegmentMove], count: int = 0) -> str:
     return listing([*names, *[f"{more} more"] * bool(more)]) if names else ""
 
 
-def _moved(move: SegmentMove) -> str:
+def _lift(notice: Notice) -> str:
+    return "average effect" if notice.statistic == "ate" else "mean lift"
+
+
+def _moves(moves: list[SegmentMove], lift: str) -> str:
+    return "; ".join(_moved(move, lift) for move in moves)
+
+
+def _moved(move: SegmentMove, lift: str) -> str:
     before = "no earlier baseline" if move.before is None else f"baseline {brief(move.before)}"
-    return f"{_name(move)} ({move.share:.1%} of events, mean lift {brief(move.after)}, {before})"
+    return f"{_name(move)} ({move.share:.1%} of events, {lift} {brief(move.after)}, {before})"

@@ -12,9 +12,10 @@ from streamwatch.stats.auuc import areas
 from streamwatch.stats.effect import advantage
 from streamwatch.stats.mean import mean_lift
 from streamwatch.stats.variance import INDEPENDENT, Measured, critical, design
-from streamwatch.summary import Differences, Summary
+from streamwatch.summary import Differences, Summary, Uplift
 from streamwatch.summary.breakdown import Breakdown, Cells
 from streamwatch.summary.histogram import Floats, Integers
+from streamwatch.summary.uplift import ArmSums
 
 _FEWEST = {"pairs": 5, "counts": 5, "uplift": 50}  # events; a smaller segment is not tested
 _TRUSTED = 500  # events; a segment with fewer may lack the rare large wins, and so look too certain
@@ -56,6 +57,48 @@ def screen_breakdown(breakdown: Breakdown, whole: Differences, rules: Rules) -> 
     variance = cells.squares / (cells.n - 1)
     found = _suspects(cells.n, cells.mean, variance, cells.losses, usual, whole.losses / whole.n, rules)
     return Screen([breakdown.values[at] for at in tested[found]], len(tested))
+
+
+def screen_effects(uplift: Uplift, field: str, rules: Rules) -> Screen:
+    """Test every value of a field in a plain test from its sums, as `screen` does from rows."""
+    breakdown = segment_effects(uplift, field, rules.higher_is_better)
+    tested = np.flatnonzero(breakdown.sizes >= _FEWEST["uplift"])
+    if not len(tested):
+        return Screen([], 0)
+    cells = Cells(*breakdown.table[:, tested])
+    usual = float(cells.squares.sum() / (cells.n - 1).sum())
+    found = _suspects(cells.n, cells.mean, cells.squares / (cells.n - 1), None, usual, 0.0, rules)
+    return Screen([breakdown.values[at] for at in tested[found]], len(tested))
+
+
+@np.errstate(all="ignore")
+def segment_effects(uplift: Uplift, field: str, higher_is_better: bool) -> Breakdown:
+    """Give a plain test's effect in each value, as the moments of as many pairs with the same mean and error.
+
+    The control arm is A. A value that lacks an arm has no effect, and so gets no events.
+    """
+    arms = uplift.breakdown(field)
+    sums, n = ArmSums.of(arms.sums), arms.sizes
+
+    def squares_about(centres: Floats) -> Floats:
+        return np.asarray(np.maximum(sums.wwyy - 2 * centres * sums.wwy + centres * centres * sums.ww, 0.0))
+
+    means = sums.wy / sums.w
+    # An arm of one event shows no spread, so each gets one more event with the spread of both.
+    spread = squares_about(sums.wy.sum(axis=0) / sums.w.sum(axis=0)).sum(axis=0) / sums.ww.sum(axis=0)
+    variances = (squares_about(means) + spread * n / (n - 1) * sums.ww / sums.n) / (sums.w * sums.w)
+    none = np.zeros(len(n))
+    cells = Cells(
+        n=n,
+        mean=(means[1] - means[0]) * (1 if higher_is_better else -1),
+        squares=variances.sum(axis=0) * n * (n - 1),
+        mean_a=means[0],
+        squares_a=squares_about(means)[0] / sums.ww[0] * n,
+        wins=none,
+        losses=none,
+        largest=arms.largest,
+    )
+    return Breakdown(arms.values, np.where(sums.n.all(axis=0), cells, 0.0), arms.left_out)
 
 
 def _suspects(

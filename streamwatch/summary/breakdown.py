@@ -1,4 +1,4 @@
-"""Breaks paired scores down by the values of a segment field, over all events."""
+"""Chooses the values of a segment field that a summary keeps, and breaks paired scores down by them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, structs
 
-from streamwatch.summary.histogram import Floats, Integers
+from streamwatch.summary.histogram import Flags, Floats, Integers
 from streamwatch.summary.units import known
 
 Value: TypeAlias = str | None  # None for the events that lack the field
@@ -34,6 +34,45 @@ class Labels(NamedTuple):
 
     def taken(self, rows: Integers | slice) -> "Labels":
         return Labels(self.codes[rows], self.values)
+
+    def counted(self) -> "Counted":
+        codes, present = self.codes, np.arange(len(self.values) * (len(self.values) <= len(self.codes)))
+        if not len(present):
+            present, codes = np.unique(codes, return_inverse=True)
+        n = np.bincount(codes, minlength=len(present)).astype(np.float64)
+        kept = commonest(n)
+        values = self.values.gather(present[kept]).to_list()
+        order = _order(values)
+        return Counted(codes, n, kept[order], [values[at] for at in order])
+
+
+class Counted(NamedTuple):
+    """The values of some rows, and those of them that a breakdown keeps."""
+
+    codes: Integers  # of each row
+    n: Floats  # of each code
+    kept: Integers  # codes
+    values: list[Value]  # of those
+
+    @property
+    def left_out(self) -> int:
+        return len(self.codes) - int(self.n[self.kept].sum())
+
+    def largest(self, amounts: Floats) -> Floats:
+        """Find the largest size of an amount for each code."""
+        found = np.zeros(len(self.n))
+        np.maximum.at(found, self.codes, np.abs(amounts))
+        return found
+
+    def totals(
+        self, rows: Integers | slice, groups: Integers | Flags, size: int, amounts: Floats | None
+    ) -> Floats:
+        """Add up the amounts of these rows, or count them, as [group, kept value]. There are `size` groups."""
+        width = len(self.kept) + 1  # The values that are left out share one more column.
+        places = np.full(len(self.n), width - 1)
+        places[self.kept] = np.arange(width - 1)
+        sums = np.bincount(groups * width + places[self.codes[rows]], amounts, size * width)
+        return sums.astype(np.float64).reshape(size, width)[:, :-1]
 
 
 class Cells(NamedTuple):
@@ -65,36 +104,27 @@ class Breakdown(Struct, frozen=True, array_like=True):
     def cells(self) -> Cells:
         return Cells(*self.table)
 
+    @property
+    def sizes(self) -> Floats:
+        return self.cells.n
+
     @classmethod
     def of(cls, labels: Labels, a: Floats, d: Floats, buckets: Integers | None) -> "Breakdown":
-        codes, present = labels.codes, np.arange(len(labels.values) * (len(labels.values) <= len(d)))
-        if not len(present):
-            present, codes = np.unique(codes, return_inverse=True)
-        size = len(present)
-        n = np.bincount(codes, minlength=size).astype(np.float64)
-        kept, largest = _commonest(n), np.zeros(size)
-        np.maximum.at(largest, codes, np.abs(d))
-        signs = (np.bincount(codes, each, size) for each in (d > 0, d < 0))
-        table = np.array([n, *_moments(codes, d, n), *_moments(codes, a, n), *signs, largest])
-        values = labels.values.gather(present[kept]).to_list()
-        order = _order(values)
-        kept, units = kept[order], None
+        counted, units = labels.counted(), None
+        codes, n, kept, values = counted
+        signs = (np.bincount(codes, each, len(n)) for each in (d > 0, d < 0))
+        table = np.array([n, *_moments(codes, d, n), *_moments(codes, a, n), *signs, counted.largest(d)])
         if buckets is not None and (named := known(buckets)):
-            places = np.full(size, len(kept))  # The values that are left out share one more column.
-            places[kept] = np.arange(len(kept))
-            cells = named.buckets % UNIT_BUCKETS * (len(kept) + 1) + places[codes[named.rows]]
-            sums = [
-                np.bincount(cells, each, UNIT_BUCKETS * (len(kept) + 1)) for each in (d[named.rows], None)
-            ]
-            units = np.concatenate(sums, dtype=np.float64).reshape(2 * UNIT_BUCKETS, -1)[:, :-1]
-        return cls([values[at] for at in order], table[:, kept], len(d) - int(n[kept].sum()), units)
+            rows, groups = named.rows, named.buckets % UNIT_BUCKETS
+            units = np.concatenate(
+                [counted.totals(rows, groups, UNIT_BUCKETS, each) for each in (d[rows], None)]
+            )
+        return cls(values, table[:, kept], counted.left_out, units)
 
     @classmethod
     def merge(cls, batches: Sequence["Breakdown"]) -> "Breakdown":
-        values = list({value for one in batches for value in one.values})
-        values = [values[at] for at in _order(values)]
-        size, place = len(values), {value: at for at, value in enumerate(values)}
-        places = [np.array([place[value] for value in one.values], np.int64) for one in batches]
+        values, places = aligned([one.values for one in batches])
+        size = len(values)
         codes, parts = np.concatenate(places), Cells(*np.concatenate([one.table for one in batches], axis=1))
         counts = [np.bincount(codes, each, size) for each in (parts.n, parts.wins, parts.losses)]
         n, wins, losses = np.array(counts, np.float64)
@@ -106,7 +136,7 @@ class Breakdown(Struct, frozen=True, array_like=True):
             if one.units is not None:
                 units = np.zeros((2 * UNIT_BUCKETS, size)) if units is None else units
                 units[:, own] += one.units
-        kept = _commonest(n)
+        kept = commonest(n)
         return cls(
             [values[at] for at in kept],
             np.array([n, *of_d, *of_a, wins, losses, largest], np.float64)[:, kept],
@@ -132,7 +162,15 @@ def _moments(
     return mean, np.asarray(np.bincount(codes, off * off * sizes + squares, len(n)), np.float64)
 
 
-def _commonest(n: Floats) -> Integers:
+def aligned(batches: Sequence[list[Value]]) -> tuple[list[Value], list[Integers]]:
+    """Sort the values of all batches, and give the places of each batch's own among them."""
+    values = list({value for one in batches for value in one})
+    values = [values[at] for at in _order(values)]
+    place = {value: at for at, value in enumerate(values)}
+    return values, [np.array([place[value] for value in one], np.int64) for one in batches]
+
+
+def commonest(n: Floats) -> Integers:
     """Choose the values to keep. All that tie at the limit are dropped, so a field of ids keeps none."""
     least = np.partition(n, -MOST_VALUES - 1)[-MOST_VALUES - 1] if len(n) > MOST_VALUES else 0
     return np.flatnonzero(n > least)

@@ -40,7 +40,6 @@ _NUMBERS = {
     "disagreements": ("score_a", "distance"),
 }
 _OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat"), "disagreements": ()}
-_BROKEN_DOWN = ("pairs", "counts")
 
 
 def fold(
@@ -121,7 +120,11 @@ def _summaries(
         for kind in SAMPLED
         if reservoir and kind in frames
     }
-    labels = {kind: _labels(frames[kind]) for kind in _BROKEN_DOWN if kind in frames and not exact}
+    labels = {
+        kind: _labels(rows)
+        for kind, rows in frames.items()
+        if not exact and _is_broken_down(kind, columns[kind])
+    }
     tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
     for group in sorted(set(tallies).union(*groups.values())):
         taken, own_labels, rows_kept, last = {}, {}, {}, None
@@ -154,7 +157,13 @@ def _summary(
         n += counts.n
     if of := taken.get("uplift"):
         uplift = Uplift.of(
-            of["uplift_score"], of["treatment"], of["outcome"], of.get("propensity"), of.get("bucket"), exact
+            of["uplift_score"],
+            of["treatment"],
+            of["outcome"],
+            of.get("propensity"),
+            of.get("bucket"),
+            exact,
+            labels.get("uplift"),
         )
         n += uplift.n - int(np.count_nonzero(of.get("repeat", False)))
     if of := taken.get("disagreements"):
@@ -173,6 +182,11 @@ def _columns(kind: str, rows: pl.DataFrame) -> _Columns:
     return columns | {
         name: rows[name].fill_null(strategy="zero").to_numpy() for name in _OTHERS[kind] if name in rows
     }
+
+
+def _is_broken_down(kind: str, columns: _Columns) -> bool:
+    """Of uplift events, only those of a plain test are: a gain curve for each segment would be too large."""
+    return bool(np.isnan(columns["uplift_score"]).any()) if kind == "uplift" else kind in SAMPLED
 
 
 def _labels(rows: pl.DataFrame) -> dict[str, Labels]:

@@ -31,8 +31,6 @@ def watched_segments(fields: list[FieldStatus]) -> Section | None:
             text = f"Not watched: {count(field.left_out, 'event')} whose {field.field} is too rare."
             notes.append(Text(text, "note"))
     table = (
-        [Table(["Segment", "State", "Events", "Mean lift in the last window", "Baseline"], rows)]
-        if rows
-        else []
+        [Table(["Segment", "State", "Events", "Lift in the last window", "Baseline"], rows)] if rows else []
     )
     return Section("Watched segments", [*table, *notes]) if fields else None

@@ -122,6 +122,65 @@ def test_a_wild_value_sets_no_baseline():
     assert (nz.state, nz.baseline.value) == ("watched", pytest.approx(0.02, abs=0.005))
 
 
+def clicks(rng, n=400, nz=0.02):
+    rows = frame(rng, n).drop("score_a", "score_b")
+    rate = 0.2 + np.where(rows["segment.country"] == "nz", nz, 0.02)
+    rows = rows.with_columns(
+        clicks_a=rng.binomial(100, 0.2, n),
+        impressions_a=100,
+        clicks_b=rng.binomial(100, rate),
+        impressions_b=100,
+    )
+    return summarize(Events(counts=rows.drop("segment.request")), reservoir=0)
+
+
+def test_a_segment_of_count_events_alerts():
+    series = Driver(settings=SETTINGS)
+    assert series.run(30, clicks) == []
+    assert series.run(8, clicks, nz=-0.05) == ["SegmentDecay firing"]
+    [nz] = series.alert("SegmentDecay").where.segments
+    assert (nz.value, nz.after) == ("nz", pytest.approx(-0.05, abs=0.025))
+
+
+def repeated(rng, n=500, **lifts):
+    """Each unit sends ten copies of its event."""
+    return pl.concat([frame(rng, n, **lifts).drop("segment.request").with_columns(unit="key")] * 10)
+
+
+def test_repeated_units_raise_no_alert_and_hide_no_fall():
+    series = Driver(settings=SETTINGS)
+    assert series.feed(*(folded(repeated(series.rng)) for _ in range(60))) == []
+    assert series.feed(*(folded(repeated(series.rng, nz=-0.05)) for _ in range(8))) == ["SegmentDecay firing"]
+    assert series.alert("SegmentDecay").where.segments[0].value == "nz"
+
+
+def test_copies_of_one_units_events_narrow_no_interval():
+    rows = repeated(np.random.default_rng(0), 4000)
+    segments = analyze_summary(KEY, folded(rows, 500), SETTINGS, Options(parts=("segments",))).segments
+    ratios = []
+    for one in segments:
+        own = rows.filter(pl.col("segment.country") == one.value).unique("unit")
+        low, high = stats.ttest_rel(own["score_b"], own["score_a"]).confidence_interval()
+        ratios.append((one.figures.mean.high - one.figures.mean.low) / (high - low))
+    # 16 buckets give each error to about a fifth; ignoring the units gives a third of the width.
+    assert 0.8 < np.mean(ratios) < 1.5
+
+
+@pytest.mark.parametrize("size", [600, 5000, 30_000])
+def test_common_values_among_too_many_are_exact_however_the_events_were_batched(size):
+    rows = frame(np.random.default_rng(0), 30_000).drop("segment.request")
+    country, rare = pl.col("segment.country"), (pl.col("key") % 3000).cast(pl.String)
+    rows = rows.with_columns(pl.when(country == "us").then(rare).otherwise(country).alias("segment.country"))
+    found = merge(map(folded, rows.iter_slices(size))).pairs.segments["country"]
+    sizes, expected = (
+        dict(zip(found.values, found.sizes, strict=True)),
+        rows["segment.country"].value_counts(),
+    )
+    assert all(sizes[value] == n for value, n in expected.rows() if value in SHARES)
+    assert len(sizes) <= MOST_VALUES
+    assert sum(sizes.values()) + found.left_out == rows.height
+
+
 def test_breakdowns_merge_to_the_moments_of_all_rows_and_ids_are_only_counted():
     rows = frame(np.random.default_rng(0), 3 * (MOST_VALUES + 1))
     first, second, third = rows.iter_slices(MOST_VALUES + 1)

@@ -17,15 +17,15 @@ STATIONS = np.repeat([f"s{n}" for n in range(8)], 4)
 A_DAY = 6  # intervals
 
 
-def summary_of(d, stations=STATIONS):
-    rows = pl.DataFrame({"score_a": 0.0, "score_b": d, "segment.station": stations})
+def summary_of(d, stations=STATIONS, a=0.0):
+    rows = pl.DataFrame({"score_a": a, "score_b": a + d, "segment.station": stations})
     return summarize(Events(pairs=rows), reservoir=0)
 
 
-def traffic(rng, fall=0.0, spread=1.0, weather=0.0):
+def traffic(rng, fall=0.0, spread=1.0, weather=0.0, rise_of_a=0.0):
     d = rng.normal(0.2, 1.0, len(STATIONS))
     d[:4] = rng.normal(0.2 - fall, spread, 4)
-    return summary_of(d + weather * rng.normal())
+    return summary_of(d + weather * rng.normal(), a=rise_of_a * (STATIONS == "s0"))
 
 
 @cache
@@ -48,6 +48,14 @@ def test_falls_that_are_too_short_to_prove_do_not_hide_the_one_that_lasts(seed):
     for _ in range(5):
         assert series.run(A_DAY, traffic, fall=2.0, spread=2.0) + series.run(2 * A_DAY, traffic) == []
     assert "SegmentDecay firing" in series.run(2 * A_DAY, traffic, fall=2.0)
+
+
+def test_swings_that_come_from_a_are_learnt_as_the_variation_of_a_segment():
+    series = seasoned()
+    for _ in range(5):
+        series.run(A_DAY, traffic, fall=2.0, spread=2.0, rise_of_a=2.0)
+        series.run(2 * A_DAY, traffic)
+    assert "SegmentDecay firing" not in series.run(2 * A_DAY, traffic, fall=2.0, rise_of_a=2.0)
 
 
 def test_an_ordinary_swing_of_the_others_does_not_make_a_fall_everywhere():

@@ -53,3 +53,39 @@ def test_the_page_shows_it_as_text(daemon):
     assert "device = &lt;b&gt;tv&lt;/b&gt;" in table
     assert "▼ Decayed" in table
     assert RARE not in page
+
+
+class Coupons:
+    def events(self, since, until):
+        random, n = np.random.default_rng(since), 2000
+        device, treated = random.choice(["phone", "tv"], n, p=[0.9, 0.1]), random.random(n) < 0.5
+        effect = np.where((device == "tv") & (since >= START + 20 * EVERY), -0.5, 0.5)
+        times, outcome = np.linspace(since, until - 1, n).astype(np.int64), random.normal(treated * effect)
+        return pl.DataFrame(
+            {
+                "experiment": "coupon",
+                "timestamp": times,
+                "device": device,
+                "treatment": treated,
+                "outcome": outcome,
+            }
+        )
+
+
+def test_a_plain_test_shows_the_effect_of_each_segment(tmp_path):
+    with serving(tmp_path, Coupons()) as service:
+        advance(service, 32)
+        with httpx.Client(base_url=service.url, timeout=60, trust_env=False) as http:
+            [result], page = (
+                http.get("/api/v1/results").json()["results"],
+                http.get("/series?experiment=coupon").text,
+            )
+            analysis = http.get("/api/v1/analysis?experiment=coupon&parts=segments").json()
+    tv, phone = result["segments"][0]["segments"]
+    assert (result["alerts"], tv["value"], tv["state"]) == (["SegmentDecay"], "tv", "decayed")
+    assert phone["mean"]["value"] == pytest.approx(0.5, abs=0.05)
+    assert "device = tv" in page.partition("Watched segments")[2]
+    assert {one["value"]: one["figures"]["n"] for one in analysis["segments"]} == {
+        "tv": tv["n"],
+        "phone": phone["n"],
+    }
