@@ -3,6 +3,7 @@
 
 const drawnFigures = new WeakMap();
 const darkScheme = matchMedia("screen and (prefers-color-scheme: dark)");
+const touchScreen = matchMedia("(pointer: coarse)");
 
 function drawPlot(element) {
   const { clientWidth: width, clientHeight: height } = element;
@@ -15,7 +16,7 @@ function drawPlot(element) {
   );
   layout.font.family = style.fontFamily;
   // On a touch screen, a vertical drag has to scroll the page.
-  if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
+  if (touchScreen.matches) layout.dragmode = false;
   for (const [axis, range] of Object.entries(zooms.get(element) ?? {})) layout[axis].range = [...range];
   const isNew = !element.data;
   Plotly.react(element, data, { ...layout, width, height }, {
@@ -27,7 +28,8 @@ function drawPlot(element) {
   if (!zooms.has(element)) wholeRanges.set(element, shownRange(element));
   if (isNew) {
     element.on("plotly_relayout", (changes) => keepZoom(element, changes));
-    element.on("plotly_doubleclick", () => resetZoom(element));
+    // Plotly takes the two fingers of a pinch for a double click.
+    if (!touchScreen.matches) element.on("plotly_doubleclick", () => resetZoom(element));
   }
 }
 
@@ -126,7 +128,7 @@ const fingers = new Map(); // Where each is along the axis
 
 document.addEventListener("pointermove", ({ pointerType, pointerId, target, clientX }) => {
   const element = target.closest(".js-plotly-plot");
-  if (pointerType !== "touch" || element?.layout.dragmode !== false) return;
+  if (pointerType !== "touch" || !touchScreen.matches || !element) return;
   const place = (clientX - element.getBoundingClientRect().left - xAxis(element)._offset) / xAxis(element)._length;
   const [before, other] = [fingers.get(pointerId), [...fingers].find(([id]) => id !== pointerId)?.[1]];
   fingers.set(pointerId, place);
