@@ -1,8 +1,10 @@
 import shutil
+import subprocess
+from contextlib import contextmanager
 
 import httpx
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import require
 from tests.web.fleet import STEPS, TOKEN, advance, serving
@@ -15,6 +17,8 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="session")
@@ -39,10 +43,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
-@pytest.fixture
-def page(browser):
-    """A tab that fails its test on a console error, but for any that the test takes out of `page.problems`."""
-    context = browser.new_context(viewport={"width": 1280, "height": 900})
+@contextmanager
+def _tab(browser, **device):
+    """A tab fails its test on a console error, but for any that the test takes out of its `problems`."""
+    context = browser.new_context(ignore_https_errors=True, **device)
     context.set_default_timeout(60_000)
     tab = context.new_page()
     tab.problems = problems = []
@@ -51,3 +55,26 @@ def page(browser):
     yield tab
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def page(browser):
+    with _tab(browser, viewport={"width": 1280, "height": 900}) as tab:
+        yield tab
+
+
+@pytest.fixture
+def phone(browser):
+    with _tab(browser, viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True) as tab:
+        yield tab
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
+    require(shutil.which("openssl"), "OpenSSL")
+    folder = tmp_path_factory.mktemp("tls")
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True)
+    return cert, key

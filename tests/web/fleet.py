@@ -24,6 +24,7 @@ HOSTILE = [
     "搜索排序 实验",
     "very-long-" * 24,
 ]
+TWINS = [f"{'ranking-of-the-home-page-' * 4}exp-{number}" for number in (2, 100)]
 
 
 class Scripted:
@@ -54,11 +55,13 @@ class Scripted:
             pairs("null-scores", n=50, score_b=np.full(50, np.nan)),
             rows("counts", impressions_a=40, impressions_b=40, **clicks),
             rows("delayed", 20, uplift_score=random.random(20), treatment=random.integers(0, 2, 20)),
+            pairs("slow-start", n=ROWS if step > 1 else 2),
             *([pairs("stopped")] if step < 14 else []),
             *([pairs("young")] if step > STEPS - 6 else []),
         ]
         if step > STEPS - 4:
             frames += [pairs(name, metric=name[:20], version=name[:9], device=name) for name in HOSTILE]
+            frames += [pairs(name) for name in (*TWINS, "İstanbul ")]
             frames.append(pairs("segmented", device=["phone"] * (ROWS - 1) + [RARE_SEGMENT]))
         return pl.concat(frames, how="diagonal_relaxed").sort("timestamp")
 

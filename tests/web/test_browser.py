@@ -12,8 +12,6 @@ from streamwatch.escapes import visible
 from streamwatch.sources.simulated import Traffic
 from tests.web.fleet import HOSTILE, ROW_ID, TOKEN, advance, serving
 
-expect.set_options(timeout=60_000)
-
 
 def drawn(page, name):
     return page.locator(f'.plot[data-name="{name}"] .scatterlayer .trace').first
