@@ -1,6 +1,7 @@
 """The top level of the configuration."""
 
 import hashlib
+import json
 from functools import cached_property
 from typing import Any, Self, get_args
 
@@ -184,6 +185,14 @@ class Settings(SettingsSection):
     def digest(self) -> str:
         """Identifies this configuration in the audit log. Secrets enter only as their masks."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @property
+    def mappings_text(self) -> str:
+        """The mappings as the store records them, for `with_mappings`."""
+        return json.dumps([one.model_dump(mode="json", exclude_unset=True) for one in self.mappings])
+
+    def with_mappings(self, text: str) -> Self:
+        return self.model_copy(update={"mappings": [Mapping.model_validate(one) for one in json.loads(text)]})
 
     @cached_property
     def longest_attribution(self) -> Millis:

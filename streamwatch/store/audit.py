@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from streamwatch.errors import StreamwatchError
 from streamwatch.store.database import get, insert_all, put
 from streamwatch.store.schema import audit
+from streamwatch.times import Millis, parse_instant
 
 
 class BrokenChainError(StreamwatchError):
@@ -47,6 +48,18 @@ def entries(db: Connection, last: int | None = None) -> Iterator[tuple[int, str,
     if last is not None:
         query = query.where(audit.c.number > _link(db, "audit_head").number - last)
     yield from db.execute(query)
+
+
+def offsets_before(db: Connection, time: Millis) -> dict[tuple[str, int], int]:
+    """Return how far each partition had been read at the last decision before a wall time."""
+    query = sql.select(audit.c.entry).order_by(audit.c.number.desc()).execution_options(yield_per=1000)
+    with db.scalars(query) as texts:
+        for entry in map(json.loads, texts):
+            if parse_instant(entry["recorded"]) < time:
+                names = (name.removesuffix("]").rpartition("[") for name in entry["offsets"])
+                partitions = ((topic, int(number)) for topic, _, number in names)
+                return dict(zip(partitions, entry["offsets"].values(), strict=True))
+    return {}
 
 
 def verify(db: Connection, known_hash: str | None = None) -> Link:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from streamwatch.monitor.state import Retirement
 from streamwatch.monitor.status import Standing
 from streamwatch.series import SeriesKey
-from streamwatch.store import history, summaries
+from streamwatch.store import history, savepoints, summaries
 from streamwatch.store.database import batches, insert_new
 from streamwatch.store.schema import series
 from streamwatch.times import Millis
@@ -80,6 +80,10 @@ def set_aside(db: Connection, id: int, why: str, now: Millis) -> None:
     db.execute(_SAVE.values(revision=series.c.revision + 1), {"series": id, "broken": why, "active_at": now})
 
 
+def set_delay(db: Connection, id: int, delay: Millis) -> None:
+    db.execute(_SAVE, {"series": id, "delay": delay})
+
+
 def broken(db: Connection) -> list[SeriesKey]:
     return sorted(
         map(SeriesKey.named_in, db.execute(_ENTRIES.where(series.c.broken.is_not(None))).mappings())
@@ -89,4 +93,5 @@ def broken(db: Connection) -> list[SeriesKey]:
 def remove(db: Connection, id: int) -> None:
     summaries.drop_all(db, id)
     history.drop_from(db, id)
+    savepoints.drop_all(db, id)
     db.execute(series.delete().where(series.c.id == id))

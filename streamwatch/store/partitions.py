@@ -48,6 +48,11 @@ def load(db: Connection) -> list[PartitionProgress]:
     return [PartitionProgress(*row) for row in db.execute(_SELECT)]
 
 
+def lock(db: Connection) -> list[PartitionProgress]:
+    """Load as `load` does, and keep all workers from saving until the transaction ends."""
+    return [PartitionProgress(*row) for row in db.execute(_SELECT.with_for_update())]
+
+
 def register(db: Connection, new: Iterable[PartitionProgress]) -> None:
     insert_new(
         db, partitions, [asdict(one) | {"owner": ""} for one in sorted(new, key=lambda one: one.partition)]

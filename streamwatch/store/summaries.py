@@ -12,7 +12,7 @@ from streamwatch.store.database import batches, delete_ids, insert_all
 from streamwatch.store.errors import DamagedStoreError
 from streamwatch.store.schema import summaries as table
 from streamwatch.summary import Summary
-from streamwatch.times import Millis
+from streamwatch.times import END_OF_TIME, Millis
 
 
 class StoredSummary(NamedTuple):
@@ -205,6 +205,10 @@ def drop_before(db: Connection, series: int, time: Millis) -> None:
     db.execute(_DROP_BEFORE, {"series": series, "until": time})
 
 
-def drop_all(db: Connection, series: int, before: Millis = 2**62) -> None:
+def drop_from(db: Connection, series: int, time: Millis) -> None:
+    db.execute(table.delete().where(_OF_SERIES, table.c.start >= time), {"of": series})
+
+
+def drop_all(db: Connection, series: int, before: Millis = END_OF_TIME) -> None:
     """Delete the summaries of a series from before a time, whether they were evaluated or not."""
     db.execute(table.delete().where(_OF_SERIES, table.c.start < before), {"of": series})

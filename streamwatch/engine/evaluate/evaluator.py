@@ -20,7 +20,7 @@ from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.root import Settings
-from streamwatch.store import history, monitors, summaries
+from streamwatch.store import history, monitors, savepoints, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval
 from streamwatch.times import Millis
@@ -171,13 +171,17 @@ class EvaluationRound:
         return [one.id for one in sorted(earlier, key=lambda one: (one.first_end, one.key), reverse=True)]
 
     def _retain(self, watch: Watch, before: Entry) -> None:
-        """Record the evaluations and, once per window, merge and drop what has grown old."""
+        """Record the evaluations and, once per window, take a savepoint and merge and drop what has grown old."""
         id, window, end = before.id, self.settings.window, watch.entry.closed_until or 0
         if not self.keeps_history:
             summaries.drop_before(self.db, id, end - window)
             return
         history.append(self.db, id, watch.evaluations)
-        if end // window > (before.closed_until or 0) // window or end == before.closed_until:
+        is_new_window = end // window > (before.closed_until or 0) // window
+        if is_new_window and before.first_end:
+            savepoints.take(self.db, id)
+            savepoints.thin(self.db, id, end, window, self.settings.retention.windows)
+        if is_new_window or end == before.closed_until:
             history.compact(self.db, id, self.settings.retention.evaluations)
             summaries.drop_before(self.db, id, (end // window - self.settings.retention.windows) * window)
             for start in summaries.scattered(self.db, id, end - window, window):

@@ -34,6 +34,11 @@ _AT_FIRST = 1000  # People who may count as 0 before any of their series has had
 _TRACED_AT = "outcomes_traced_at"
 
 
+def dropped_until(db: Connection) -> Millis:
+    """Return the event time before which outcomes may have been dropped, or 0."""
+    return int(get(db, _DROPPED_UNTIL) or 0)
+
+
 @dataclass
 class OutcomeJoin:
     """The join of outcomes in one transaction."""
@@ -154,14 +159,14 @@ class OutcomeJoin:
 
     def _is_late(self, present: Iterable[int]) -> pl.Expr:
         """Select the exposures whose outcomes may be gone, and would be taken for outcomes that never were."""
-        dropped_until, dropped_at = get(self.db, _DROPPED_UNTIL), get(self.db, _DROPPED_AT)
+        until, dropped_at = dropped_until(self.db), get(self.db, _DROPPED_AT)
         unharmed = [
             id
             for id in present
             if dropped_at and (flows := self.time.outcomes(self.names[id]))
             if all(flow.first_heard_at > int(dropped_at) for flow in flows)
         ]
-        is_early = pl.col("time") - self.settings.grace < int(dropped_until or -self.settings.grace)
+        is_early = pl.col("time") - self.settings.grace < (until or -self.settings.grace)
         return is_early & ~pl.col("series").is_in(unharmed)
 
     def drop_spent(self) -> None:
@@ -178,7 +183,7 @@ class OutcomeJoin:
         pending.remove(db, pending.listing(db, "people", due_by=due_by, starts=(0, needed - gap)))
         if spent := pending.listing(db, "outcomes", due_by=due_by, starts=(0, needed - settings.grace + 1)):
             pending.remove(db, spent)
-            if (until := spent[-1].start + every) > int(get(db, _DROPPED_UNTIL) or 0):
+            if (until := spent[-1].start + every) > dropped_until(db):
                 put(db, _DROPPED_UNTIL, str(until))
                 put(db, _DROPPED_AT, str(max([0, *(flow.heard_at for flow in self.time.flows.values())])))
         if not (kept["exposures"] or kept["people"]):

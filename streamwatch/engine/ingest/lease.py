@@ -5,6 +5,7 @@ import math
 import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.hashing import lanes
@@ -99,6 +100,7 @@ class Lease:
                 log.error("%s", gap)
                 self.gaps.append(StreamCount("gap", 1, gap))
             self.cursors[progress.partition] = Cursor(progress, grace, now)
+        self.unnoted = [replace(cursor.progress) for cursor in self.cursors.values()]  # Where it began
         stream.seek(self.positions)
 
     @property

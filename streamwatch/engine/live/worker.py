@@ -17,7 +17,7 @@ from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
-from streamwatch.store import Store, partitions, stream_counts
+from streamwatch.store import Store, partitions, rewinds, stream_counts
 from streamwatch.store.partitions import FencedError
 from streamwatch.times import Millis
 
@@ -152,12 +152,14 @@ class Worker:
                 reached = [cursor.progress for cursor in lease.cursors.values()]
                 lease.owner = partitions.advance(db, lease.owner, reached)
                 stream_counts.append(db, lease.gaps, surveyed_at)
+                if lease.unnoted:
+                    rewinds.note_mappings(db, lease.unnoted, self._settings.mappings_text)
                 if work:
                     work = intake.save(db, work, surveyed_at)
         except FencedError:
             log.info("Another worker has taken over a partition; what was not saved will be read again")
             return
-        lease.gaps.clear()
+        lease.gaps, lease.unnoted = [], []
         self._held = held
         self._count(work, lease, surveyed_at)
         if lease.positions != before:
