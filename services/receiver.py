@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 import threading
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -33,15 +34,20 @@ class Receiver:
     """A context manager. `answer` can be changed at any time.
 
     It is a status, an `Answer`, `HANG`, `DRIP`, or a function from the `Request` to one of those.
+    With `certificates`, it speaks HTTPS.
     """
 
-    def __init__(self, answer=200):
+    def __init__(self, answer=200, certificates=None):
         self.answer = answer
         self.requests = []
         self.closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.receiver = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if certificates else 'http'}://127.0.0.1:{self._server.server_port}"
+        if certificates:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificates.cert_file, certificates.key_file)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
 
     def accepted(self):
         """The JSON bodies of the requests that were answered with 2xx."""

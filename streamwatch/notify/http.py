@@ -19,6 +19,7 @@ from pydantic import SecretStr
 
 from streamwatch.notify.sender import DeliveryError, GoneError, RefusedError
 from streamwatch.times import SECOND, Millis, format_duration, to_millis
+from streamwatch.tls import https_context
 
 MAX_ANSWER_BYTES = 1 << 16
 
@@ -29,7 +30,7 @@ _RETRIED_4XX = {401, 403, 404, 405, 407, 408, 425, 429}
 logging.getLogger("httpx").setLevel(logging.WARNING)
 logging.getLogger("httpcore").setLevel(logging.WARNING)
 
-_trust = cache(httpx.create_ssl_context)  # Loading the authorities takes tens of milliseconds.
+_trust = cache(https_context)  # Loading the authorities takes tens of milliseconds.
 
 
 class Answer(NamedTuple):
