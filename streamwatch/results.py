@@ -73,6 +73,12 @@ class Gate(Record):
     reason: str
 
 
+class OverallGate(Gate):
+    """The verdict over several metrics."""
+
+    metrics: dict[str, Gate] = Field(description="Each one's own verdict")
+
+
 class SeriesRecord(Record):
     experiment: str
     metric: str
@@ -209,6 +215,18 @@ class Where(Record):
     segments: list[SegmentMove] = Field(description="The costliest first. With `unclear`, a lead at most")
 
 
+class Member(Record):
+    """One of the alerts of an incident."""
+
+    metric: str
+    alert: AlertName
+    id: str
+    summary: str
+    started: datetime
+    ended: datetime | None = None
+    ending: Ending | None = None
+
+
 class Alert(SeriesRecord):
     """An alert that starts or ends. One about the whole stream has an empty `experiment`."""
 
@@ -227,6 +245,10 @@ class Alert(SeriesRecord):
     n: int | None = None
     onset: datetime | None = Field(None, description="When the change probably began")
     where: Where | None = Field(None, description="In which segments the fall lies, if they can tell")
+    incident: str = Field("", description="The id that the alerts of one incident share")
+    members: tuple[Member, ...] = Field(
+        (), description="All the incident's alerts, where this one stands for them"
+    )
 
     @property
     def change(self) -> str:
@@ -234,12 +256,21 @@ class Alert(SeriesRecord):
         return ENDINGS[self.ending] if self.ending else self.state
 
 
+class Incident(Record):
+    """An incident, or one alert of it, from when it fired until it ended."""
+
+    firing: Alert
+    resolved: Alert | None
+
+
 class Trigger(SeriesRecord):
-    """The one retraining signal of an incident."""
+    """The one retraining signal of a model that has decayed. Its `metric` is the first that called for it."""
 
     type: Literal["retrain"] = "retrain"
     time: datetime
     id: str = Field(description="The same on every retry, replica and replay")
+    incident: str = ""
+    metrics: list[str] = Field([], description="All that have decayed")
     alerts: list[AlertName]
     alert_ids: list[str]
     summary: str

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 from unicodedata import normalize
@@ -42,6 +43,11 @@ class SeriesKey(NamedTuple):
     def family(self) -> "SeriesKey":
         """The key without its version. Within a family, one version hands over to the next."""
         return self._replace(version="")
+
+    @property
+    def model(self) -> "SeriesKey":
+        """The key without its metric. A model's metrics share their incidents, trigger and overall verdict."""
+        return self._replace(metric=DEFAULT_METRIC)
 
     @property
     def target(self) -> str:
@@ -117,11 +123,41 @@ def find_all_series(
     if found := fitting(known, experiment, metric, version, challenger):
         # The early warning has no verdict, so it is meant only if it is named or alone.
         return [key for key in found if not key.is_disagreement] or found
-    asked = _asked(experiment, metric, version, challenger)
-    similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
-    raise LookupError(
-        f"No series {asked} is known." + (f" Similar: {', '.join(similar)}." if similar else "")
-    )
+    raise _unknown(known, _asked(experiment, metric, version, challenger))
+
+
+def fits_pattern(name: str, pattern: str) -> bool:
+    """Match as a shell does. A name fits itself, whatever characters it has."""
+    pattern = canonical(pattern)
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def select_series(
+    known: Collection[SeriesKey],
+    pattern: str,
+    metric: str | None = None,
+    version: str | None = None,
+    challenger: str | None = None,
+) -> list[SeriesKey]:
+    """List the series of the experiment with this name, or else of those with this pattern, or raise `LookupError`."""
+    named = fitting(known, pattern) or [key for key in known if fits_pattern(key.experiment, pattern)]
+    if found := fitting(named, None, metric, version, challenger):
+        return found
+    raise _unknown(known, _asked(pattern, metric, version, challenger))
+
+
+def find_metrics(
+    known: Collection[SeriesKey], experiment: str, version: str | None, challenger: str | None
+) -> list[SeriesKey]:
+    """List the series of the one model meant, or raise `LookupError`."""
+    found = find_all_series(known, experiment, None, version, challenger)
+    models, asked = sorted({key.model for key in found}), _asked(experiment, None, version, challenger)
+    if len(models) == 1:
+        return found
+    if asked in models and version is not None:
+        return [key for key in found if key.model == asked]
+    names = "version and challenger" if any(key.challenger for key in found) else "version"
+    raise LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, models[:10]))}.")
 
 
 def find_series(
@@ -140,6 +176,13 @@ def find_series(
         return asked
     names = "metric, version and challenger" if any(key.challenger for key in found) else "metric and version"
     raise LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, found[:10]))}.")
+
+
+def _unknown(known: Collection[SeriesKey], asked: SeriesKey) -> LookupError:
+    similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
+    return LookupError(
+        f"No series {asked} is known." + (f" Similar: {', '.join(similar)}." if similar else "")
+    )
 
 
 def _asked(experiment: str, metric: str | None, version: str | None, challenger: str | None) -> SeriesKey:

@@ -4,10 +4,9 @@ from streamwatch.analysis.model import Judged, OpenAlert
 from streamwatch.monitor.gate import alert_finding
 from streamwatch.monitor.status import Snapshot
 from streamwatch.monitor.warning import WARNING, warner_of
-from streamwatch.results import Evaluation, Figures, Gate
+from streamwatch.results import Evaluation, Figures, Gate, Incident
 from streamwatch.series import SeriesKey
 from streamwatch.store import Store
-from streamwatch.store.outbox import Incident
 from streamwatch.times import Millis, rfc3339, to_datetime, to_millis
 from streamwatch.verdict import Finding, decide, held_back
 from streamwatch.watched import SILENCES

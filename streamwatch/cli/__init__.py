@@ -13,6 +13,7 @@ from streamwatch.cli import (
     dead_letters,
     demo,
     gate,
+    lifecycle,
     plan,
     replay,
     report,
@@ -40,7 +41,9 @@ for command in (
     gate.gate,
     simulate.simulate,
     baseline.baseline,
-    baseline.forget,
+    lifecycle.mute,
+    lifecycle.end,
+    lifecycle.forget,
     dead_letters.dead_letters,
 ):
     first_sentence = (command.__doc__ or "").partition(".")[0]

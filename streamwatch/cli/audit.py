@@ -21,6 +21,7 @@ def list_entries(
 ) -> None:
     """Show the last decisions."""
     from streamwatch.cli import text
+    from streamwatch.results import ENDINGS
     from streamwatch.series import SeriesKey
     from streamwatch.store import audit
 
@@ -30,6 +31,10 @@ def list_entries(
             entry = json.loads(stored)
             key = SeriesKey.named_in(entry)
             what = " ".join(entry[name] for name in ("alert", "state", "verdict") if name in entry)
+            if entry.get("ending"):
+                what = f"{entry['alert']} {ENDINGS[entry['ending']]}"
+            elif "until" in entry and "reason" in entry:
+                what = f"until {entry['until']}: {entry['reason']}"
             rows.append([number, entry["time"], key if key.experiment else "all", entry["kind"], what])
     text.console().print(text.table(["No.", "Time", "Series", "Kind", "Decision"], rows))
 

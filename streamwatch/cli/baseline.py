@@ -8,7 +8,6 @@ import typer
 
 from streamwatch.cli import options as o
 from streamwatch.errors import InputError
-from streamwatch.escapes import visible
 from streamwatch.times import wall_clock
 
 if TYPE_CHECKING:
@@ -110,20 +109,3 @@ def _show(store: Store, settings: Settings, is_asked: Callable[[SeriesKey], bool
             )
         )
     text.console().print(text.table(["Series", "State", "Intervals", "Baseline"], rows))
-
-
-def forget(
-    experiment: str,
-    config: o.Config = None,
-    metric: o.Metric = None,
-    version: o.Version = None,
-    challenger: o.Challenger = None,
-) -> None:
-    """Delete a series that has ended, with its history, and end its alerts."""
-    from streamwatch.engine.evaluate import operations
-
-    settings = o.settings_from(config)
-    store = o.open_store(settings)
-    key = o.named_series(store, experiment, metric, version, challenger)
-    operations.forget(store, settings, key, wall_clock())
-    print(f"Forgot {visible(key)}.")

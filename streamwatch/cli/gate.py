@@ -18,7 +18,7 @@ _LOCAL = "http://127.0.0.1:9753"
 
 def gate(
     experiment: str,
-    metric: o.Metric = None,
+    metric: Annotated[str | None, o.option(metavar="NAME", help="All of them by default.")] = None,
     version: o.Version = None,
     challenger: o.Challenger = None,
     config: o.Config = None,
@@ -47,13 +47,14 @@ def _from_store(config: Path, named: dict[str, str]) -> Gate:
 
 def _from_daemon(url: str, named: dict[str, str]) -> Gate:
     import httpx
+    from pydantic import TypeAdapter
 
-    from streamwatch.results import Gate
+    from streamwatch.results import Gate, OverallGate
     from streamwatch.verdict import because
 
     try:
         response = httpx.get(f"{url.rstrip('/')}/api/v1/gate", params=named, timeout=30)
-        return Gate.model_validate_json(response.raise_for_status().content)
+        return TypeAdapter[Gate](OverallGate | Gate).validate_json(response.raise_for_status().content)
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
         raise InputError(f"--url: expected an address such as {_LOCAL}") from None
     except (httpx.HTTPError, ValueError) as error:

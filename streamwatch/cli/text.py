@@ -22,7 +22,7 @@ def headlines(figures: Figures) -> list[str]:
 
 
 def message_line(message: Message) -> str:
-    what = f"{message.alert} {message.state}" if isinstance(message, Alert) else "Retraining trigger"
+    what = f"{message.alert} {message.change}" if isinstance(message, Alert) else "Retraining trigger"
     series = f" for {message.key}" if message.experiment else ""
     return visible(f"{rfc3339(to_millis(message.time))}  {what}{series}: {message.summary}")
 

@@ -54,7 +54,7 @@ class OpenAlerts(Struct):
             **notice.about(key),
             alert=name,
             state="firing",
-            id=_identity(key, name, time),
+            id=identity(key, name, time),
             time=to_datetime(time),
             started=to_datetime(time),
             onset=None if onset is None else to_datetime(onset),
@@ -79,7 +79,7 @@ class OpenAlerts(Struct):
         return [ended, self.fire(ended.key, name, time, onset, notice)]
 
     def trigger(self, key: SeriesKey, time: Millis, cooldown: Millis) -> Trigger | None:
-        """Return the open incident's trigger, if it has had none and the last one is long enough ago."""
+        """Propose a trigger for the open incident, if it has had none and the last one is long enough ago."""
         incident = self.current
         if incident is None or incident.triggered:
             return None
@@ -90,7 +90,7 @@ class OpenAlerts(Struct):
         return Trigger(
             **key._asdict(),
             time=to_datetime(time),
-            id=_identity(key, "retrain", incident.started),
+            id=identity(key, "retrain", incident.started),
             alerts=[alert.alert for alert in alerts],
             alert_ids=[alert.id for alert in alerts],
             summary=" ".join(alert.summary for alert in alerts),
@@ -113,5 +113,5 @@ def is_decay(name: AlertName) -> bool:
     return name.endswith("Decay")
 
 
-def _identity(key: SeriesKey, name: str, started: Millis) -> str:
+def identity(key: SeriesKey, name: str, started: Millis) -> str:
     return hashlib.sha256(json.dumps([*key.names.values(), name, started]).encode()).hexdigest()[:32]

@@ -18,7 +18,7 @@ from streamwatch.monitor.tracker import Tracker
 from streamwatch.monitor.trail import Levels, merged
 from streamwatch.monitor.variation import scale_of
 from streamwatch.monitor.whereabouts import segment_notice
-from streamwatch.results import Alert, FieldStatus, Reference, SegmentStatus, Where
+from streamwatch.results import Alert, Ending, FieldStatus, Reference, SegmentStatus, Where
 from streamwatch.series import SeriesKey
 from streamwatch.settings.experiment import Rules
 from streamwatch.stats.variance import critical, estimate
@@ -88,8 +88,9 @@ class Segments(Struct):
         if not fallen:
             self.named = []
             why = "The segment has recovered." if self.has_recovered else _UNWATCHED
+            ending: Ending = "recovered" if self.has_recovered else "unwatched"
             return (
-                [incidents.resolve(SEGMENT_DECAY, end, Notice(why, statistic=self.statistic))]
+                [incidents.resolve(SEGMENT_DECAY, end, Notice(why, statistic=self.statistic), ending)]
                 if is_open
                 else []
             )

@@ -9,11 +9,13 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from streamwatch.monitor.gate import ENDED, alert_finding
+from streamwatch.monitor.mutes import Mute, mute_of
+from streamwatch.monitor.overall import MetricVerdict, overall
 from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.shortfall import WORSE
 from streamwatch.monitor.warning import WARNING, warner_of
 from streamwatch.results import Alert, Baseline, Cause, Evaluation, FieldStatus, Gate, Record, Result
-from streamwatch.series import SeriesKey, find_series, fitting
+from streamwatch.series import SeriesKey, find_metrics, find_series, fitting
 from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, rfc3339, to_datetime, to_millis
 from streamwatch.verdict import Finding, because, decide, held_back
@@ -51,6 +53,7 @@ class Status(Result):
     delay_seconds: float | None = Field(None, description="From its events' times to their arrival")
     segments: list[FieldStatus] = Field([], description="For each declared field that its events have")
     data_until: datetime | None = Field(None, description="End of the last interval with usable events")
+    mute: Mute | None = Field(None, description="What holds its messages back, if anything")
 
 
 class Standing(Record):
@@ -102,13 +105,18 @@ class SeriesView:
     _known: dict[object, Status] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def status(
-        self, now: Millis, obstacles: tuple[Finding, ...], settings: Settings, warning: Alert | None = None
+        self,
+        now: Millis,
+        obstacles: tuple[Finding, ...],
+        settings: Settings,
+        warning: Alert | None = None,
+        mute: Mute | None = None,
     ) -> Status:
         """Return the same object for as long as nothing changes, so that readers can cache by it."""
         every, evaluated_at = settings.evaluate_every, self.standing.evaluated_at
         # The slack keeps figures from blinking where a window is a single interval.
         expired = evaluated_at is not None and now - evaluated_at > settings.window + min(every, _SLACK)
-        conditions = expired, self._is_overdue(now, settings), obstacles, settings.limits.lag, warning
+        conditions = expired, self._is_overdue(now, settings), obstacles, settings.limits.lag, warning, mute
         if (status := self._known.get(conditions)) is None:
             self._known.clear()
             status = self._known[conditions] = self._status(*conditions)
@@ -131,7 +139,13 @@ class SeriesView:
         return now > last + patience + settings.evaluate_every + min(settings.window, _SLACK)
 
     def _status(
-        self, expired: bool, overdue: bool, obstacles: tuple[Finding, ...], lag: Millis, warning: Alert | None
+        self,
+        expired: bool,
+        overdue: bool,
+        obstacles: tuple[Finding, ...],
+        lag: Millis,
+        warning: Alert | None,
+        mute: Mute | None,
     ) -> Status:
         standing, evaluation = self.standing, self.standing.evaluation
         has_figures = evaluation is not None and not expired and not self.broken
@@ -166,6 +180,7 @@ class SeriesView:
                 "segments": standing.segments if has_figures else [],
                 "delay_seconds": None if self.delay is None else self.delay / SECOND,
                 "data_until": standing.usable_until and to_datetime(standing.usable_until),
+                "mute": mute,
             }
         )
 
@@ -232,15 +247,20 @@ class Snapshot:
     is_settling: bool = False  # A backlog has been read, and its last intervals may be long past
     watermark: Millis | None = None  # Intervals that end by this event time are closed
     undelivered: Mapping[str, int] = field(default_factory=dict)  # Messages in the outbox, by receiver
+    mutes: Sequence[Mute] = ()
     settings: Settings = field(default_factory=Settings)
 
     def results(self, now: Millis) -> list[Status]:
         obstacles = self.obstacles(now)
-        return [view.status(now, obstacles, self.settings, self.warning(view.key)) for view in self.series]
+        return [self._status(view, now, obstacles) for view in self.series]
 
     def result(self, key: SeriesKey, now: Millis) -> Status | None:
         view = self.view(key)
-        return view.status(now, self.obstacles(now), self.settings, self.warning(key)) if view else None
+        return self._status(view, now, self.obstacles(now)) if view else None
+
+    def _status(self, view: SeriesView, now: Millis, obstacles: tuple[Finding, ...]) -> Status:
+        mute = mute_of(self.mutes, view.key, now) if self.mutes else None
+        return view.status(now, obstacles, self.settings, self.warning(view.key), mute)
 
     def view(self, key: SeriesKey) -> SeriesView | None:
         return self._by_key.get(key)
@@ -268,19 +288,30 @@ class Snapshot:
         version: str | None = None,
         challenger: str | None = None,
     ) -> Gate:
-        """Give the verdict of the series meant. A rollout tool sends a name that it was not given as an empty one."""
+        """Give the verdict of the series meant, or without a metric that over all of them.
+
+        A rollout tool sends a name that it was not given as an empty one.
+        """
         metric = metric or None
         if version == "" and not fitting(self._by_key, experiment, metric, version):
             version = None
         if challenger == "" and not fitting(self._by_key, experiment, metric, version, challenger):
             challenger = None
         try:
-            key = find_series(self._by_key, experiment, metric, version, challenger)
+            keys = (
+                [find_series(self._by_key, experiment, metric, version, challenger)]
+                if metric
+                else find_metrics(self._by_key, experiment, version, challenger)
+            )
         except LookupError as error:
             if self.unready and not self.series:
                 return decide(self.obstacles(now))
             return because("unknown_series", error.args[0])
-        return self._by_key[key].status(now, self.obstacles(now), self.settings, self.warning(key)).gate
+        verdicts, obstacles = {}, self.obstacles(now)
+        for view in map(self._by_key.__getitem__, keys):
+            status = self._status(view, now, obstacles)
+            verdicts[view.key.metric] = MetricVerdict(status.gate, status.alerts, view.standing.fails_among)
+        return overall(verdicts) if len(keys) > 1 else status.gate
 
     @cached_property
     def _warnings(self) -> dict[SeriesKey | None, Alert]:

@@ -29,11 +29,17 @@ class SlackSender(Sender):
 def slack_message(message: Message, link_base: str) -> dict[str, Any]:
     """Names come from the stream, so all that may hold one is plain text: no mention, link or markup."""
     if isinstance(message, Alert):
-        title, details = f"{message.alert} {message.state}", message.description
+        title, details = f"{message.alert} {message.change}", message.description
+        metrics = {one.metric for one in message.members}
     else:
         since, until = (rfc3339(to_millis(moment)) for moment in (message.data_from, message.data_to))
         title, details = "Retraining triggered", f"The decayed data runs from {since} to {until}."
-    subject = str(message.key) if message.experiment else "the whole stream"
+        metrics = set(message.metrics)
+    subject = (
+        str(message.key.model if len(metrics) > 1 else message.key)
+        if message.experiment
+        else "the whole stream"
+    )
     page = f"<{html.escape(link(message, link_base), quote=False)}|Open in streamwatch>"
     if len(page) > MAX_TEXT:
         page = f"<{link_base}|Open streamwatch>"

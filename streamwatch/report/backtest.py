@@ -12,9 +12,8 @@ from streamwatch.report.history import history_plots
 from streamwatch.report.packing import packed
 from streamwatch.report.page import rejection_table
 from streamwatch.report.timeline import Timeline
-from streamwatch.results import Trigger
+from streamwatch.results import Incident, Trigger
 from streamwatch.settings.root import Settings
-from streamwatch.store.outbox import Incident
 from streamwatch.times import SECOND
 from streamwatch.wording import count, listing, moment, percent, sentence, span
 

@@ -16,8 +16,7 @@ from streamwatch.report.drawing import (
     off_scale,
     time_axis,
 )
-from streamwatch.results import Baseline, Estimate, Evaluation, Range, Reference
-from streamwatch.store.outbox import Incident
+from streamwatch.results import Baseline, Estimate, Evaluation, Incident, Range, Reference
 from streamwatch.times import Millis
 from streamwatch.watched import STATISTICS, Statistic
 from streamwatch.wording import number, signed

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from streamwatch.monitor.incidents import is_decay
-from streamwatch.results import Alert, Evaluation
-from streamwatch.store.outbox import Incident
+from streamwatch.results import Alert, Evaluation, Incident
 from streamwatch.times import Millis, to_millis
 
 MOST_POINTS = 750  # A month of hours, and about a plot's width in pixels

@@ -5,13 +5,12 @@ import hashlib
 import json
 import re
 from collections import Counter
-from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Protocol, Self, TypeAlias
+from typing import Annotated, ClassVar, Literal, Protocol, Self, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr, model_validator
 
-from streamwatch.series import canonical
+from streamwatch.series import fits_pattern
 from streamwatch.settings.base import Duration, OneOrMore, SettingsSection
 from streamwatch.settings.kafka import ClusterSettings
 from streamwatch.times import MINUTE, SECOND
@@ -62,6 +61,8 @@ def _without_login(url: SecretStr) -> str:
 
 
 class _Receiver(SettingsSection):
+    groups_alerts: ClassVar[bool] = False  # If so it gets every alert, and else one message for an incident.
+
     type: str
     name: str = Field(
         "",
@@ -76,7 +77,7 @@ class _Receiver(SettingsSection):
     def wants(self, message: _Message) -> bool:
         kind = "alerts" if message.type == "alert" else "triggers"
         return kind in self._kinds() and any(
-            fnmatchcase(message.experiment, canonical(pattern)) for pattern in self.experiments
+            fits_pattern(message.experiment, pattern) for pattern in self.experiments
         )
 
     def _kinds(self) -> list[MessageKind]:
@@ -122,6 +123,8 @@ class SlackSettings(_AnyKindReceiver):
 
 
 class AlertmanagerSettings(_Receiver):
+    groups_alerts = True
+
     type: Literal["alertmanager"] = Field(description="Alerts pushed to Alertmanager.")
     url: OneOrMore[SecretUrl] = Field(description="Base address of each cluster member. Required.")
     labels: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = Field(

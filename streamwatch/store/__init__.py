@@ -6,12 +6,13 @@ and has the reads that pages and commands need.
 
 from typing import NamedTuple
 
-from streamwatch.results import Evaluation
+from streamwatch.monitor.mutes import Mute
+from streamwatch.results import Evaluation, Incident
 from streamwatch.series import SeriesKey
-from streamwatch.store import dead_letters, history, monitors, summaries
+from streamwatch.store import dead_letters, history, incidents, monitors, stream_state, summaries
 from streamwatch.store.database import Database
 from streamwatch.store.dead_letters import StoredDeadLetter
-from streamwatch.store.outbox import Incident, Outbox, latest_incidents
+from streamwatch.store.outbox import Outbox
 from streamwatch.summary import Summary
 from streamwatch.times import Millis
 
@@ -44,9 +45,18 @@ class Store(Database):
             return history.load(db, key.id, since, until, limit)
 
     def incidents(self, key: SeriesKey | None = None, limit: int = 100) -> list[Incident]:
-        """List incidents: the open ones first, then the newest."""
+        """List the alerts of one series or of all, one by one: the open ones first, then the newest."""
         with self.transaction() as db:
-            return latest_incidents(db, key and key.id, limit)
+            return incidents.latest_alerts(db, key and key.id, limit)
+
+    def whole_incidents(self, limit: int = 100) -> list[Incident]:
+        """List the incidents of all series in that order, each with its alerts as `members`."""
+        with self.transaction() as db:
+            return incidents.latest(db, limit)
+
+    def mutes(self, now: Millis) -> list[Mute]:
+        with self.transaction() as db:
+            return [one for one in stream_state.load(db).mutes if one.holds_at(now)]
 
     def slices(self, key: SeriesKey, since: Millis, until: Millis, *, samples: bool = True) -> list[Slice]:
         """List the summaries that overlap a range, in order. Recent ones span an interval, old ones a window."""

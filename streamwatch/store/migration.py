@@ -25,6 +25,8 @@ def _from_1(db: Connection) -> None:
     db.exec_driver_sql("DROP INDEX sw_summaries_by_time")
     _add_what_is_missing(db)
     _widen_seen_ids(db)
+    alerts = schema.incidents  # Each was an incident by itself.
+    db.execute(alerts.update().values(incident=alerts.c.id, leads=alerts.c.announced))
     _count_outcomes(db)
     series = schema.series
     for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():

@@ -1,10 +1,10 @@
-"""The outbox keeps incidents, and the messages about them that are still to be delivered.
+"""The outbox keeps the messages that are still to be delivered.
 
 A message is first held, without a receiver. Once it is known not to be old news, it is released: copied for
 each receiver that wants it. Each receiver gets its messages in order, at least once.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,21 +12,17 @@ import sqlalchemy as sql
 from pydantic import Field, TypeAdapter
 from sqlalchemy import Connection
 
-from streamwatch.results import Alert, Message, Record, Trigger
-from streamwatch.store.database import Database, delete_ids, insert_all, insert_new, keep_last
-from streamwatch.store.schema import incidents, outbox
-from streamwatch.times import Millis, to_millis
+from streamwatch.results import Alert, Message, Trigger
+from streamwatch.settings.receivers import ReceiverSettings
+from streamwatch.store import incidents
+from streamwatch.store.database import Database, delete_ids, insert_all, keep_last
+from streamwatch.store.schema import outbox
+from streamwatch.times import Millis
 
 MAX_UNDELIVERED = 50_000  # Per receiver
-MAX_INCIDENTS = 100_000
 
 _HELD = ""
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
-
-
-class Incident(Record):
-    firing: Alert
-    resolved: Alert | None
 
 
 @dataclass(frozen=True)
@@ -37,18 +33,6 @@ class Delivery:
 
 
 def hold(db: Connection, messages: Sequence[Message], created: Millis) -> None:
-    for alert in (message for message in messages if isinstance(message, Alert)):
-        text = alert.model_dump_json()
-        if alert.state == "firing":
-            row = {
-                "id": alert.id,
-                "series": alert.key.id,
-                "started": to_millis(alert.started),
-                "firing": text,
-            }
-            insert_new(db, incidents, [row | {"announced": False}])
-        else:
-            db.execute(incidents.update().where(incidents.c.id == alert.id).values(resolved=text))
     insert_all(db, outbox, [_row(_HELD, message, created) for message in messages])
 
 
@@ -63,35 +47,46 @@ def _row(receiver: str, message: Message, created: Millis) -> dict[str, object]:
 
 
 def release(
-    db: Connection, created_by: Millis, receivers: Mapping[str, Callable[[Message], bool]], now: Millis
+    db: Connection,
+    created_by: Millis,
+    receivers: Sequence[ReceiverSettings],
+    now: Millis,
+    not_before: Callable[[Message, Millis], Millis] = lambda message, created: 0,
 ) -> tuple[int, list[Trigger]]:
-    """Release what was held by a time, unless it is about incidents that were over before anyone was told.
+    """Release what was held by a time, unless it is about alerts that were over before anyone was told.
 
     A delivery is created `now`, however long its message was held. Returns how many deliveries that makes,
     and the triggers that were dropped.
     """
-    query = sql.select(outbox.c.id, outbox.c.message).where(outbox.c.receiver == _HELD)
-    rows = db.execute(query.where(outbox.c.created <= created_by).order_by(outbox.c.id)).all()
-    released, dropped = [], []
-    for row in rows:
+    is_due = outbox.c.receiver == _HELD, outbox.c.created <= created_by, outbox.c.due <= now
+    due = {}
+    for row in db.execute(outbox.select().where(*is_due).order_by(outbox.c.id)).all():
         message = _MESSAGE.validate_json(row.message)
-        if _is_news(db, message):
-            released += [_row(name, message, now) for name, wants in receivers.items() if wants(message)]
-        elif isinstance(message, Trigger):
-            dropped.append(message)
-    delete_ids(db, outbox, [row.id for row in rows])
+        if (later := not_before(message, row.created)) > now:
+            db.execute(outbox.update().where(outbox.c.id == row.id).values(due=later))
+        else:
+            due[row.id] = message
+    released, dropped = [], []
+    own: Message | None
+    whole: Message | None
+    for message in due.values():
+        if isinstance(message, Trigger):
+            own = whole = incidents.still_due(db, message)
+            dropped += [message] * (own is None)
+        else:
+            own = message if incidents.announce(db, message) else None
+            whole = incidents.tell(db, message) if own or message.state == "resolved" else None
+        for receiver in receivers:
+            if (sent := own if receiver.groups_alerts else whole) and receiver.wants(sent):
+                released.append(_row(receiver.name, sent, now))
+    delete_ids(db, outbox, list(due))
     insert_all(db, outbox, released)
     return len(released), dropped
 
 
-def _is_news(db: Connection, message: Message) -> bool:
-    is_open = incidents.c.resolved.is_(None)
-    if isinstance(message, Trigger):
-        return bool(db.scalar(sql.select(sql.exists().where(incidents.c.id.in_(message.alert_ids), is_open))))
-    if message.state == "resolved":
-        return bool(db.scalar(sql.select(incidents.c.announced).where(incidents.c.id == message.id)))
-    announce = incidents.update().where(incidents.c.id == message.id, is_open).values(announced=True)
-    return bool(db.execute(announce).rowcount)
+def reconsider(db: Connection) -> None:
+    """Make all held messages due, because what they wait for has changed."""
+    db.execute(outbox.update().where(outbox.c.receiver == _HELD).values(due=0))
 
 
 def undelivered(db: Connection) -> dict[str, int]:
@@ -100,27 +95,12 @@ def undelivered(db: Connection) -> dict[str, int]:
 
 
 def trim(db: Connection, receivers: Iterable[str], abandoned_before: Millis) -> int:
-    """Drop the oldest incidents and messages beyond the limits, and return how many deliveries were lost."""
+    """Drop the oldest messages beyond the limit, and return how many deliveries were lost."""
     names = list(receivers)
     db.execute(
         outbox.delete().where(outbox.c.receiver.not_in([_HELD, *names]), outbox.c.created < abandoned_before)
     )
-    keep_last(db, incidents.c.started, MAX_INCIDENTS, incidents.c.resolved.is_not(None))
     return sum(keep_last(db, outbox.c.id, MAX_UNDELIVERED, outbox.c.receiver == name) for name in names)
-
-
-def latest_incidents(db: Connection, series: int | None, limit: int | None) -> list[Incident]:
-    query = sql.select(incidents.c.firing, incidents.c.resolved).limit(limit)
-    query = query.order_by(incidents.c.resolved.is_not(None), incidents.c.started.desc(), incidents.c.id)
-    return [
-        Incident(
-            firing=Alert.model_validate_json(firing),
-            resolved=resolved and Alert.model_validate_json(resolved),
-        )
-        for firing, resolved in db.execute(
-            query if series is None else query.where(incidents.c.series == series)
-        )
-    ]
 
 
 class Outbox:
@@ -153,8 +133,5 @@ class Outbox:
 
     def announced(self) -> list[Alert]:
         """List the open alerts whose messages have been released to the receivers."""
-        query = sql.select(incidents.c.firing).where(incidents.c.announced, incidents.c.resolved.is_(None))
         with self._database.transaction() as db:
-            return [
-                Alert.model_validate_json(text) for text in db.scalars(query.order_by(incidents.c.started))
-            ]
+            return incidents.announced(db)

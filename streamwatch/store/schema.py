@@ -130,6 +130,14 @@ incidents = Table(
     Column("announced", Boolean, nullable=False),
     _text("firing"),
     Column("resolved", Text),
+    _number("ended", nullable=True),
+    _number("model", nullable=True),
+    Column("incident", Text),
+    _number("opened", nullable=True),  # When the incident began
+    Column("leads", Boolean),  # Receivers have heard of the incident as this alert, and not yet of its end.
+    Column("trigger_id", Text),  # Of the retraining trigger that covers it
+    Index("sw_incidents_by_model", "model", "ended"),
+    Index("sw_incidents_by_incident", "incident"),
     Index("sw_incidents_by_series", "series", "started"),
 )
 

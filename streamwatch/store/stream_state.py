@@ -1,7 +1,8 @@
-"""How the stream as a whole stood when the leader last finished."""
+"""How the stream as a whole stood when the leader last finished, and what is muted."""
 
 from sqlalchemy import Connection
 
+from streamwatch.monitor.mutes import Mute
 from streamwatch.results import Alert, Record
 from streamwatch.store.database import get, put
 from streamwatch.times import Millis
@@ -14,6 +15,7 @@ class StreamState(Record):
     complete_at: Millis | None = None
     live_at: Millis | None = None
     alerts: list[Alert] = []  # noqa: RUF012
+    mutes: list[Mute] = []  # noqa: RUF012
 
 
 def load(db: Connection) -> StreamState:

@@ -8,11 +8,10 @@ from pydantic import Field
 
 from streamwatch.errors import InputError
 from streamwatch.monitor.status import Status
-from streamwatch.results import Evaluation, Record
+from streamwatch.results import Evaluation, Incident, Record
 from streamwatch.series import SeriesKey, fitting
 from streamwatch.settings.base import SettingsSection
 from streamwatch.store.dead_letters import StoredDeadLetter
-from streamwatch.store.outbox import Incident
 from streamwatch.web.context import TIME_HELP, Here, Named, Visiting, millis, named_series
 
 router = APIRouter(prefix="/api/v1", tags=["results"])
@@ -84,14 +83,12 @@ async def history(site: Here, visit: Visiting, asked: Annotated[AskedHistory, Qu
 
 @router.get("/incidents")
 async def incidents(site: Here, visit: Visiting, asked: Annotated[AskedIncidents, Query()]) -> Incidents:
-    """Of one series or of all: the open ones, then the newest."""
+    """All incidents, or the single alerts of one series: the open ones, then the newest."""
     if not asked.experiment and (asked.metric or asked.version or asked.challenger):
         raise InputError("experiment: is required with a metric, a version or a challenger")
-    key = (
-        named_series(visit, asked.experiment, asked.metric, asked.version, asked.challenger)
-        if asked.experiment
-        else None
-    )
+    if not asked.experiment:
+        return Incidents(incidents=await site.reads.run(site.backend.store.whole_incidents, asked.limit))
+    key = named_series(visit, asked.experiment, asked.metric, asked.version, asked.challenger)
     return Incidents(incidents=await site.reads.run(site.backend.store.incidents, key, asked.limit))
 
 

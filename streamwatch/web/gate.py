@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from streamwatch.results import Gate, Verdict
+from streamwatch.results import Gate, OverallGate, Verdict
 from streamwatch.series import SeriesKey
 from streamwatch.verdict import because
 from streamwatch.web.context import Here, OptionalName, Site
@@ -50,13 +50,13 @@ async def gate(
     metric: OptionalName = None,
     version: OptionalName = None,
     challenger: OptionalName = None,
-) -> Gate:
+) -> OverallGate | Gate:
     """Always 200. An unknown series or parameter, or a daemon that is starting, is `inconclusive`."""
     return await site.gates.run(_verdict, site, request.query_params)
 
 
 @router.post("/flagger/{hook}", responses={412: {"model": Gate, "description": "The hook fails"}})
-async def flagger(site: Here, hook: Hook, call: FlaggerCall, response: Response) -> Gate:
+async def flagger(site: Here, hook: Hook, call: FlaggerCall, response: Response) -> OverallGate | Gate:
     """200 for `rollout` unless the gate fails, `confirm-promotion` if it passes, `rollback` if it fails."""
     answer = await site.gates.run(_verdict, site, call.metadata or {})
     response.status_code = 200 if answer.verdict in _SUCCEEDS_ON[hook] else 412

@@ -119,7 +119,7 @@ async def series_analysis(visit: Visiting, key: Series) -> HTMLResponse:
 @router.get("/incidents")
 async def all_incidents(visit: Visiting) -> HTMLResponse:
     def write() -> HTMLResponse:
-        incidents = visit.site.backend.store.incidents(None, _INCIDENTS)
+        incidents = visit.site.backend.store.whole_incidents(_INCIDENTS)
         return page(visit, "incidents.html", incidents=incidents, is_cut=len(incidents) == _INCIDENTS)
 
     return await visit.site.reads.run(write)

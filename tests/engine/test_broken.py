@@ -61,6 +61,6 @@ def test_forgetting_a_broken_series_ends_its_alerts(rig):
         one.step(at=one.now + 10 * MINUTE)
     with one.store.transaction(write=True) as db:
         db.execute(DAMAGE["monitor"])
-    operations.forget(one.store, one.settings, X, one.now)
+    operations.forget(one.store, one.settings, [X], one.now)
     assert [bool(incident.resolved) for incident in one.store.incidents(X)] == [True]
     assert X not in one.store.evaluated()

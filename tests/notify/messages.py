@@ -2,7 +2,7 @@
 
 from streamwatch.results import Alert, Trigger
 from streamwatch.settings.root import Settings
-from streamwatch.store import outbox
+from streamwatch.store import incidents, outbox
 from streamwatch.times import to_datetime
 
 NOW = 1_700_000_000_000
@@ -30,5 +30,6 @@ def enqueue(store, receivers, *messages):
     """Release the messages one by one, so that none is old news."""
     for message in messages:
         with store.transaction(write=True) as db:
+            incidents.record(db, [message] * (message.type == "alert"), 0)
             outbox.hold(db, [message], NOW)
-            outbox.release(db, NOW, {receiver.name: receiver.wants for receiver in receivers}, NOW)
+            outbox.release(db, NOW, receivers, NOW)

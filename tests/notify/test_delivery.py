@@ -71,7 +71,7 @@ def test_gone_ends_the_thread_and_keeps_the_queue(courier, receiver, store, hook
     courier.join(30)
     assert not courier.is_alive()
     assert tried(receiver) == ["a1-firing"]
-    assert store.outbox.lease(hook.name, 2 * NOW, 2 * NOW).message == alert()
+    assert store.outbox.lease(hook.name, 2 * NOW, 2 * NOW).message.id == alert().id
 
 
 def test_an_outage_of_the_store_is_waited_out_and_repeats_nothing(store, hook, receiver, monkeypatch):

@@ -27,7 +27,7 @@ def test_a_receiver_that_hangs_holds_up_neither_the_others_nor_a_stop(store, rec
 
 def test_replicas_deliver_each_message_once_and_in_order(store, receiver):
     settings = Settings(notify=[{"type": "webhook", "url": receiver.url}])
-    enqueue(store, settings.notify, *(alert(f"a{number}") for number in range(30)))
+    enqueue(store, settings.notify, *(alert(f"a{number}", version=str(number)) for number in range(30)))
     replicas = [Dispatcher(store.outbox, settings, BASE) for _ in range(3)]
     for replica in replicas:
         replica.start()

@@ -6,23 +6,20 @@ Nothing is carried from one transaction to the next but what is in the store, so
 import time
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
-
-from sqlalchemy import Connection
 
 from streamwatch.engine.evaluate import upkeep
 from streamwatch.engine.evaluate.evaluator import EvaluationRound
 from streamwatch.engine.evaluate.joiner import run_joins, unused_outcomes
-from streamwatch.engine.evaluate.journal import commit_decisions
-from streamwatch.engine.evaluate.watch import Decisions, Watch
+from streamwatch.engine.evaluate.journal import commit_decisions, mute_entry
+from streamwatch.engine.evaluate.release import release
+from streamwatch.engine.evaluate.watch import Decisions
 from streamwatch.engine.progress import StreamTime
-from streamwatch.errors import StreamwatchError
 from streamwatch.monitor import stream as health
 from streamwatch.monitor.incidents import OpenAlerts
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Partition
-from streamwatch.store import Store, monitors, outbox, partitions, pending, stream_counts, stream_state
+from streamwatch.store import Store, monitors, partitions, pending, stream_counts, stream_state
 from streamwatch.store.partitions import PartitionProgress
 from streamwatch.store.stream_state import StreamState
 from streamwatch.times import SECOND, Millis
@@ -90,30 +87,27 @@ class Leader:
                 self._kept_up_at = now
                 upkeep.trim(db, settings, now)
                 upkeep.forget_idle(db, settings, complete_at or 0, evaluation.decisions)
-            commit_decisions(db, Decisions(messages=list(changes)), settings, now, urgent=True)
+            mutes = [one for one in before.mutes if one.holds_at(now)]
+            expired = [mute_entry("mute_expired", one, now) for one in before.mutes if one not in mutes]
+            commit_decisions(
+                db, Decisions(messages=list(changes), changes=expired), settings, now, urgent=True
+            )
             commit_decisions(db, evaluation.decisions, settings, now)
             evaluation.decisions.messages += changes
 
-            after = before.model_copy(update={"alerts": alerts, **(reached if is_done else {})})
+            after = before.model_copy(
+                update={"alerts": alerts, "mutes": mutes, **(reached if is_done else {})}
+            )
             stream_state.save(db, after)
-            released = _release(db, settings, live_at + _RELEASE_SLACK if is_done and live_at else 0, now)
+            released = release(
+                db, settings, mutes, live_at + _RELEASE_SLACK if is_done and live_at else 0, now
+            )
         return Turn(evaluation.decisions, is_done, released)
 
     def _lagging(self, reads: list[PartitionProgress], before: StreamState) -> dict[Partition, Millis]:
         """A daemon that has just started gets time to catch up, unless it was behind before."""
         was_behind = any(alert.alert == "ConsumerLag" for alert in before.alerts)
         return {one.partition: max(one.complete_at or 0, 0 if was_behind else self._started) for one in reads}
-
-
-def _release(db: Connection, settings: Settings, created_by: Millis, now: Millis) -> int:
-    released, dropped = outbox.release(db, created_by, {one.name: one.wants for one in settings.notify}, now)
-    for trigger in dropped:
-        for entry in monitors.entries(db, [trigger.key.id]).values():
-            with suppress(StreamwatchError, ValueError):  # The next evaluation sets a damaged series aside.
-                watch = Watch(db, entry, settings, Decisions())
-                watch.monitor.withdraw(trigger)
-                watch.save()
-    return released
 
 
 def _least(reads: list[PartitionProgress], name: str) -> Millis | None:

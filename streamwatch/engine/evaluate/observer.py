@@ -57,6 +57,7 @@ class Observer:
             is_settling=(whole.complete_at or 0) - (whole.live_at or 0) > _SETTLED,
             watermark=whole.watermark,
             undelivered=undelivered,
+            mutes=whole.mutes,
             settings=settings,
         )
 

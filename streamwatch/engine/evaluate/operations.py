@@ -1,21 +1,24 @@
 """Applies an operator's commands. Each takes the leader's lock, so it is safe beside a running daemon."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
 from streamwatch.engine.evaluate import upkeep
-from streamwatch.engine.evaluate.journal import commit_decisions
+from streamwatch.engine.evaluate.journal import commit_decisions, mute_entry
 from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.intervals import fix_intervals
 from streamwatch.errors import InputError
 from streamwatch.monitor.decay import Decay
-from streamwatch.series import SeriesKey
+from streamwatch.monitor.mutes import Mute, Scope
+from streamwatch.series import SeriesKey, select_series
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, monitors
+from streamwatch.store import Store, monitors, outbox, stream_state
 from streamwatch.store.monitors import Entry
 from streamwatch.times import Millis
+
+_MOST_MUTES = 100
 
 
 @contextmanager
@@ -55,6 +58,61 @@ def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey,
             watch.save()
 
 
-def forget(store: Store, settings: Settings, key: SeriesKey, now: Millis) -> None:
+def forget(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Millis) -> None:
     with _deciding(store, settings, now) as (db, decisions):
-        upkeep.forget(db, _entry(db, key), settings, now, decisions)
+        for key in keys:
+            upkeep.forget(db, _entry(db, key), settings, now, decisions)
+
+
+def end(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Millis) -> None:
+    with _deciding(store, settings, now) as (db, decisions):
+        for entry in (_entry(db, key) for key in keys):
+            if entry.retired != "ended":
+                watch = Watch.salvaged(db, entry, settings, decisions, now)
+                watch.send(watch.monitor.end(now))
+                watch.note("end", now, {})
+                watch.save()
+
+
+def resume(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Millis) -> None:
+    with _deciding(store, settings, now) as (db, decisions):
+        for entry in (_entry(db, key) for key in keys):
+            if entry.retired == "ended":
+                watch = Watch.salvaged(db, entry, settings, decisions, now)
+                watch.monitor.resume()
+                watch.void_gate("The experiment was resumed, and no interval has closed since.")
+                watch.note("resume", now, {})
+                watch.save()
+
+
+def mute(store: Store, settings: Settings, scope: Scope, length: Millis, reason: str, now: Millis) -> Mute:
+    """Start a mute, in place of any with the same scope. A misspelt name must not pass for a mute that works."""
+    new = Mute.starting(scope, length, reason, now)
+    with _deciding(store, settings, now) as (db, decisions):
+        if scope.experiment != "*":
+            known = [entry.key for entry in monitors.entries(db).values()]
+            try:
+                select_series(known, scope.experiment)  # The version may be about to be released.
+            except LookupError as error:
+                raise InputError(error.args[0]) from None
+        _replace_mutes(db, scope, [new])
+        decisions.changes.append(mute_entry("mute", new, now))
+    return new
+
+
+def unmute(store: Store, settings: Settings, scope: Scope, now: Millis) -> Mute:
+    with _deciding(store, settings, now) as (db, decisions):
+        if not (lifted := _replace_mutes(db, scope, [])):
+            raise InputError(f"{scope.names} has no mute of its own; `streamwatch mute` lists them")
+        decisions.changes.append(mute_entry("unmute", lifted, now))
+    return lifted
+
+
+def _replace_mutes(db: Connection, scope: Scope, new: list[Mute]) -> Mute | None:
+    state = stream_state.load(db)
+    mutes = [one for one in state.mutes if not one.is_same(scope)] + new
+    if len(mutes) > _MOST_MUTES:
+        raise InputError(f"{_MOST_MUTES} mutes are in force; use a pattern for several experiments")
+    stream_state.save(db, state.model_copy(update={"mutes": mutes}))
+    outbox.reconsider(db)
+    return next((one for one in state.mutes if one.is_same(scope)), None)

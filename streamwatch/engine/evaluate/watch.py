@@ -14,7 +14,7 @@ from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
 from streamwatch.settings.root import Settings
-from streamwatch.store import history, monitors, outbox, summaries
+from streamwatch.store import history, incidents, monitors, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval, StoredSummary
 from streamwatch.summary import Summary, merge
@@ -88,7 +88,7 @@ class Watch:
         watch = cls(db, entry._replace(broken=None), settings, decisions, (Standing(), None))
         watch.note("salvage", now, {"lost_events": summaries.drop_damaged(db, entry.id)})
         why = closing_notice("The series was broken, and its state was dropped.", "reset")
-        for incident in outbox.latest_incidents(db, entry.id, None):
+        for incident in incidents.latest_alerts(db, entry.id, None):
             if incident.resolved is None:
                 time = max(to_datetime(entry.closed_until or now), incident.firing.started)
                 ended = {"state": "resolved", "ending": "reset", "time": time, **why.about(entry.key)}
@@ -186,11 +186,15 @@ class Watch:
 
     def restart_gate(self, reason: str) -> None:
         """Note that the baseline and the gate's evidence start anew, so that the last verdict holds no longer."""
+        self.void_gate(reason)
+        self._standing = self._standing.model_copy(
+            update={"segments": [], "reset_at": self.entry.closed_until or 0}
+        )
+
+    def void_gate(self, reason: str) -> None:
         evaluation = self._standing.evaluation
         voided = evaluation and evaluation.model_copy(update={"gate": because("reset", reason)})
-        self._standing = self._standing.model_copy(
-            update={"evaluation": voided, "segments": [], "reset_at": self.entry.closed_until or 0}
-        )
+        self._standing = self._standing.model_copy(update={"evaluation": voided})
 
     def send(self, messages: list[Message]) -> None:
         self._decisions.messages += messages

@@ -23,7 +23,7 @@ from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
-from streamwatch.store import Slice, Store, flows, pending, summaries
+from streamwatch.store import Slice, Store, flows, incidents, pending, summaries
 from streamwatch.times import Millis, wall_clock
 
 _END_OF_TIME = 2**62
@@ -142,8 +142,6 @@ class Replay:
             with self._store.transaction(write=True) as db:
                 evaluation = EvaluationRound(db, self._settings, 0, [], keeps_history=False)
                 is_done = evaluation.run(StreamTime((last // every + 1) * every))
-            taken: list[Evaluation | Message] = [
-                *evaluation.decisions.evaluations,
-                *evaluation.decisions.messages,
-            ]
-            yield from sorted(taken, key=lambda one: (one.time, one.key))
+                messages = incidents.record(db, evaluation.decisions.messages, self._settings.window)
+            taken: list[Evaluation | Message] = [*evaluation.decisions.evaluations, *messages]
+            yield from sorted(taken, key=lambda one: (one.time, one.type == "retrain", one.key))

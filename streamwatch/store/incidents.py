@@ -1,0 +1,163 @@
+"""Every alert that has fired, with the incident that it belongs to and what has been sent about it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from streamwatch.monitor import grouping
+from streamwatch.monitor.incidents import is_decay
+from streamwatch.results import Alert, Incident, Message, Trigger
+from streamwatch.store.database import insert_new, keep_last
+from streamwatch.store.schema import incidents as table
+from streamwatch.times import Millis, to_millis
+
+MAX_ALERTS = 100_000
+
+_IS_OPEN = table.c.resolved.is_(None)
+
+
+def record(db: Connection, messages: Iterable[Message], window: Millis) -> list[Message]:
+    """Put the series' alerts into incidents, and return them in order with the triggers that stand.
+
+    A model has one trigger for as long as any of its metrics stays decayed.
+    """
+    recorded: list[Message] = []
+    for message in sorted(messages, key=lambda one: (one.time, isinstance(one, Trigger), one.key)):
+        if isinstance(message, Alert):
+            recorded.append(
+                _fire(db, message, window) if message.state == "firing" else _resolve(db, message)
+            )
+        elif trigger := _trigger(db, message):
+            recorded.append(trigger)
+    return recorded
+
+
+def _open_beside(db: Connection, message: Message) -> list[tuple[Incident, Millis, str | None]]:
+    """List the model's alerts that had not ended by a message's time, with their incident's start and trigger.
+
+    That is event time, so it matters little which series is evaluated first.
+    """
+    was_open = _IS_OPEN | (table.c.ended > to_millis(message.time))
+    query = sql.select(table.c.firing, table.c.opened, table.c.trigger_id)
+    rows = db.execute(query.where(table.c.model == message.key.model.id, was_open).order_by(table.c.opened))
+    return [(_parsed(firing, None), opened, trigger) for firing, opened, trigger in rows]
+
+
+def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
+    beside = _open_beside(db, alert)
+    incident, opened = next(
+        ((one.firing.incident, at) for one, at, _ in beside if grouping.joins(alert, one.firing, at, window)),
+        (grouping.incident_id(alert), to_millis(alert.started)),
+    )
+    alert = alert.model_copy(update={"incident": incident})
+    row = {
+        "id": alert.id,
+        "series": alert.key.id,
+        "model": alert.key.model.id,
+        "incident": incident,
+        "opened": opened,
+        "started": to_millis(alert.started),
+        "announced": False,
+        "trigger_id": next((id for *_, id in beside if id and is_decay(alert.alert)), None),
+        "firing": alert.model_dump_json(),
+    }
+    insert_new(db, table, [row])
+    return alert
+
+
+def _resolve(db: Connection, alert: Alert) -> Alert:
+    own = table.c.id == alert.id
+    alert = alert.model_copy(update={"incident": db.scalar(sql.select(table.c.incident).where(own)) or ""})
+    db.execute(
+        table.update().where(own).values(resolved=alert.model_dump_json(), ended=to_millis(alert.time))
+    )
+    return alert
+
+
+def _trigger(db: Connection, proposed: Trigger) -> Trigger | None:
+    beside = [row for row in _open_beside(db, proposed) if is_decay(row[0].firing.alert)]
+    if any(id for *_, id in beside):
+        return None
+    if not (decayed := [one for one, *_ in beside]):  # Its alerts are from a store of format 1.
+        return proposed
+    trigger = grouping.naming(proposed, decayed).model_copy(update={"id": grouping.trigger_id(decayed)})
+    db.execute(table.update().where(table.c.id.in_(trigger.alert_ids)).values(trigger_id=trigger.id))
+    return trigger
+
+
+def announce(db: Connection, alert: Alert) -> bool:
+    """Tell whether an alert's change is news: it is still open, or its end follows a start that was announced."""
+    own = table.c.id == alert.id
+    if alert.state == "resolved":
+        return bool(db.scalar(sql.select(table.c.announced).where(own)))
+    return bool(db.execute(table.update().where(own, _IS_OPEN).values(announced=True)).rowcount)
+
+
+def tell(db: Connection, alert: Alert) -> Alert | None:
+    """Return the message that an alert's change makes for its whole incident: only the first and the last do."""
+    incident = sql.select(table.c.incident).where(table.c.id == alert.id).scalar_subquery()
+    query = sql.select(table.c.firing, table.c.resolved, table.c.leads)
+    rows = db.execute(query.where(table.c.incident == incident)).all()
+    lead = next((_parsed(*row[:2]).firing for row in rows if row.leads), None)
+    message = None
+    if alert.state == "firing" and not lead:
+        firing = [_parsed(*row[:2]) for row in rows if row.resolved is None]
+        message = grouping.opening(grouping.leading(firing).firing, firing)
+    elif alert.state == "resolved" and lead and all(row.resolved for row in rows):
+        message = grouping.closing(lead, [_parsed(*row[:2]) for row in rows])
+    if message:
+        db.execute(table.update().where(table.c.id == message.id).values(leads=not lead))
+    return message
+
+
+def still_due(db: Connection, trigger: Trigger) -> Trigger | None:
+    """Return a trigger with the alerts that it stands for by now, unless they are all over."""
+    stands_for = table.c.id.in_(trigger.alert_ids) | (table.c.trigger_id == trigger.id)
+    decayed = [
+        _parsed(text, None) for text in db.scalars(sql.select(table.c.firing).where(stands_for, _IS_OPEN))
+    ]
+    return grouping.naming(trigger, decayed) if decayed else None
+
+
+def announced(db: Connection) -> list[Alert]:
+    query = sql.select(table.c.firing).where(table.c.announced, _IS_OPEN).order_by(table.c.started)
+    return [Alert.model_validate_json(text) for text in db.scalars(query)]
+
+
+def latest_alerts(db: Connection, series: int | None, limit: int | None) -> list[Incident]:
+    query = sql.select(table.c.firing, table.c.resolved).limit(limit)
+    query = query.order_by(~_IS_OPEN, table.c.started.desc(), table.c.id)
+    return [
+        _parsed(*row)
+        for row in db.execute(query if series is None else query.where(table.c.series == series))
+    ]
+
+
+def latest(db: Connection, limit: int) -> list[Incident]:
+    """List whole incidents, each as its leading alert with all its members: the open ones first, then the newest."""
+    is_over, began = sql.func.count() == sql.func.count(table.c.resolved), sql.func.min(table.c.started)
+    newest = sql.select(table.c.incident, is_over.label("is_over"), began.label("began"))
+    chosen = newest.group_by(table.c.incident).order_by(is_over, began.desc()).limit(limit).subquery()
+    query = sql.select(table.c.incident, table.c.firing, table.c.resolved)
+    query = query.join_from(chosen, table, table.c.incident == chosen.c.incident)
+    groups = defaultdict(list)
+    for incident, *row in db.execute(
+        query.order_by(chosen.c.is_over, chosen.c.began.desc(), table.c.incident)
+    ):
+        groups[incident].append(_parsed(*row))
+    return [
+        Incident(firing=grouping.opening(lead, alerts), resolved=grouping.closing(lead, alerts))
+        for alerts in groups.values()
+        for lead in [grouping.leading(alerts).firing]
+    ]
+
+
+def trim(db: Connection) -> None:
+    keep_last(db, table.c.started, MAX_ALERTS, ~_IS_OPEN)
+
+
+def _parsed(firing: str, resolved: str | None) -> Incident:
+    end = Alert.model_validate_json(resolved) if resolved else None
+    return Incident(firing=Alert.model_validate_json(firing), resolved=end)
