@@ -1,6 +1,7 @@
 """The parts of every plot, as the plain dictionaries that plotly.js reads. Colours name CSS variables."""
 
 import html
+import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from statistics import median_low
@@ -44,28 +45,33 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
     }
 
 
-def fitted(*curves: Iterable[Estimate | None], levels: Iterable[float] = ()) -> dict[str, Any]:
+def fitted(
+    curves: Iterable[Sequence[Estimate | None]],
+    counts: Sequence[int],
+    *,
+    has_wild_value: bool,
+    levels: Iterable[float] = (),
+) -> dict[str, Any]:
     """Choose an axis' range that leaves out the intervals that few events or a wild value have blown up.
 
-    It takes in the `levels`, and the value of any such interval that lies wholly beyond the rest.
+    `counts` are the events behind each point. The range takes in the `levels`, and some part of every interval.
     """
+    few = math.inf if has_wild_value else median_low([n for n in counts if n] or [0]) / 2
     kept, blown_up = list(levels), []
     for curve in curves:
-        spans = [(one, _ends(one)) for one in curve if one]
-        widths = [high - low for _, (low, high) in spans if high > low]
-        most = _BLOWN_UP * median_low(widths or [0])
-        for one, (low, high) in spans:
-            if high - low > most:
-                blown_up.append(one)
+        spans = [(n, *_ends(one)) for n, one in zip(counts, curve, strict=True) if one]
+        most = _BLOWN_UP * median_low([high - low for _, low, high in spans if high > low] or [0])
+        for n, low, high in spans:
+            if n < few and high - low > most:
+                blown_up.append((low, high))
             else:
                 kept += low, high
     if not blown_up:
         return {}
-    low, high = min(kept), max(kept)
-    kept += [one.value for one in blown_up if one.side(low) < 0 or one.side(high) > 0]
-    room = (max(kept) - min(kept)) / 10
-    low, high = min(kept) - room, max(kept) + room
-    return {} if all(low <= end <= high for one in blown_up for end in _ends(one)) else {"range": [low, high]}
+    lows, highs = zip(*blown_up, strict=True)
+    bottom, top = min(*kept, *highs), max(*kept, *lows)
+    bottom, top = bottom - (top - bottom) / 10, top + (top - bottom) / 10
+    return {"range": [bottom, top]} if min(lows) < bottom or max(highs) > top else {}
 
 
 def _ends(estimate: Estimate) -> tuple[float, float]:

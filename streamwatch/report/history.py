@@ -27,6 +27,8 @@ def history_plots(
 ) -> Iterator[Plot]:
     """Yield a plot for each statistic that the series has had."""
     times, points = _with_gaps(evaluations, timedelta(milliseconds=every))
+    counts = [point.n if point else 0 for point in points]
+    is_wild = any(one.wild_value is not None for one in evaluations)
     for name, statistic in STATISTICS.items():
         estimates = [getattr(point, name, None) for point in points]
         if not any(estimates):
@@ -40,7 +42,7 @@ def history_plots(
         ]
         shapes = list(_shading(name, incidents, evaluations[0].time, evaluations[-1].time))
         levels = [level for one in references if one for level in (one.value, one.value - one.margin)]
-        y = axis(**fitted(estimates, normal, levels=levels))
+        y = axis(**fitted([estimates, normal], counts, has_wild_value=is_wild, levels=levels))
         plot = figure(traces, time_axis(), y, shapes=shapes, hovermode="x unified", showlegend=False)
         plot["layout"]["margin"]["t"] = 8
         now = baseline.references.get(name) if baseline else None

@@ -60,7 +60,7 @@ def _merged(readings: Iterable[Observation]) -> Iterator[str]:
 def temporal(analysis: Analysis) -> Iterator[Block]:
     trend = analysis.temporal
     assert trend
-    yield plots.slices("temporal", trend.points, ("ue", "mean", "floor"))
+    yield plots.slices("temporal", trend.points, ("ue", "mean", "floor"), analysis.result)
     yield Text(trend.reading)
 
 

@@ -177,7 +177,9 @@ def deciles(found: Deciles, average: Estimate | None) -> Figure:
     )
 
 
-def slices(name: str, points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic]) -> Plot:
+def slices(
+    name: str, points: Sequence[TimePoint | UpliftSlice], statistics: Sequence[Statistic], whole: Figures
+) -> Plot:
     x = [instant(spot.time) for spot in points]
     curves = {STATISTICS[one]: [getattr(spot, one) for spot in points] for one in statistics}
     traces = [
@@ -185,6 +187,7 @@ def slices(name: str, points: Sequence[TimePoint | UpliftSlice], statistics: Seq
         for statistic, estimates in curves.items()
         for trace in banded(statistic.label, x, estimates, *statistic.stroke, hoverinfo="x+text")
     ]
-    plot = figure(traces, time_axis(), axis(**fitted(*curves.values())), hovermode="x unified")
+    y = fitted(curves.values(), [spot.n for spot in points], has_wild_value=whole.wild_value is not None)
+    plot = figure(traces, time_axis(), axis(**y), hovermode="x unified")
     caption = "Each slice of time by itself, drawn at its start (UTC), with intervals."
     return Plot(name, plot, caption + off_scale(plot))

@@ -65,7 +65,7 @@ def _sliced(analysis: Analysis) -> tuple[Statistic, ...]:
 
 
 def _over_time(analysis: Analysis) -> Plot:
-    return plots.slices("time_slices", analysis.time_slices or [], _sliced(analysis))
+    return plots.slices("time_slices", analysis.time_slices or [], _sliced(analysis), analysis.result)
 
 
 def time_table(analysis: Analysis) -> Iterator[Block]:
