@@ -59,29 +59,34 @@ def fitted(
     few = math.inf if has_wild_value else median_low([n for n in counts if n] or [0]) / 2
     kept, blown_up = list(levels), []
     for curve in curves:
-        spans = [(n, *_ends(one)) for n, one in zip(counts, curve, strict=True) if one]
-        most = _BLOWN_UP * median_low([high - low for _, low, high in spans if high > low] or [0])
-        for n, low, high in spans:
-            if n < few and high - low > most:
-                blown_up.append((low, high))
+        points = [(n, one, _width(one)) for n, one in zip(counts, curve, strict=True) if one]
+        usual = median_low([width for *_, width in points if width] or [math.inf])
+        for n, one, width in points:
+            if n < few and width > _BLOWN_UP * usual:
+                blown_up.append(one)
             else:
-                kept += low, high
+                kept += _drawn(one)
     if not blown_up:
         return {}
-    lows, highs = zip(*blown_up, strict=True)
-    bottom, top = min(*kept, *highs), max(*kept, *lows)
+    bottom = min(kept + [one.high for one in blown_up if one.high is not None])
+    top = max(kept + [one.low for one in blown_up if one.low is not None])
     bottom, top = bottom - (top - bottom) / 10, top + (top - bottom) / 10
-    return {"range": [bottom, top]} if min(lows) < bottom or max(highs) > top else {}
+    return (
+        {} if all(bottom <= y <= top for one in blown_up for y in _drawn(one)) else {"range": [bottom, top]}
+    )
 
 
-def _ends(estimate: Estimate) -> tuple[float, float]:
-    known = [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
-    return min(known), max(known)
+def _width(estimate: Estimate) -> float:
+    return math.inf if estimate.low is None or estimate.high is None else estimate.high - estimate.low
+
+
+def _drawn(estimate: Estimate) -> list[float]:
+    return [y for y in (estimate.low, estimate.value, estimate.high) if y is not None]
 
 
 def off_scale(plot: Figure) -> str:
     """Return the sentence for the caption of a plot whose axis `fitted` has cut, and else nothing."""
-    return " The widest intervals run off the scale." * ("range" in plot["layout"]["yaxis"])
+    return " The least certain points run off the scale." * ("range" in plot["layout"]["yaxis"])
 
 
 def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:

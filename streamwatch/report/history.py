@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from streamwatch.report.blocks import Plot
+from streamwatch.report.bounds import shown
 from streamwatch.report.drawing import (
     axis,
     banded,
@@ -30,7 +31,7 @@ def history_plots(
     counts = [point.n if point else 0 for point in points]
     is_wild = any(one.wild_value is not None for one in evaluations)
     for name, statistic in STATISTICS.items():
-        estimates = [getattr(point, name, None) for point in points]
+        estimates = [shown(name, point) if point else None for point in points]
         if not any(estimates):
             continue
         references = [point.baseline.references.get(name) if point else None for point in points]

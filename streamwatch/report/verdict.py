@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from streamwatch.analysis.model import Analysis
 from streamwatch.events.reasons import HARMLESS
 from streamwatch.report.blocks import Block, Section, Table, Text, Tile, Tiles
-from streamwatch.report.bounds import as_bounded
+from streamwatch.report.bounds import shown
 from streamwatch.report.causes import words_for
 from streamwatch.results import Figures, Result
 from streamwatch.stats.records.uplift import Cutoff, Worth
 from streamwatch.times import SECOND
-from streamwatch.watched import QUANTILES, STATISTICS, Statistic, of_kind
+from streamwatch.watched import STATISTICS, Statistic, of_kind
 from streamwatch.wording import (
     UNKNOWN,
     capital,
@@ -114,14 +114,13 @@ def tiles(figures: Figures) -> list[Tiles]:
 def _tile(name: Statistic, figures: Figures, reading: str) -> Tile:
     # The gate and the alerts use the UE's short name.
     label = STATISTICS[name].label + " (UE)" * (name == "ue")
-    if (estimate := getattr(figures, name)) is None:
+    if (estimate := shown(name, figures)) is None:
         return Tile(label, UNKNOWN, "", sentence(figures.absent.get(name, "unknown")))
     if estimate.low is estimate.high is None:
         return Tile(label, point(estimate), "no interval", reading)
-    shown = as_bounded(estimate, figures) if name in QUANTILES else estimate
-    ends = f"{level(figures.confidence)} interval: {interval(shown)}"
-    if (shown.low is None) != (shown.high is None):
-        ends += f"; these data give no {'upper' if shown.high is None else 'lower'} bound"
+    ends = f"{level(figures.confidence)} interval: {interval(estimate)}"
+    if estimate.low is None or estimate.high is None:
+        ends += f"; these data give no {'upper' if estimate.high is None else 'lower'} bound"
     return Tile(label, point(estimate), ends, reading)
 
 

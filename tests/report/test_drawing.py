@@ -16,6 +16,7 @@ def test_only_few_events_or_a_wild_value_put_an_interval_off_the_scale():
     wide = Estimate(value=-50, low=-200, high=100)
     assert scale(wide, events=2) == scale(wide, events=100, has_wild_value=True) == [-1, 11]
     assert scale(wide, events=100) is None  # B has become worse and noisier.
+    assert scale(Estimate(value=-50, low=None, high=None), events=1) == [-1, 11]
     assert scale(USUAL, events=2) is None
 
 
