@@ -35,7 +35,15 @@ Cause: TypeAlias = Literal[
 ]
 # How an alert came to an end, and the words for that. Only the first means that the data got better.
 Ending: TypeAlias = Literal[
-    "recovered", "superseded", "reset", "ended", "forgotten", "reconfigured", "replaced", "unwatched"
+    "recovered",
+    "superseded",
+    "reset",
+    "ended",
+    "forgotten",
+    "reconfigured",
+    "replaced",
+    "unwatched",
+    "rewound",
 ]
 ENDINGS: dict[Ending, str] = {
     "recovered": "resolved",
@@ -46,6 +54,7 @@ ENDINGS: dict[Ending, str] = {
     "reconfigured": "closed by new settings",
     "replaced": "replaced",
     "unwatched": "no longer watched",
+    "rewound": "withdrawn by a rewind",
 }
 
 

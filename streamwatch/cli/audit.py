@@ -35,6 +35,8 @@ def list_entries(
                 what = f"{entry['alert']} {ENDINGS[entry['ending']]}"
             elif "until" in entry and "reason" in entry:
                 what = f"until {entry['until']}: {entry['reason']}"
+            elif entry["kind"] == "rewind":
+                what = f"from {entry['from']}"
             rows.append([number, entry["time"], key if key.experiment else "all", entry["kind"], what])
     text.console().print(text.table(["No.", "Time", "Series", "Kind", "Decision"], rows))
 

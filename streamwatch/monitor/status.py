@@ -248,6 +248,7 @@ class Snapshot:
     watermark: Millis | None = None  # Intervals that end by this event time are closed
     undelivered: Mapping[str, int] = field(default_factory=dict)  # Messages in the outbox, by receiver
     mutes: Sequence[Mute] = ()
+    rewinding: Mapping[str, Millis] = field(default_factory=dict)  # Since when, by experiment
     settings: Settings = field(default_factory=Settings)
 
     def results(self, now: Millis) -> list[Status]:
@@ -260,6 +261,9 @@ class Snapshot:
 
     def _status(self, view: SeriesView, now: Millis, obstacles: tuple[Finding, ...]) -> Status:
         mute = mute_of(self.mutes, view.key, now) if self.mutes else None
+        if began := self.rewinding.get(view.key.experiment):
+            why = f"A rewind began at {rfc3339(began // 1000 * 1000)}. If it was killed, run it again."
+            obstacles = (*obstacles, Finding("not_ready", why))
         return view.status(now, obstacles, self.settings, self.warning(view.key), mute)
 
     def view(self, key: SeriesKey) -> SeriesView | None:

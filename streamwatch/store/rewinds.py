@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from streamwatch.sources.stream import Partition
 from streamwatch.store.partitions import PartitionProgress
-from streamwatch.store.rewind_tables import mappings as log
-from streamwatch.store.rewind_tables import rewinds
+from streamwatch.store.schema import mappings as log
+from streamwatch.store.schema import rewinds
 from streamwatch.times import Millis
 
 _IS_UNFINISHED = rewinds.c.ends.is_(None)

@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 
 from streamwatch.store.database import insert_new
 from streamwatch.store.errors import DamagedStoreError
-from streamwatch.store.rewind_tables import savepoints as table
+from streamwatch.store.schema import savepoints as table
 from streamwatch.store.schema import series
 from streamwatch.times import Millis
 
 # Up to an age, the first savepoint in each span is kept. Both are in windows.
-_SPANS = ((3, 1), (24, 8), (float("inf"), 48))
+_SPANS = ((3, 1), (24, 8), (float("inf"), 24))
 _STATE = [column for column in series.columns if column.name not in ("id", "revision")]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamwatch.events.parse import Room
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, flows, monitors, outbox, pending, stream_state, summaries
+from streamwatch.store import Store, flows, monitors, outbox, pending, rewinds, stream_state, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.times import SECOND
 
@@ -23,6 +23,7 @@ class Observer:
     def snapshot(self, settings: Settings) -> Snapshot:
         with self._store.transaction() as db:
             whole = stream_state.load(db)
+            rewinding = rewinds.unfinished(db)  # Before the series, so that none is shown as mended too soon
             entries = monitors.entries(db)
             changed = [id for id, entry in entries.items() if self._revisions.get(id) != entry.revision]
             standings = monitors.standings(db, changed)
@@ -58,6 +59,7 @@ class Observer:
             watermark=whole.watermark,
             undelivered=undelivered,
             mutes=whole.mutes,
+            rewinding=rewinding,
             settings=settings,
         )
 

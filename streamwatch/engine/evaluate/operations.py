@@ -14,7 +14,7 @@ from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.mutes import Mute, Scope
 from streamwatch.series import SeriesKey, select_series
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, monitors, outbox, stream_state
+from streamwatch.store import Store, monitors, outbox, savepoints, stream_state
 from streamwatch.store.monitors import Entry
 from streamwatch.times import Millis
 
@@ -43,6 +43,7 @@ def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis
         watch.restart_gate("The baseline was reset, and no interval has closed since.")
         watch.note("reset", now, {})
         watch.save()
+        savepoints.take(db, key.id, is_reset=True)
 
 
 def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey, Decay], now: Millis) -> None:
@@ -56,6 +57,7 @@ def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey,
             watch.restart_gate("The baseline was replaced, and no interval has closed since.")
             watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
             watch.save()
+            savepoints.take(db, key.id, is_reset=True)
 
 
 def forget(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Millis) -> None:
