@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
 
 from streamwatch.errors import InputError
-from streamwatch.events.reasons import OUTCOME_UNKNOWN, faulty
+from streamwatch.events.reasons import OUTCOME_UNKNOWN, UNLABELLED, faulty
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
@@ -405,5 +405,5 @@ def _records(interval: Summary) -> int:
     """Count the records that show the series' producer to be alive, whether they could be used or not."""
     alone = interval.tallies.get("unmatched_a", 0) + interval.tallies.get("unmatched_b", 0)
     usable = max(interval.n, interval.uplift.n if interval.uplift else 0)
-    unknown = interval.tallies.get(OUTCOME_UNKNOWN, 0)
+    unknown = interval.tallies.get(OUTCOME_UNKNOWN, 0) + interval.tallies.get(UNLABELLED, 0)
     return usable + alone + unknown + sum(faulty(interval.rejected).values())

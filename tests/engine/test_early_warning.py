@@ -70,7 +70,7 @@ def test_labels_that_stop_are_told_from_predictions_that_do(rig):
     assert (seen[34].gate.cause, seen[34].alerts) == ("data_fault", ["NoLabels"])
     assert seen[-1].gate.cause == "better"
     daemon, _ = run(rig, traffic(36, silent=range(16, 36)))
-    assert daemon.delivered() == [("StaleInput", "firing")] * 2
+    assert daemon.delivered() == [("StaleInput", "firing")]
 
 
 def test_labels_that_never_come_are_reported_once(rig):
