@@ -50,10 +50,13 @@ def _from_daemon(url: str, named: dict[str, str]) -> Gate:
     from pydantic import TypeAdapter
 
     from streamwatch.results import Gate, OverallGate
+    from streamwatch.tls import https_context
     from streamwatch.verdict import because
 
     try:
-        response = httpx.get(f"{url.rstrip('/')}/api/v1/gate", params=named, timeout=30)
+        response = httpx.get(
+            f"{url.rstrip('/')}/api/v1/gate", params=named, timeout=30, verify=https_context()
+        )
         return TypeAdapter[Gate](OverallGate | Gate).validate_json(response.raise_for_status().content)
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
         raise InputError(f"--url: expected an address such as {_LOCAL}") from None
