@@ -206,8 +206,7 @@ def run(folder, count, seed, *, fenced=True, kinds=None):
             "notify": [{"type": "webhook", "url": receiver.url, "send": "triggers"}],
         }
         replicas = [Daemon(folder / f"replica-{number}", **CONFIG, **shared) for number in range(3)]
-        for replica, client in zip(replicas, ("librdkafka", "kafka-python", "librdkafka"), strict=True):
-            replica.configure(source={"kafka": shared["source"]["kafka"] | {"client": client}})
+        for replica in replicas:
             replica.program = replica.program if fenced else [sys.executable, "-c", UNFENCED]
             stack.callback(replica.launch().kill)
         load.start()

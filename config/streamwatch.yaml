@@ -5,7 +5,6 @@ source:
     bootstrap_servers: localhost:9092
     topics: [paired-events]
     group_id: streamwatch    # One per deployment; its replicas share it.
-    client: auto             # librdkafka where the `fast` extra is installed, else kafka-python
 
 store: sqlite:///streamwatch.db    # Summaries, offsets, baselines and incidents
 listen: 127.0.0.1:9753             # The dashboard, /metrics and the API

@@ -64,11 +64,6 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["kafka-python", "librdkafka"])
-def client(request):
-    return request.param
-
-
 @pytest.fixture(params=["sqlite", "postgresql"])
 def store_address(request, tmp_path):
     """A function that gives the address of a new, empty store."""

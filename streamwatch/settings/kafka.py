@@ -1,4 +1,4 @@
-"""How to reach Kafka and a schema registry. One spelling serves both clients."""
+"""How to reach Kafka and a schema registry."""
 
 import re
 from datetime import datetime
@@ -78,7 +78,7 @@ class KafkaSettings(ClusterSettings):
         "streamwatch", description="The consumer group, shared by all replicas."
     )
     client: Literal["auto", "kafka-python", "librdkafka"] = Field(
-        "auto", description="`auto` takes librdkafka where the `fast` extra is installed."
+        "auto", description="Has no effect, since kafka-python is the only client."
     )
     start_from: Literal["earliest", "latest"] | datetime = Field(
         "earliest", description="Where a new store starts: `earliest`, `latest` or a time."

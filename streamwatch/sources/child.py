@@ -18,7 +18,12 @@ from streamwatch.logs import configure_logging
 _HUNG_UP = EOFError, ConnectionError, pickle.UnpicklingError  # The last if a message is cut off
 _PARENTS_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 # By default glibc returns large blocks to the kernel at once, and a tenth of the time goes on getting them back.
-_MALLOC = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+_MALLOC = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 
 class Hosted(Protocol):

@@ -5,7 +5,6 @@ wanted paths, so that the rest of a large record is skipped and never built.
 """
 
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -73,22 +72,19 @@ class JsonRecords:
         self._prefixes = {path[:count] for path in self._names for count in range(1, len(path))}
         self._layout = _Layout(list(self._names), (), (), closed=True)
 
-    def frame(self, values: Sequence[bytes | None], size: float = math.inf) -> pl.DataFrame:
-        """Decode one row per record. The `ERROR` column names those that could not be read.
-
-        `size` is a length that no value exceeds, if one is known.
-        """
+    def frame(self, values: Sequence[bytes | None]) -> pl.DataFrame:
+        """Decode one row per record. The `ERROR` column names those that could not be read."""
         chunks = (values[start : start + _CHUNK] for start in range(0, len(values) or 1, _CHUNK))
-        return stacked([self._decode(chunk, size) for chunk in chunks])
+        return stacked([self._decode(chunk) for chunk in chunks])
 
     def frame_of(self, objects: Sequence[Mapping[str, Any] | str]) -> pl.DataFrame:
         """Build the same frame from records that are decoded already. A string is the reason why one was not."""
         rows, errors = self._rows(objects, self._convert, lambda record: record)
         return self._columns(rows, errors)
 
-    def _decode(self, values: Sequence[bytes | None], size: float) -> pl.DataFrame:
+    def _decode(self, values: Sequence[bytes | None]) -> pl.DataFrame:
         oversized = []
-        if size > self._max_bytes and max(map(len, filter(None, values)), default=0) > self._max_bytes:
+        if max(map(len, filter(None, values)), default=0) > self._max_bytes:
             oversized = [index for index, value in enumerate(values) if len(value or b"") > self._max_bytes]
             values = [None if len(value or b"") > self._max_bytes else value for value in values]
         rows, errors = self._rows(values, lambda: self._layout.decode, _parse_leniently)
@@ -141,16 +137,23 @@ class JsonRecords:
                             yield name, found
 
     def _columns(self, rows: list[Any], errors: dict[int, str]) -> pl.DataFrame:
-        columns: dict[str, pl.Series] = {}
-        for name, values in self._values(rows):
-            column = column_of(values, self._wanted[name], errors)
-            columns[name] = (
-                pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
-            )
-        reasons = _nulls(len(rows))
-        if errors:
-            reasons = reasons.scatter(sorted(errors), [errors[row] for row in sorted(errors)])
-        return pl.DataFrame({**columns, ERROR: reasons})
+        columns = (
+            (name, column_of(values, self._wanted[name], errors)) for name, values in self._values(rows)
+        )
+        return frame_from(columns, len(rows), errors)
+
+
+def frame_from(found: Iterable[tuple[str, pl.Series]], height: int, errors: dict[int, str]) -> pl.DataFrame:
+    """Build a frame with the `ERROR` column. Of two columns of one name, the first has precedence."""
+    columns: dict[str, pl.Series] = {}
+    for name, column in found:
+        columns[name] = (
+            pl.select(pl.coalesce(columns[name], column)).to_series() if name in columns else column
+        )
+    reasons = _nulls(height)
+    if errors:
+        reasons = reasons.scatter(sorted(errors), [errors[row] for row in sorted(errors)])
+    return pl.DataFrame([column.alias(name) for name, column in {**columns, ERROR: reasons}.items()])
 
 
 def _parse_leniently(value: bytes | None) -> Any:

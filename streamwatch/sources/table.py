@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 # Path in a record to what the mapping reads it as. A source returns these paths and no others.
@@ -36,3 +38,10 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     # A relaxed stack plans a query, which costs as much as decoding a thousand records.
     is_uniform = len({(*frame.columns, *frame.dtypes) for frame in frames}) == 1
     return pl.concat(frames, how="vertical" if is_uniform else "diagonal_relaxed")
+
+
+def interleaved(is_first: npt.NDArray[np.bool_], first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    """Merge two frames into one, whose rows come from `first` wherever `is_first` says so."""
+    firsts = is_first.cumsum()
+    rows = np.where(is_first, firsts - 1, first.height + np.arange(len(firsts)) - firsts)
+    return stacked([first, second])[pl.Series(rows)]

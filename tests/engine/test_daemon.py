@@ -49,7 +49,7 @@ def written(path, records):
     return path
 
 
-def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, client, tmp_path):
+def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, tmp_path):
     require(shutil.which("prometheus"), "Prometheus")
     topic, start = kafka.topic(2), (wall_clock() // EVERY - 17) * EVERY
     # The scores are the same whenever the test runs, and only their times follow the clock.
@@ -60,7 +60,7 @@ def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, client, tm
         Receiver() as receiver,
         Daemon(
             tmp_path / "daemon",
-            source=kafka.source(topic, client=client),
+            source=kafka.source(topic),
             notify=[{"type": "webhook", "url": receiver.url}],
             **QUICK,
         ) as daemon,
@@ -77,7 +77,6 @@ def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, client, tm
         assert prometheus.value("sum(streamwatch_events_rejected_total)") == 2
         assert metric_problems(daemon.get("/metrics").content) == ""
         wait_for(lambda: "UEDecay" in [event["data"].get("alert") for event in receiver.accepted()])
-        assert f"Kafka client: {client}" in daemon.log()
         assert daemon.stop() == 0
 
 
@@ -119,10 +118,10 @@ def close_intervals(kafka, topic, after):
     kafka.send(topic, [(number, last) for number in range(4)])
 
 
-def test_kill_9_changes_no_figure(kafka, client, tmp_path):
+def test_kill_9_changes_no_figure(kafka, tmp_path):
     """Without ids, so that de-duplication cannot hide a second reading."""
     topic, records = kafka.topic(4), [record | {"id": None} for record in traffic([0.02] * 16, each=1000)]
-    daemon = Daemon(tmp_path, source=kafka.source(topic, client=client), grace="10m")
+    daemon = Daemon(tmp_path, source=kafka.source(topic), grace="10m")
     send_and_kill(daemon, kafka, topic, [(n % 4, value) for n, value in enumerate(encoded(records))], 3)
     close_intervals(kafka, topic, records[-1]["timestamp"] + HOUR // 2)
     with daemon:

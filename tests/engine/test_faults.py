@@ -54,17 +54,16 @@ def require_services():
 def test_broker_down_at_the_start_and_later(tmp_path):
     require_services()
     with kafka_service.Kafka(tmp_path / "kafka") as kafka, contextlib.ExitStack() as stack:
-        topic, clients = kafka.topic(), ("kafka-python", "librdkafka")
-        daemons = [Daemon(tmp_path / name, source=kafka.source(topic, client=name)) for name in clients]
+        topic = kafka.topic()
+        daemon = Daemon(tmp_path / "daemon", source=kafka.source(topic))
         for count in (10, 20):
             kafka.kill()
-            for daemon in daemons:
-                if count == 10:
-                    stack.callback(daemon.launch().stop)
-                assert waits_because(daemon, "")
-                assert f"Kafka at {kafka.address} does not answer" in daemon.log()
+            if count == 10:
+                stack.callback(daemon.launch().stop)
+            assert waits_because(daemon, "")
+            assert f"Kafka at {kafka.address} does not answer" in daemon.log()
             kafka.start().send(topic, TEN_RECORDS)
-            assert all(reaches(daemon, count) and daemon.wait_for(daemon.ready) for daemon in daemons)
+            assert reaches(daemon, count) and daemon.wait_for(daemon.ready)
 
 
 def test_database_down(kafka, tmp_path):
@@ -124,9 +123,9 @@ def test_offsets_gone_through_retention(apache_kafka, tmp_path):
         assert daemon.results()["x"]["gate"]["verdict"] == "inconclusive"
 
 
-def test_added_partitions_and_a_topic_created_again(apache_kafka, client, tmp_path):
+def test_added_partitions_and_a_topic_created_again(apache_kafka, tmp_path):
     topic = apache_kafka.topic()
-    source = apache_kafka.source(topic, client=client, start_from="latest")
+    source = apache_kafka.source(topic, start_from="latest")
     with Daemon(tmp_path, source=source) as daemon, apache_kafka.admin() as admin:
         admin.create_partitions({topic: 2})
         apache_kafka.send(topic, [(n % 2, value) for n, value in enumerate(TEN_RECORDS)])

@@ -40,12 +40,7 @@ class Reader:
 
 
 @pytest.fixture
-def reader(client):
-    """Builds readers on each client in turn."""
+def reader():
+    """Builds readers, and closes them afterwards."""
     with contextlib.ExitStack() as stack:
-
-        def build(source, **config):
-            opened = Reader({"kafka": source["kafka"] | {"client": client}}, **config)
-            return stack.enter_context(contextlib.closing(opened))
-
-        yield build
+        yield lambda source, **config: stack.enter_context(contextlib.closing(Reader(source, **config)))

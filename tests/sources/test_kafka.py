@@ -1,7 +1,4 @@
-"""What both clients have to do, on a real broker."""
-
-import contextlib
-import time
+"""Reading Kafka as a stream, on a real broker."""
 
 import pytest
 from confluent_kafka import Producer
@@ -9,9 +6,6 @@ from confluent_kafka import Producer
 from services.process import wait_for
 from services.registry import Registry
 from streamwatch.errors import UnavailableError
-from streamwatch.settings.kafka import KafkaSettings
-from streamwatch.sources.kafka.librdkafka_client import LibrdkafkaConsumer
-from streamwatch.sources.kafka.python_client import KafkaPythonConsumer
 from streamwatch.sources.stream import ReassignedError
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME
 from streamwatch.times import rfc3339
@@ -44,46 +38,6 @@ def test_a_backlog_of_many_polls_is_read_once(apache_kafka, reader):
     topic = apache_kafka.topic(3)
     apache_kafka.send(topic, [(number % 3, value) for number, value in enumerate(numbered(range(15_000)))])
     assert ids(reader(apache_kafka.source(topic)).to_end()) == list(range(15_000))
-
-
-def test_nothing_is_skipped_by_a_seek_that_comes_at_once_and_is_read_slowly(apache_kafka):
-    """librdkafka's own seek is undone, half a second later, by the lookup that an assignment starts."""
-    topic = apache_kafka.topic()
-    producer = Producer({"bootstrap.servers": apache_kafka.address})
-    for _ in range(3):
-        for _ in range(50_000):
-            producer.produce(topic, bytes(100))
-        producer.flush()
-    with contextlib.closing(
-        LibrdkafkaConsumer(KafkaSettings(**apache_kafka.source(topic)["kafka"]))
-    ) as consumer:
-        read, reached = 0, {}
-        while not reached:
-            try:
-                batches, reached = consumer.poll(0.001)
-                read += sum(len(records.values) for records in batches)
-                time.sleep(0.05 * bool(batches))
-            except ReassignedError:
-                consumer.seek(dict.fromkeys(consumer.assignment, 0))
-    assert read == 150_000
-
-
-def test_a_new_partition_is_assigned_though_polls_end_in_the_middle_of_the_join(apache_kafka):
-    topic = apache_kafka.topic()
-    with contextlib.closing(
-        KafkaPythonConsumer(KafkaSettings(**apache_kafka.source(topic)["kafka"]))
-    ) as consumer:
-
-        def partitions(timeout):
-            with contextlib.suppress(ReassignedError):
-                consumer.poll(timeout)
-            return len(consumer.assignment)
-
-        wait_for(lambda: partitions(0.2), interval=0)
-        with apache_kafka.admin() as admin:
-            admin.create_partitions({topic: 2})
-        wait_for(lambda: partitions(0.002) == 2, 45, interval=0)
-        assert consumer.assignment == {(topic, 0), (topic, 1)}
 
 
 def test_each_codec(apache_kafka, reader):

@@ -1,4 +1,4 @@
-"""TLS and SASL, configured once for both clients, on Apache Kafka."""
+"""TLS and SASL, on Apache Kafka."""
 
 import base64
 import json

@@ -3,7 +3,6 @@ import random
 import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from functools import partial
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
@@ -21,7 +20,7 @@ from services.registry import FORMATS, FRAMINGS, Registry
 from streamwatch.errors import InputError, UnavailableError
 from streamwatch.settings.kafka import RegistrySettings
 from streamwatch.sources.json_records import JsonRecords
-from streamwatch.sources.registry import RegistryRecords
+from streamwatch.sources.registry import ID_HEADER, RegistryRecords
 from streamwatch.sources.registry.records import ASK_AGAIN_AFTER, MISSES_AT_ONCE
 from streamwatch.sources.table import ERROR
 
@@ -43,13 +42,17 @@ def reader_of(registry, clock=lambda: 0.0, **settings):
     return RegistryRecords(RegistrySettings(**{"url": registry.url} | settings), 10_000, clock)
 
 
-def frame(reader, records):
+def columns(records):
     values, headers = zip(*records, strict=True)
-    return reader.frame(JsonRecords(WANTED, 10_000), "events", values, lambda: headers)
+    return values, [dict(some or ()).get(ID_HEADER) for some in headers]
+
+
+def frame(reader, records):
+    return reader.frame(JsonRecords(WANTED, 10_000), "events", *columns(records))
 
 
 def decoded(registry, records):
-    return reader_of(registry).decode("events", *zip(*records, strict=True))
+    return reader_of(registry).decode("events", *columns(records))
 
 
 @pytest.mark.parametrize("framing", FRAMINGS)
@@ -175,8 +178,8 @@ def test_paths_lead_into_avro_arrays_and_protobuf_repeated_fields(registry):
     events = [{"scores": [8, 9], "items": [{"name": b"x"}], "payload": '{"a": 0.5}'}]
     wanted = {"scores.1": "number", "items.0.name": "text", "payload.a": "number"}
     for kind, schema in (("avro", avro), ("protobuf", message)):
-        values, headers = zip(*registry.records(kind, kind, events, schema=schema), strict=True)
-        rows = reader_of(registry).frame(JsonRecords(wanted, 10_000), kind, values, partial(list, headers))
+        values, headers = columns(registry.records(kind, kind, events, schema=schema))
+        rows = reader_of(registry).frame(JsonRecords(wanted, 10_000), kind, values, headers)
         assert rows.select(*wanted).rows() == [(9, "x", 0.5)]
 
 

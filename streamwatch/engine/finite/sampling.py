@@ -40,9 +40,7 @@ def last_records(stream: Stream, extents: dict[Partition, Extent], count: int) -
     while time.monotonic() < deadline and any(
         stream.positions[name] < one.end for name, one in extents.items()
     ):
-        for table in stream.poll(0.25):
-            table.raw(0)  # While the stream still has the records
-            yield table
+        yield from stream.poll(0.25)
 
 
 @dataclass(frozen=True)

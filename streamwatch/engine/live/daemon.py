@@ -44,7 +44,6 @@ class Daemon:
             signal.signal(number, lambda received, _: self._signals.add(received))
         gc.freeze()  # Otherwise each full garbage collection scans every object of the libraries.
         with self._service:
-            log.info("Kafka client: %s", self._stream.client)
             log.info("Serving %s, with the store %s", self._service.url, self._service.store.name)
             while self._is_running() and not self._attempt("start", self._start):
                 continue

@@ -1,1 +1,1 @@
-"""Reads Kafka as a stream, on either of two clients."""
+"""Reads Kafka as a stream."""

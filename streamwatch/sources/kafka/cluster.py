@@ -1,4 +1,4 @@
-"""Connects to a cluster and asks it about topics. This is kafka-python's job, whichever client consumes."""
+"""Connects to a cluster and asks it about topics."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Translates one cluster configuration into the options of each client."""
+"""Translates a cluster's settings into kafka-python's options."""
 
 import ssl
 import time
@@ -35,26 +35,6 @@ def kafka_python_options(cluster: ClusterSettings) -> dict[str, Any]:
                 "sasl_plain_password": sasl.password.get_secret_value(),
             }
     return options
-
-
-def librdkafka_options(cluster: ClusterSettings) -> dict[str, Any]:
-    options: dict[str, Any] = {
-        "bootstrap.servers": ",".join(cluster.bootstrap_servers),
-        "client.id": "streamwatch",
-        "security.protocol": _protocol(cluster),
-        "reconnect.backoff.max.ms": 2000,
-    }
-    if tls := cluster.tls:
-        options["ssl.ca.location"] = tls.ca_file or ssl.get_default_verify_paths().cafile
-        options |= {"ssl.certificate.location": tls.cert_file, "ssl.key.location": tls.key_file}
-        options["ssl.key.password"] = tls.key_password and tls.key_password.get_secret_value()
-    if sasl := cluster.sasl:
-        options["sasl.mechanism"] = sasl.mechanism
-        if sasl.token_url:
-            options["oauth_cb"] = lambda _: _request_token(sasl)
-        else:
-            options |= {"sasl.username": sasl.username, "sasl.password": sasl.password.get_secret_value()}
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def tls_context(tls: TlsSettings) -> ssl.SSLContext:

@@ -3,7 +3,8 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 from uuid import UUID
 
@@ -14,16 +15,16 @@ from streamwatch.errors import InputError
 from streamwatch.settings.kafka import RegistrySettings
 from streamwatch.sources.json_records import JsonRecords
 from streamwatch.sources.registry.client import Client, Schema
+from streamwatch.sources.table import interleaved
 
 log = logging.getLogger(__name__)
 
-Headers = Iterable[tuple[str, Any]]
 Read = Callable[[bytes], Any]
 
 ASK_AGAIN_AFTER = 60  # Seconds for which an id stays unknown
 MISSES_AT_ONCE, MISSES_PER_SECOND = 50, 5
 _MAX_REMEMBERED = 10_000
-_HEADER = "__value_schema_id"
+ID_HEADER = "__value_schema_id"
 _ID_BYTES = {b"\x00": 5, b"\x01": 17}  # By the first byte: a 4-byte id, or a GUID
 
 
@@ -57,32 +58,29 @@ class RegistryRecords:
         columns: JsonRecords,
         topic: str,
         values: Sequence[bytes | None],
-        headers: Callable[[], Sequence[Headers | None]],
+        id_headers: Sequence[bytes | None],
     ) -> pl.DataFrame:
-        """Decode one row per record. After an `UnavailableError`, call it again with the same records."""
-        records = self.decode(topic, values, headers())
+        """Decode one row per record, given its value and its `ID_HEADER`, if it has one.
+
+        After an `UnavailableError`, call it again with the same records.
+        """
+        records = self.decode(topic, values, id_headers)
         is_json = np.array([record is None or type(record) is bytes for record in records], bool)
         if is_json.all():
             return columns.frame(records)
         if not is_json.any():
             return columns.frame_of(records)
-        texts, objects = np.flatnonzero(is_json), np.flatnonzero(~is_json)
-        frames = (
-            columns.frame([records[row] for row in texts]),
-            columns.frame_of([records[row] for row in objects]),
-        )
-        return pl.concat(frames, how="diagonal_relaxed")[np.argsort(np.concatenate([texts, objects]))]
+        texts, objects = (list(compress(records, rows.tolist())) for rows in (is_json, ~is_json))
+        return interleaved(is_json, columns.frame(texts), columns.frame_of(objects))
 
     def decode(
-        self, topic: str, values: Sequence[bytes | None], headers: Sequence[Headers | None]
+        self, topic: str, values: Sequence[bytes | None], id_headers: Sequence[bytes | None]
     ) -> list[Any]:
         """Return for each record a dict, JSON as bytes, None for a tombstone, or the reason why it is rejected."""
-        framed = list(values)
-        if any(headers):
-            framed = [
-                _with_header(value, some) if some else value
-                for value, some in zip(values, headers, strict=True)
-            ]
+        framed = [
+            header + value if header and value is not None else value
+            for value, header in zip(values, id_headers, strict=True)
+        ]
         ids = [value[: _ID_BYTES.get(value[:1], 0)] if value else b"" for value in framed]
         if new := set(ids) - self._readers.keys() - {b""}:
             self._look_up(topic, new, Counter(ids))
@@ -136,9 +134,3 @@ class RegistryRecords:
 
 def _refuse(payload: bytes) -> Any:
     raise ValueError("unusable schema")
-
-
-def _with_header(value: bytes | None, headers: Headers) -> bytes | None:
-    """Put the schema id before the payload, if it came in a header."""
-    frame = dict(headers).get(_HEADER)
-    return frame + value if frame and value is not None else value

@@ -1,0 +1,125 @@
+"""Adapts kafka-python's consumer through names that the library keeps private. No other module uses any.
+
+`tests/sources/test_kafka_internals.py` fails if a release of the library changes what this relies on.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from kafka import errors
+from kafka.protocol import parser
+
+from streamwatch.sources.kafka.batches import Batches
+
+_READ_BYTES = 256 << 10
+
+
+def adapt(consumer: Any) -> None:
+    """Make a new consumer's `poll` return a `Batches` for each partition, in place of its records."""
+    consumer._fetcher.PartitionRecords = _WholeFetch
+    _Joins(consumer)
+    parser.KafkaBytes = _Response
+    build_transport = consumer._manager._build_transport
+
+    async def with_large_reads(*arguments: Any, **options: Any) -> Any:
+        transport = await build_transport(*arguments, **options)
+        transport._sock = _LargeReads(transport._sock)
+        return transport
+
+    consumer._manager._build_transport = with_large_reads
+
+
+class _WholeFetch:
+    """This stands in for the library's iterator over what a fetch brought for one partition."""
+
+    def __init__(
+        self, offset: int, partition: Any, records: Any, *, aborted_transactions: Any, on_drain: Any, **_: Any
+    ) -> None:
+        self.topic_partition, self.next_fetch_offset, self.leader_epoch = partition, offset, -1
+        self._data: bytes = records._buffer
+        self.bytes_read = len(self._data)
+        self._aborted = [(one.first_offset, one.producer_id) for one in aborted_transactions or ()]
+        self._on_drain = on_drain
+
+    def __bool__(self) -> bool:
+        return bool(self._data)
+
+    def take(self, _: int) -> list[Batches]:
+        data, (topic, number) = self._data, self.topic_partition
+        self.drain()
+        batches = Batches((topic, number), self.next_fetch_offset, data, self._aborted)
+        self.next_fetch_offset, self.leader_epoch = batches.end, batches.leader_epoch
+        return [batches]
+
+    def drain(self) -> None:
+        self._data = b""
+        self._on_drain(self)  # The partition goes last in the next fetch, so that none is starved.
+
+
+class _Joins:
+    """This sees each join of the group through to its end, on the library's IO thread.
+
+    Left to itself, the library drops an assignment that arrives between two polls. It then either joins again, so
+    that members can unseat each other without end, or forgets that it has to, and reads nothing more.
+    """
+
+    def __init__(self, consumer: Any) -> None:
+        self._consumer, self._coordinator, self._manager = consumer, consumer._coordinator, consumer._manager
+        self._has_cause = self._coordinator.need_rejoin
+        self._join: Any = None
+        self._coordinator.need_rejoin, self._coordinator.ensure_active_group = self._is_needed, self._wait
+
+    def _is_needed(self) -> bool:
+        is_unfinished = self._join is not None or self._coordinator.rejoining
+        return not self._consumer._closed and (is_unfinished or self._has_cause())
+
+    def _wait(self, timeout_ms: float) -> bool:
+        if self._join is None:
+            self._join = self._manager.call_soon(self._coordinator.ensure_active_group_async, None)
+        with suppress(errors.KafkaError):  # The wait has timed out, or the join holds the error.
+            self._manager.run(self._manager.wait_for, self._join, timeout_ms)
+        if not self._join.is_done:
+            return False
+        join, self._join = self._join, None
+        if join.failed():
+            raise join.exception
+        return bool(join.value)
+
+
+class _LargeReads:
+    """This socket reads more than the 4 KB that the library asks for, since each read must win the GIL back."""
+
+    def __init__(self, socket: Any) -> None:
+        self._socket = socket
+
+    def recv(self, _: int) -> Any:
+        return self._socket.recv(_READ_BYTES)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._socket, name)
+
+
+class _Response:
+    """This buffer takes a response from the socket with one copy, where the library's own makes five."""
+
+    def __init__(self, size: int) -> None:
+        self._view, self._at = np.empty(size, np.uint8).data, 0
+
+    def __len__(self) -> int:
+        return len(self._view)
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, at: int) -> None:
+        self._at = at
+
+    def write(self, data: bytes) -> None:
+        self._view[self._at : self._at + len(data)] = data
+        self._at += len(data)
+
+    def read(self, size: int | None = None) -> bytes | memoryview:
+        read = self._view[self._at :][:size]
+        self._at += len(read)
+        return read if size is None else bytes(read)

@@ -1,0 +1,80 @@
+"""What streamwatch relies on in kafka-python beyond its public interface, on a real broker."""
+
+import contextlib
+import time
+
+import pytest
+
+from services.process import wait_for
+from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.sources.kafka import internals
+from streamwatch.sources.kafka.batches import DamagedError
+from streamwatch.sources.kafka.consumer import Consumer
+from streamwatch.sources.stream import ReassignedError
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+@pytest.fixture
+def consumer_of():
+    with contextlib.ExitStack() as stack:
+        yield lambda source, **options: stack.enter_context(
+            contextlib.closing(Consumer(KafkaSettings(**source["kafka"]), **options))
+        )
+
+
+def share(consumer, timeout):
+    with contextlib.suppress(ReassignedError):
+        consumer.poll(timeout)
+    return len(consumer.assignment)
+
+
+def next_values(consumer):
+    return list(wait_for(lambda: consumer.poll(0.2), interval=0).records.values)
+
+
+def test_a_poll_gives_whole_fetches_by_large_reads_and_the_next_goes_on_after_them(
+    apache_kafka, consumer_of, monkeypatch
+):
+    sizes, recv = [], internals._LargeReads.recv
+    monkeypatch.setattr(
+        internals._LargeReads, "recv", lambda *given: sizes.append(len(data := recv(*given))) or data
+    )
+    topic, values = apache_kafka.topic(), [b"%100d" % number for number in range(2000)]
+    apache_kafka.send(topic, values)
+    consumer = consumer_of(apache_kafka.source(topic), alone=True)
+    consumer.seek({(topic, 0): 3})
+    assert next_values(consumer) == values[3:]
+    assert max(sizes) > 4096
+    apache_kafka.send(topic, [b"later"])
+    assert next_values(consumer) == [b"later"]
+
+
+def test_a_fetch_that_is_damaged_on_its_way_is_named_and_then_read_again(
+    apache_kafka, consumer_of, monkeypatch
+):
+    topic, recv = apache_kafka.topic(), internals._LargeReads.recv
+    apache_kafka.send(topic, [b"sound"])
+    consumer = consumer_of(apache_kafka.source(topic), alone=True)
+    consumer.seek({(topic, 0): 0})
+    with monkeypatch.context() as patch, pytest.raises(DamagedError, match="fails its checksum"):
+        patch.setattr(internals._LargeReads, "recv", lambda *given: recv(*given).replace(b"sound", b"wound"))
+        next_values(consumer)
+    consumer.seek({(topic, 0): 0})
+    assert next_values(consumer) == [b"sound"]
+
+
+def test_members_settle_though_each_join_ends_between_two_polls(apache_kafka, consumer_of):
+    source = apache_kafka.source(apache_kafka.topic(2))
+    members = [consumer_of(source), consumer_of(source)]
+    wait_for(lambda: [time.sleep(0.1) or share(one, 0.001) for one in members] == [1, 1], 30, interval=0)
+
+
+def test_a_new_partition_is_assigned_though_polls_end_in_the_middle_of_the_join(apache_kafka, consumer_of):
+    topic = apache_kafka.topic()
+    consumer = consumer_of(apache_kafka.source(topic))
+    wait_for(lambda: share(consumer, 0.2), interval=0)
+    with apache_kafka.admin() as admin:
+        admin.create_partitions({topic: 2})
+    wait_for(lambda: share(consumer, 0.001) == 2, 45, interval=0.02)
+    assert consumer.assignment == {(topic, 0), (topic, 1)}
