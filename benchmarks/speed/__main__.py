@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [--rounds 3] [COMPARISON...]
+"""python -m benchmarks.speed [--rounds 3] [--size 1] [--against CHECKOUT] [COMPARISON...]
 
 Contestants take turns, and each figure is the median of its rounds. Run it on a machine that does nothing else.
 """
@@ -20,7 +20,7 @@ from services.kafka import Kafka
 COMPARISONS = {
     name: getattr(module, name)
     for module, names in (
-        (ingest, "librdkafka predictions kafka_python avro protobuf"),
+        (ingest, "kafka replicas peers predictions avro protobuf"),
         (latency, "evaluation scrapes alerting idle pending pending_predictions"),
         (commands, "report replay start_up others"),
     )
@@ -48,16 +48,25 @@ def main():
         "--kafka", metavar="ADDRESS", help="a running broker, which keeps the topics for next time"
     )
     parser.add_argument("--folder", type=Path, help="likewise, for the files")
+    parser.add_argument(
+        "--size", type=float, default=1.0, help="a factor on the backlogs whose rates are measured"
+    )
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="an older streamwatch, for `kafka`")
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bench = Bench(given.kafka or stack.enter_context(Kafka(folder / "kafka")).address, folder)
+        address = given.kafka or stack.enter_context(Kafka(folder / "kafka")).address
+        bench = Bench(address, folder, given.size, given.against and given.against.resolve())
         for name in given.comparisons or COMPARISONS:
             results = medians(COMPARISONS[name](bench, stack), given.rounds)
             for contestant, figures in results.items():
-                shown = (f"{value:,.{0 if value >= 100 else 2}f} {unit}" for unit, value in figures.items())
+                shown = [f"{value:,.{0 if value >= 100 else 2}f} {unit}" for unit, value in figures.items()]
+                if own := results.get(contestant.rpartition(", against ")[0]):
+                    shown.insert(
+                        1, f"this checkout is {own['records/s'] / figures['records/s']:.2f} times as fast"
+                    )
                 print(f"{name}: {contestant}: {', '.join(shown)}", flush=True)
-            if name == "librdkafka":
+            if name == "peers":
                 rates = {contestant: figures["records/s"] for contestant, figures in results.items()}
                 (ROOT / "docs/images/speed.svg").write_text(chart.bars(rates))
 

@@ -3,16 +3,17 @@
 import contextlib
 import os
 import re
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import sqlalchemy
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import OffsetSpec
 
@@ -67,8 +68,9 @@ class Watched(Daemon):
             time.sleep(0.05)
 
 
-def cpu_seconds(pid):
-    fields = [(member / "stat").read_text().rpartition(")")[2].split() for member in _family(pid)]
+def cpu_seconds(pid, members=slice(None)):
+    """The processor time of a process and its children, start-up included."""
+    fields = [(member / "stat").read_text().rpartition(")")[2].split() for member in _family(pid)[members]]
     return sum(int(ticks) for some in fields for ticks in some[11:13]) / os.sysconf("SC_CLK_TCK")
 
 
@@ -78,23 +80,26 @@ class Topic(NamedTuple):
 
 
 class Bench:
-    """A broker. Topics that it already has are used as they are."""
+    """A broker. Topics that it already has are used as they are.
 
-    def __init__(self, address, folder):
-        self.address, self.folder = address, Path(folder)
+    `size` scales the backlogs whose rates are measured, and `older` is a checkout to compare with.
+    """
 
-    def topic(self, name, records=()):
+    def __init__(self, address, folder, size=1.0, older=None):
+        self.address, self.folder, self.size, self.older = address, Path(folder), size, older
+
+    def topic(self, name, records=(), **producer):
         with contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
             if name not in admin.list_topics():
                 admin.create_topics({name: {"num_partitions": PARTITIONS, "replication_factor": 1}})
                 admin.wait_for_topics([name])
-                workloads.produce(self.address, name, records)
+                workloads.produce(self.address, name, records, **producer)
                 os.sync()  # Or the kernel writes it out during the first run
             ends = {TopicPartition(name, number): OffsetSpec.LATEST for number in range(PARTITIONS)}
             return Topic(name, sum(end.offset for end in admin.list_partition_offsets(ends).values()))
 
     def backlog(self, backlog):
-        return self.topic(f"{backlog.name}-{backlog.events}", backlog.records())
+        return self.topic(f"{backlog.name}-{backlog.events}", backlog.records(), **backlog.producer)
 
     def peer_rate(self, script, topic, *more, python=None):
         command = peer_command(script, self.address, *topic, *more, python=python)
@@ -114,39 +119,61 @@ class Bench:
             with kind(folder, source=source, **config) as daemon:
                 yield daemon
 
-    def rate(self, topic, kafka=None, **config):
-        with self.daemon(topic, kafka, Daemon, **config) as daemon:
-            return _drain(daemon, topic)
+    def rate(self, topic, kafka=None, checkout=ROOT, replicas=1, **config):
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder, contextlib.ExitStack() as stack:
+            source = self.source(topic, Path(folder).name, **(kafka or {}))
+            daemons = [
+                Daemon(Path(folder, str(number)), source=source, **config) for number in range(replicas)
+            ]
+            for daemon in daemons:
+                daemon.popen_options["env"] = os.environ | {"PYTHONPATH": str(checkout)}
+                stack.callback(daemon.launch().stop)
+            for daemon in daemons:
+                daemon.wait_for(daemon.ready, 90)
+            return _drain(daemons, topic)
+
+
+@cache
+def _offsets(address):
+    """The store's database, and its table of offsets, which has another name in an older checkout."""
+    database = sqlalchemy.create_engine(address.replace("postgresql:", "postgresql+psycopg:"))
+    return database, "sw_offsets" if sqlalchemy.inspect(database).has_table("sw_offsets") else "sw_partitions"
 
 
 def saved(daemon):
     """How many records the store has. Scraping to find out would add to the daemon's work."""
-    with contextlib.closing(sqlite3.connect(daemon.folder / "state.db")) as db:
-        return db.execute("SELECT total(position) FROM sw_offsets").fetchone()[0]
+    database, table = _offsets(daemon.config["store"])
+    with database.connect() as db:
+        return db.exec_driver_sql(f"SELECT sum(position) FROM {table}").scalar() or 0
 
 
-def _drain(daemon, topic):
+def _drain(daemons, topic):
     """From the assignment until /metrics shows every record saved and every interval that is due evaluated."""
 
-    def is_shown():
+    def is_shown(daemon):
         # A replica publishes a save only with the evaluations that follow it.
         lag, saved_at, caught_up_at = (
             daemon.metric(f"streamwatch_{name}", text=text)
             for text in [daemon.get("/metrics").text]
             for name in ("consumer_lag_records", "last_save_timestamp_seconds", "caught_up_timestamp_seconds")
         )
-        return lag == 0 and caught_up_at == saved_at
+        # The time up to which all is evaluated is that of the replica that saved longest ago.
+        return lag == 0 and (caught_up_at == saved_at or len(daemons) > 1)
 
-    wait_for(lambda: saved(daemon) == topic.records, 900, daemon.log, interval=0.05)
-    wait_for(is_shown, 900, daemon.log, interval=0.05)
-    figures = {"records/s": topic.records / (time.time() - assigned_at(daemon))}
-    assert (
-        sum(daemon.metric(f"streamwatch_events_{name}") for name in ("total", "rejected_total"))
-        == topic.records
-    )
-    figures |= {"CPU s": cpu_seconds(daemon.process.pid)}
+    def total(name, **labels):
+        return sum(daemon.metric(f"streamwatch_{name}", **labels) or 0 for daemon in daemons)
+
+    wait_for(lambda: saved(daemons[0]) == topic.records, 900, daemons[0].log, interval=0.05)
+    wait_for(lambda: all(map(is_shown, daemons)), 900, daemons[0].log, interval=0.05)
+    figures = {"records/s": topic.records / (time.time() - min(map(assigned_at, daemons)))}
+    figures |= {"CPU s": sum(cpu_seconds(daemon.process.pid) for daemon in daemons)}
+    figures |= {
+        "of them to fetch": sum(cpu_seconds(daemon.process.pid, slice(1, None)) for daemon in daemons)
+    }
+    assert total("events_total") + total("events_rejected_total") == topic.records
     for stage in ("read", "parse", "fold", "save", "evaluate"):
-        figures[f"s to {stage}"] = daemon.metric("streamwatch_work_seconds_total", stage=stage)
+        figures[f"s to {stage}"] = total("work_seconds_total", stage=stage)
+    _offsets(daemons[0].config["store"])[0].dispose()
     return figures
 
 

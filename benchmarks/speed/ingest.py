@@ -4,15 +4,24 @@ import sys
 from functools import partial
 
 from benchmarks.speed import workloads as w
+from services.postgres import Postgres
 from services.registry import Registry
 
 PLAIN = w.Backlog("plain", 10_000_000)
-SMALL = w.Backlog("small", 1_500_000)
-VARIED = {
+FRAMED = w.Backlog("framed", 1_000_000)
+PRODUCERS = {
+    "one record a batch": w.Backlog("single", 1_000_000, producer={"batch.num.messages": 1}),
+    "zstd": w.Backlog("zstd", 4_000_000, producer={"compression.type": "zstd"}),
+    "lz4": w.Backlog("lz4", 4_000_000, producer={"compression.type": "lz4"}),
+    "keys and headers": w.Backlog("spread", 4_000_000, w.spread, config={"mappings": [{"fields": w.SPREAD}]}),
+}
+HEAVY = {
     "1,000 experiments": w.Backlog("many", 10_000_000, traffic={"experiments": 1000}),
     "1 KB nested records": w.Backlog(
         "nested", 4_000_000, w.nested, {"minutes": 12}, config={"mappings": [{"fields": w.NESTED}]}
     ),
+}
+VARIED = {
     "split arms": w.Backlog("split", 5_000_000, w.split),
     "delayed outcomes": w.Backlog(
         "delayed", 9_000_000, w.delayed, config={"defaults": {"attribution": "1m"}}
@@ -25,19 +34,53 @@ VARIED = {
 }
 
 
-def ours(bench, backlog, **kafka):
-    return partial(bench.rate, bench.backlog(backlog), kafka, **backlog.config)
+def ours(bench, backlog, kafka=None):
+    return partial(bench.rate, bench.backlog(backlog.scaled(bench.size)), kafka, **backlog.config)
 
 
-def librdkafka(bench, _):
-    topic = bench.backlog(PLAIN)
+def _with_older(bench, rows):
+    """Each row is followed by what it is compared with, whose name has "against" in it."""
+    contestants = {}
+    for name, run in rows.items():
+        contestants[name] = run
+        if bench.older:
+            contestants[f"{name}, against the older checkout"] = partial(run, checkout=bench.older)
+    return contestants
+
+
+def kafka(bench, stack):
+    """Each kind of producer and record, against the tuned river loop and the checkout given by `--against`."""
+    plain = bench.backlog(PLAIN.scaled(bench.size))
+    return {
+        **_with_older(bench, {"plain": ours(bench, PLAIN)}),
+        "plain, against the river loop": partial(bench.peer_rate, "river_loop", plain),
+        **_with_older(bench, {name: ours(bench, backlog) for name, backlog in (PRODUCERS | HEAVY).items()}),
+        **_with_older(
+            bench, {kind: _framed(kind, bench, stack)["streamwatch"] for kind in ("avro", "protobuf")}
+        ),
+    }
+
+
+def replicas(bench, stack):
+    """The plain backlog on PostgreSQL, which shares the machine. `CPU s` leaves the database's time out."""
+    postgres = stack.enter_context(Postgres())
+
+    def run(count):
+        # A short session, since the first replica learns of the second only at its next heartbeat.
+        return ours(bench, PLAIN, {"session_timeout": "3s"})(replicas=count, store=postgres.database())
+
+    return {"PostgreSQL, one replica": partial(run, 1), "PostgreSQL, two replicas": partial(run, 2)}
+
+
+def peers(bench, _):
+    topic = bench.backlog(PLAIN.scaled(bench.size))
     return {
         "streamwatch": ours(bench, PLAIN),
         "river loop": partial(bench.peer_rate, "river_loop", topic),
         "river loop, default garbage collector": partial(bench.peer_rate, "river_loop", topic, "untuned"),
         # It reads only the first tenth, to save time.
         "Quix Streams": partial(bench.peer_rate, "quix_welford", topic._replace(records=topic.records // 10)),
-        **{f"streamwatch, {name}": ours(bench, backlog) for name, backlog in VARIED.items()},
+        **{f"streamwatch, {name}": ours(bench, backlog) for name, backlog in (HEAVY | VARIED).items()},
     }
 
 
@@ -45,24 +88,24 @@ def predictions(bench, _, requests=3_000_000):
     """A request with a late label is two records, so its rate is half of `records/s`."""
     labelled = bench.topic(f"labelled-{requests}", w.with_late_labels(requests))
     return {
-        "plain pairs": ours(bench, w.Backlog("plain", requests)),
+        "plain pairs": partial(bench.rate, bench.backlog(w.Backlog("unlabelled", requests))),
         "predictions with late labels": partial(bench.rate, labelled, defaults={"loss": "log_loss"}),
     }
 
 
-def kafka_python(bench, _):
-    return {
-        "streamwatch": ours(bench, SMALL, client="kafka-python"),
-        "poll loop": partial(bench.peer_rate, "poll_only", bench.backlog(SMALL), python=sys.executable),
-    }
-
-
 def _framed(kind, bench, stack):
-    registry, name = stack.enter_context(Registry()), f"{kind}-{SMALL.events // 3}"
-    events = [row for frame in w.pairs(SMALL.events // 3) for row in frame.iter_rows(named=True)]
-    framed = zip(events, registry.records(kind, name, events), strict=True)
-    next(registry.records(kind, name, events[:1]))  # Registers the schema, should the topic be there already
-    topic = bench.topic(name, ((event["experiment"], value) for event, (value, _) in framed))
+    backlog = FRAMED.scaled(bench.size)
+    registry, name = stack.enter_context(Registry()), f"{kind}-{backlog.events}"
+    # This registers the schema, should the topic be there already.
+    next(registry.records(kind, name, next(backlog.frames()).head(1).iter_rows(named=True)))
+    records = (
+        (experiment, value)
+        for frame in backlog.frames()
+        for experiment, (value, _) in zip(
+            frame["experiment"], registry.records(kind, name, frame.iter_rows(named=True)), strict=True
+        )
+    )
+    topic = bench.topic(name, records)
     return {
         "streamwatch": partial(bench.rate, topic, {"registry": {"url": registry.url}}),
         "deserialize loop": partial(

@@ -94,17 +94,17 @@ def alerting(bench, _):
 
 
 def idle(bench, _):
-    def run(client):
+    def run():
         topic = _new_topic(bench)
         recent = next(w.pairs(50_000, start=wall_clock() - 30 * w.MINUTE))
         w.produce(bench.address, topic.name, w.as_json(recent).iter_rows())
-        with bench.daemon(topic, {"client": client}) as daemon:
+        with bench.daemon(topic) as daemon:
             time.sleep(5)
             before = cpu_seconds(daemon.process.pid)
             time.sleep(20)
             return {"% of a core": (cpu_seconds(daemon.process.pid) - before) / 20 * 100}
 
-    return {client: partial(run, client) for client in ("librdkafka", "kafka-python")}
+    return {"50 series": run}
 
 
 def pending(bench, _):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -65,6 +65,15 @@ NESTED = {
 }
 
 
+def spread(frame):
+    """The id is the record's key, and the experiment is in one of two headers."""
+    value = pl.struct(pl.exclude("id", "experiment")).struct.json_encode()
+    return frame.select(key="id", value=value, experiment="experiment", trace=pl.format("00-{}-01", "id"))
+
+
+SPREAD = {"id": "$key", "experiment": "$header.experiment"}
+
+
 def segmented(frame):
     """Two segment fields of 50 values each."""
     countries, devices = np.random.default_rng(frame["timestamp"][0]).integers(0, 50, (2, frame.height))
@@ -121,7 +130,12 @@ def with_late_labels(n, delay=10 * MINUTE):
 
 
 def _records(frame):
-    return frame.select(pl.col("key", "value").cast(pl.Binary)).iter_rows()
+    """Yield each row's key and value, and any other columns as its headers."""
+    headers = frame.drop("key", "value", "timestamp", strict=False)
+    rows = frame.select(pl.col("key", "value").cast(pl.Binary)).iter_rows()
+    if not headers.width:
+        return rows
+    return ((*row, some) for row, some in zip(rows, headers.iter_rows(named=True), strict=True))
 
 
 def spoilt(frame):
@@ -145,6 +159,12 @@ class Backlog:
     shape: Callable[[pl.DataFrame], pl.DataFrame] = as_json
     traffic: dict = field(default_factory=dict)  # For `pairs`
     config: dict = field(default_factory=dict)  # What the daemon needs beyond its defaults
+    producer: dict = field(default_factory=dict)  # The same for librdkafka's producer
+
+    def scaled(self, size):
+        """Shorten the event time too, so that each evaluation has as many events."""
+        minutes = max(1, round(self.traffic.get("minutes", 30) * size))
+        return replace(self, events=round(self.events * size), traffic=self.traffic | {"minutes": minutes})
 
     def frames(self) -> Iterator[pl.DataFrame]:
         return pairs(self.events, **self.traffic)
@@ -154,14 +174,17 @@ class Backlog:
 
 
 @cache
-def _producer(address):
-    return Producer({"bootstrap.servers": address, "linger.ms": 20, "enable.idempotence": True})
+def _producer(address, **options):
+    return Producer({"bootstrap.servers": address, "linger.ms": 20, "enable.idempotence": True} | options)
 
 
-def produce(address, topic, records: Iterable[tuple[bytes, bytes]]):
-    producer = _producer(address)
-    for count, (key, value) in enumerate(records, 1):
-        producer.produce(topic, value, key)
+def produce(address, topic, records: Iterable[tuple], **options):
+    producer = _producer(address, **options)
+    for count, (key, value, *headers) in enumerate(records, 1):
+        if headers:
+            producer.produce(topic, value, key, headers=headers[0])
+        else:
+            producer.produce(topic, value, key)
         if count % 50_000 == 0:
             producer.flush()
     producer.flush()
