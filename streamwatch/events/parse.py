@@ -41,6 +41,7 @@ class DeadLetter(NamedTuple):
     partition: int
     offset: int
     record: bytes
+    series: SeriesKey | None  # Unless the record is unreadable, names none, or names one too many
 
 
 class Room(NamedTuple):
@@ -138,7 +139,7 @@ class Parser:
         good = reasons.is_null()
         tallies = pl.DataFrame()
         if not good.all():
-            tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), into, now)
+            tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), names, into, now)
         fields = _with_hashes(fields)
         waits = PARTITION in table.frame.columns and rows.of((*WAITING, ONE_PREDICTION)).any()
         lag = _lag(fields, good) if waits else None
@@ -231,7 +232,12 @@ class Parser:
                         yield INVALID_LABEL, chosen & ~fields.select(label_fits(loss)).to_series()
 
     def _reject(
-        self, table: RecordTable, fields: pl.DataFrame, into: Parsed, now: Millis | None
+        self,
+        table: RecordTable,
+        fields: pl.DataFrame,
+        names: dict[int, SeriesKey],
+        into: Parsed,
+        now: Millis | None,
     ) -> pl.DataFrame:
         """Count and keep the faulty rows, and return their tallies."""
         # A row whose own time is no use is tallied at that of its series' rows around it, or else at that of any,
@@ -254,8 +260,10 @@ class Parser:
         )
         into.rejected.update(dict(faulty["reason"].value_counts().iter_rows()))
         into.dead_letters += (
-            DeadLetter(reason, table.origin, partition, offset, table.raw(row)[:MAX_DEAD_LETTER_BYTES])
-            for reason, partition, offset, row in kept.select("reason", PARTITION, OFFSET, _ROW).iter_rows()
+            DeadLetter(
+                reason, table.origin, partition, offset, table.raw(row)[:MAX_DEAD_LETTER_BYTES], names.get(id)
+            )
+            for reason, partition, offset, row, id in kept["reason", PARTITION, OFFSET, _ROW, "series"].rows()
         )
         harmful = tallied.filter(~pl.col("reason").is_in(list(HARMLESS)))
         into.nameless += (

@@ -246,6 +246,7 @@ class Snapshot:
     complete_at: Millis | None = None  # All that was in the topics at this wall time has been saved
     is_settling: bool = False  # A backlog has been read, and its last intervals may be long past
     watermark: Millis | None = None  # Intervals that end by this event time are closed
+    has_rejections: bool = False  # The store keeps a rejected record, whichever process read it
     undelivered: Mapping[str, int] = field(default_factory=dict)  # Messages in the outbox, by receiver
     mutes: Sequence[Mute] = ()
     rewinding: Mapping[str, Millis] = field(default_factory=dict)  # Since when, by experiment

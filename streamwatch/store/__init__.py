@@ -11,7 +11,7 @@ from streamwatch.results import Evaluation, Incident
 from streamwatch.series import SeriesKey
 from streamwatch.store import dead_letters, history, incidents, monitors, stream_state, summaries
 from streamwatch.store.database import Database
-from streamwatch.store.dead_letters import StoredDeadLetter
+from streamwatch.store.dead_letters import StoredDeadLetter, Wanted
 from streamwatch.store.outbox import Outbox
 from streamwatch.summary import Summary
 from streamwatch.times import Millis
@@ -75,7 +75,7 @@ class Store(Database):
             for same, end in zip(groups, ends, strict=True)
         ]
 
-    def dead_letters(self, reason: str | None = None, limit: int = 100) -> list[StoredDeadLetter]:
+    def dead_letters(self, wanted: Wanted | None = None, limit: int = 100) -> list[StoredDeadLetter]:
         """List the rejected records that were kept, newest first."""
         with self.transaction() as db:
-            return dead_letters.latest(db, reason, limit)
+            return dead_letters.latest(db, wanted or Wanted(), limit)

@@ -164,6 +164,7 @@ dead_letters = Table(
     _number("partition"),
     _number("offset"),
     Column("record", LargeBinary, nullable=False),
+    *(Column(name, Text) for name in ("experiment", "metric", "version")),
     Index("sw_dead_letters_by_reason", "reason", "id"),
 )
 
@@ -207,5 +208,7 @@ rewinds = Table(
     _number("began"),
     Column("ends", Text),  # The offsets that it read up to; null until it has finished
 )
+
+sessions = Table("sw_sessions", metadata, _text("digest", key=True), _number("expires"))
 
 audit = Table("sw_audit", metadata, _number("number", key=True), _text("entry"), _text("hash"))

@@ -11,7 +11,7 @@ from streamwatch.monitor.status import Status
 from streamwatch.results import Evaluation, Incident, Record
 from streamwatch.series import SeriesKey, fitting
 from streamwatch.settings.base import SettingsSection
-from streamwatch.store.dead_letters import StoredDeadLetter
+from streamwatch.store.dead_letters import StoredDeadLetter, Wanted
 from streamwatch.web.context import TIME_HELP, Here, Named, Visiting, millis, named_series
 
 router = APIRouter(prefix="/api/v1", tags=["results"])
@@ -38,6 +38,10 @@ class AskedIncidents(Filter):
 
 class AskedLetters(SettingsSection):
     reason: str | None = None
+    experiment: str | None = None
+    metric: str | None = None
+    version: str | None = None
+    text: str = Field("", alias="q", description="Text that the record contains")
     limit: Limit = 100
 
 
@@ -96,7 +100,8 @@ async def incidents(site: Here, visit: Visiting, asked: Annotated[AskedIncidents
 async def dead_letters(site: Here, visit: Visiting, asked: Annotated[AskedLetters, Query()]) -> DeadLetters:
     """Rejected records, newest first."""
     visit.caller.require_rows()
-    found = await site.reads.run(site.backend.store.dead_letters, asked.reason, asked.limit)
+    wanted = Wanted(asked.reason or None, asked.experiment, asked.metric, asked.version, asked.text)
+    found = await site.reads.run(site.backend.store.dead_letters, wanted, asked.limit)
     return DeadLetters(dead_letters=found)
 
 

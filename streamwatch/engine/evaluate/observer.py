@@ -6,7 +6,17 @@ from dataclasses import replace
 from streamwatch.events.parse import Room
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.settings.root import Settings
-from streamwatch.store import Store, flows, monitors, outbox, pending, rewinds, stream_state, summaries
+from streamwatch.store import (
+    Store,
+    dead_letters,
+    flows,
+    monitors,
+    outbox,
+    pending,
+    rewinds,
+    stream_state,
+    summaries,
+)
 from streamwatch.store.monitors import Entry
 from streamwatch.times import SECOND
 
@@ -36,6 +46,7 @@ class Observer:
                     collected[interval.series] += interval.n if interval.series in new else 0
             self._pending = pending.totals(db)
             undelivered = outbox.undelivered(db)
+            has_rejections = dead_letters.exist(db)
 
         views = {}
         for id, entry in entries.items():
@@ -57,6 +68,7 @@ class Observer:
             complete_at=whole.complete_at,
             is_settling=(whole.complete_at or 0) - (whole.live_at or 0) > _SETTLED,
             watermark=whole.watermark,
+            has_rejections=has_rejections,
             undelivered=undelivered,
             mutes=whole.mutes,
             rewinding=rewinding,
