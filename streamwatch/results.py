@@ -195,7 +195,9 @@ class SegmentStatus(Record):
     value: str | None = Field(description="Null for the events that lack the field")
     state: Literal["decayed", "watched", "warming_up"]
     n: int
-    mean: Estimate | None = Field(description="Its mean lift; null for fewer than 10 events")
+    mean: Estimate | None = Field(
+        description="Its mean lift, or its effect in a plain test; null for fewer than 10 events"
+    )
     baseline: Reference | None
 
 
@@ -206,7 +208,7 @@ class FieldStatus(Record):
 
 
 class SegmentMove(Record):
-    """A segment's mean lift since the onset of a fall."""
+    """A segment's mean lift, or its effect in a plain test, since the onset of a fall."""
 
     field: str
     value: str | None = Field(description="Null for the events that lack the field, and if `is_rest`")

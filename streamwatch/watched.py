@@ -34,7 +34,7 @@ ALERTS = {
     "MeanDecay": _decay("The mean lift"),
     "AUUCDecay": _decay("AUUC or Qini"),
     "EffectDecay": _decay("The average effect"),
-    "SegmentDecay": _decay("The mean lift of a segment", "alert_open"),
+    "SegmentDecay": _decay("The mean lift or effect of a segment", "alert_open"),
     "VersionRegression": AlertRule("This version does worse than the one before it.", "alert_open"),
     "WorseThanA": AlertRule("B is worse than A over all its events.", "alert_open", is_critical=True),
     "DisagreementShift": AlertRule("B's disagreement with A has left its normal range.", "alert_open"),

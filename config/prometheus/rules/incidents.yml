@@ -54,7 +54,7 @@ groups:
         expr: max without (alert) (streamwatch:alert_firing:held{alert="SegmentDecay"})
         labels: {service: streamwatch, severity: warning}
         annotations:
-          summary: The mean lift of a segment is below its baseline by more than the margin.
+          summary: The mean lift or effect of a segment is below its baseline by more than the margin.
           runbook: docs/runbook.md#segmentdecay
 
       - alert: VersionRegression

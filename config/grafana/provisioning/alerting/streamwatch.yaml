@@ -354,7 +354,7 @@ groups:
       service: streamwatch
       severity: warning
     annotations:
-      summary: The mean lift of a segment is below its baseline by more than the margin.
+      summary: The mean lift or effect of a segment is below its baseline by more than the margin.
       runbook: docs/runbook.md#segmentdecay
     data:
     - refId: A
