@@ -61,6 +61,11 @@ def awaited(db: Connection, entries: Mapping[int, Entry], settings: Settings) ->
     )
 
 
+def hasten_sweep(db: Connection) -> None:
+    """Make the next sweep due, however few the new rows are."""
+    put(db, _SWEPT_AT, "")
+
+
 def _new_rows(totals: Counter[str]) -> int:
     return totals[PREDICTIONS.name] + totals[LABELS.name]
 

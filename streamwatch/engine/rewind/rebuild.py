@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from streamwatch.engine.evaluate.evaluator import EvaluationRound
 from streamwatch.engine.evaluate.joiner import Joiner
+from streamwatch.engine.evaluate.labels import hasten_sweep
 from streamwatch.engine.evaluate.watch import Decisions, Watch
 from streamwatch.engine.flows import JoinTime
 from streamwatch.engine.ingest.intake import Intake, Work
@@ -131,6 +132,7 @@ class Rebuild:
         settings, live, is_busy = self._settings, frontier.time, True
         while is_busy:
             with self.store.transaction(write=True) as db:
+                hasten_sweep(db)  # The daemons have swept these labels, and will not do so again.
                 conversions = flows.load_conversions(db)
                 time = _FollowingTime(
                     settings,
