@@ -17,6 +17,7 @@ from streamwatch.cli import (
     plan,
     replay,
     report,
+    rewind,
     run,
     simulate,
 )
@@ -44,6 +45,7 @@ for command in (
     lifecycle.mute,
     lifecycle.end,
     lifecycle.forget,
+    rewind.rewind,
     dead_letters.dead_letters,
 ):
     first_sentence = (command.__doc__ or "").partition(".")[0]

@@ -13,7 +13,7 @@ from streamwatch.errors import InputError, UnavailableError
 from streamwatch.settings.kafka import ClusterSettings, KafkaSettings
 from streamwatch.sources.kafka.options import TokenRefusedError, kafka_python_options
 from streamwatch.sources.stream import Extent, Partition
-from streamwatch.times import to_millis
+from streamwatch.times import Millis, to_millis
 
 _TIMEOUT_MS = 5000
 
@@ -103,8 +103,13 @@ class Cluster:
             return {
                 name: extent.first if start == "earliest" else extent.end for name, extent in extents.items()
             }
+        return self.offsets_at(extents, to_millis(start))
+
+    def offsets_at(self, extents: Mapping[Partition, Extent], time: Millis) -> dict[Partition, int]:
         with self._connected() as admin:
-            found = self._offsets(admin, extents, to_millis(start))
+            found = self._offsets(
+                admin, extents, max(time, 0)
+            )  # Kafka takes negative times for other requests.
         return {name: found[name] if found[name] >= 0 else extent.end for name, extent in extents.items()}
 
     @staticmethod

@@ -13,6 +13,7 @@ from streamwatch.sources.kafka.cluster import Cluster
 from streamwatch.sources.kafka.fetcher import Chunk, Fetcher
 from streamwatch.sources.stream import Extent, Partition
 from streamwatch.sources.table import RecordTable, Wanted, stacked
+from streamwatch.times import Millis
 
 
 class KafkaStream:
@@ -41,6 +42,9 @@ class KafkaStream:
 
     def starts(self, extents: Mapping[Partition, Extent]) -> dict[Partition, int]:
         return self._cluster.starts(extents)
+
+    def offsets_at(self, extents: Mapping[Partition, Extent], time: Millis) -> dict[Partition, int]:
+        return self._cluster.offsets_at(extents, time)
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
         self._child.call(Fetcher.seek, positions)
