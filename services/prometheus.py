@@ -67,15 +67,18 @@ class Prometheus(_HttpServer):
 
 
 class Alertmanager(_HttpServer):
-    """Passes each alert and its resolution on to `webhook`, if given, with next to no delay."""
+    """Passes each alert and its resolution on to `webhook`, if given, with next to no delay.
+
+    `route` replaces settings of its one route, which by default groups nothing.
+    """
 
     program = shutil.which("prometheus-alertmanager") or "alertmanager"  # Debian renames it.
 
-    def __init__(self, folder, webhook=None):
+    def __init__(self, folder, webhook=None, **route):
         timing = {"group_wait": "0s", "group_interval": "1s", "repeat_interval": "24h"}
         hooks = [{"url": webhook, "send_resolved": True}] if webhook else []
         config = {
-            "route": {"receiver": "pager", "group_by": ["..."], **timing},
+            "route": {"receiver": "pager", "group_by": ["..."], **timing, **route},
             "receivers": [{"name": "pager", "webhook_configs": hooks}],
         }
         super().__init__(folder, config)

@@ -1,8 +1,8 @@
 # The receivers below notify nobody until you give them a slack_configs, pagerduty_configs or the like.
 route:
   receiver: model-owners
-  # One bad model often trips several alerts. Its owners get them as one notification.
-  group_by: [service, experiment, metric, version, challenger]
+  # One bad model often trips several alerts, in several metrics. Its owners get them as one notification.
+  group_by: [service, experiment, version, challenger]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 12h

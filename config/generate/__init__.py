@@ -1,4 +1,4 @@
-"""Writes Grafana's dashboards, the alert rules, the JSON Schemas, and the tables in docs/.
+"""Writes Grafana's dashboards, the alert rules, the JSON Schemas, the runbook's page, and the tables in docs/.
 
 python -m config.generate
 """
@@ -11,6 +11,7 @@ import yaml
 from config.generate.alerts import alert_rules, with_incident_rules
 from config.generate.dashboards import dashboards
 from config.generate.reference import with_reasons, with_tables
+from config.generate.runbook import runbook_page
 from config.generate.schemas import configuration_schema, event_schema
 from config.generate.settings import with_settings
 
@@ -26,6 +27,9 @@ def generated():
     rules = yaml.safe_dump(alert_rules([daemon.read_text(), incident_rules]), sort_keys=False, width=110)
     return {
         incidents: incident_rules,
+        ROOT / "streamwatch/web/templates/runbook.html": runbook_page(
+            *((docs / name).read_text() for name in ("runbook.md", "metrics.md"))
+        ),
         ROOT / "config/schemas/configuration.schema.json": json.dumps(configuration_schema(), indent=2)
         + "\n",
         ROOT / "config/schemas/event.schema.json": json.dumps(event_schema(), indent=2) + "\n",

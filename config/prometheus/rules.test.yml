@@ -9,6 +9,8 @@ tests:
     input_series:
       - series: up{job="streamwatch", instance="a"}
         values: 1x19 0x5 1x40
+      - series: streamwatch_dashboard_info{instance="a", url="https://watch.example.com"}
+        values: 1x19 stale _x5 1x40
       - series: streamwatch_ready{instance="a"}
         values: 1x19 stale _x5 0x1 1x38 # It answers for 30 s before it has read its store.
       - series: streamwatch_alert_firing{instance="a", experiment="ranker", metric="ndcg", alert="UEDecay"}
@@ -21,7 +23,7 @@ tests:
           - exp_labels: {service: streamwatch, severity: warning, experiment: ranker, metric: ndcg}
             exp_annotations:
               summary: The upper envelope is below its baseline by more than the margin.
-              runbook: docs/runbook.md#uedecay
+              runbook: https://watch.example.com/runbook#uedecay
       - {eval_time: 10m, alertname: UEDecay}
       - {eval_time: 5m45s, alertname: StreamwatchDown}
       - eval_time: 6m15s
@@ -30,7 +32,8 @@ tests:
           - exp_labels: {service: streamwatch, severity: critical}
             exp_annotations:
               summary: No replica of streamwatch answers, so no experiment is being watched.
-              runbook: docs/metrics.md#streamwatchdown
+              description: Look at the daemon's log, and start it again. It goes on from its saved offsets.
+              runbook: https://watch.example.com/runbook#streamwatchdown
       - {eval_time: 6m30s, alertname: StreamwatchDown}
     promql_expr_test:
       # It fired at each of the 36 evaluations from 1m to 9m45s.
@@ -94,6 +97,45 @@ tests:
         values: 1x7 stale _x5 1x10
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertname="UEDecay"}[1h])', eval_time: 6m, exp_samples: []}
+
+  - name: a mute holds back an alert until it ends, and resolves none that had started
+    interval: 15s
+    input_series:
+      - series: streamwatch_muted_until_timestamp_seconds{instance="a", experiment="ranker"}
+        values: _x4 300x15 stale
+      - series: streamwatch_alert_firing{instance="a", experiment="ranker", alert="UEDecay"}
+        values: 1x30
+      - series: streamwatch_alert_firing{instance="a", experiment="ranker", alert="MeanDecay"}
+        values: 0x8 1x21
+      - series: streamwatch_alert_firing{instance="a", experiment="other", alert="FloorDecay"}
+        values: 0x8 1x21
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{experiment!=""})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="UEDecay"}', value: 1}, {labels: '{alertname="FloorDecay"}', value: 1}]
+      - {expr: 'count(ALERTS{alertname="MeanDecay"})', eval_time: 5m15s, exp_samples: [{value: 1}]}
+
+  - name: a gate that keeps failing alerts, unless an alert has said why or it is muted
+    interval: 1m
+    input_series:
+      - series: streamwatch_gate_verdict{experiment="failing", metric="ndcg"}
+        values: -1x130
+      - series: streamwatch_alert_firing{experiment="failing", metric="ndcg", alert="MeanDecay"}
+        values: 0x130
+      - series: streamwatch_gate_verdict{experiment="briefly", metric="ndcg"}
+        values: 0x60 -1x69
+      - series: streamwatch_gate_verdict{experiment="told", metric="ndcg"}
+        values: -1x130
+      - series: streamwatch_alert_firing{experiment="told", metric="clicks", alert="MeanDecay"}
+        values: 1x130
+      - series: streamwatch_gate_verdict{experiment="muted", metric="ndcg"}
+        values: -1x130
+      - series: streamwatch_muted_until_timestamp_seconds{experiment="muted", metric="ndcg"}
+        values: 9000x130
+    promql_expr_test:
+      - expr: count by (experiment) (ALERTS{alertname="StreamwatchGateFailing", alertstate="firing"})
+        eval_time: 125m
+        exp_samples: [{labels: '{experiment="failing"}', value: 1}]
 
   - name: a replica that is not ready, a stuck receiver and a dropped message
     interval: 15s

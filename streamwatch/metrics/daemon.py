@@ -1,5 +1,6 @@
 """The metrics of the daemon itself. Counters and lag are each replica's own."""
 
+import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NamedTuple, Protocol
@@ -30,6 +31,7 @@ class Deliveries(Protocol):
 class DaemonState(NamedTuple):
     snapshot: Snapshot
     receivers: Sequence[Deliveries]
+    url: str  # Of the dashboard
 
 
 def _seconds(instant: Millis | None) -> float | None:
@@ -50,6 +52,12 @@ def _notifications(daemon: DaemonState) -> dict[tuple[str, ...], float]:
 
 DAEMON_FAMILIES: tuple[Family[DaemonState], ...] = (
     Family("streamwatch_build_info", "1, with the release.", lambda _: {_VERSION: 1}, ("release",)),
+    Family(
+        "streamwatch_dashboard_info",
+        "1, with the address that links in alerts start with.",
+        lambda d: {re.sub(r"//[^/]*@", "//", d.url): 1} if d.url else None,  # Without any login
+        ("url",),
+    ),
     Family("streamwatch_ready", "1 while /readyz succeeds.", lambda d: d.snapshot.unready is None),
     Family("streamwatch_events_total", "Events accepted and saved.", lambda d: d.snapshot.progress.accepted),
     Family(

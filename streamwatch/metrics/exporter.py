@@ -10,7 +10,15 @@ from prometheus_client.registry import Collector
 
 from streamwatch.metrics.daemon import DAEMON_FAMILIES, DaemonState, Deliveries
 from streamwatch.metrics.per_segment import SEGMENT_FAMILIES
-from streamwatch.metrics.per_series import ALERT_FIRING, SERIES_FAMILIES, STREAM_ALERTS, Series, alert_states
+from streamwatch.metrics.per_series import (
+    ALERT_FIRING,
+    MUTED,
+    SERIES_FAMILIES,
+    STREAM_ALERTS,
+    Series,
+    alert_states,
+)
+from streamwatch.monitor.mutes import mute_of
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.series import SeriesKey
 from streamwatch.times import Millis
@@ -36,7 +44,9 @@ class Exporter:
     def __init__(self) -> None:
         self._kept: dict[SeriesKey, _Lines] = {}
 
-    def exposition(self, snapshot: Snapshot, now: Millis, delivery_stats: Sequence[Deliveries] = ()) -> bytes:
+    def exposition(
+        self, snapshot: Snapshot, now: Millis, delivery_stats: Sequence[Deliveries] = (), url: str = ""
+    ) -> bytes:
         before, kept = self._kept, {}
         for view, status in zip(snapshot.series, snapshot.results(now), strict=True):
             lines = before.get(view.key)
@@ -45,7 +55,7 @@ class Exporter:
             kept[view.key] = lines
         self._kept = kept
 
-        chunks = [generate_latest(_DaemonCollector(DaemonState(snapshot, delivery_stats)))]
+        chunks = [generate_latest(_DaemonCollector(DaemonState(snapshot, delivery_stats, url)))]
         for index, family in enumerate(SERIES_FAMILIES):
             chunks.append(
                 f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n".encode()
@@ -53,6 +63,8 @@ class Exporter:
             chunks += [lines.by_family[index] for lines in kept.values()]
             if family is ALERT_FIRING:
                 chunks.append(_stream_alert_lines(snapshot))
+            elif family is MUTED and (mute := mute_of(snapshot.mutes, SeriesKey(""), now)):
+                chunks.append(f"{MUTED.name} {mute.until.timestamp()}\n".encode())
         if snapshot.settings.segment_metrics:
             chunks.append("".join(_segment_lines([lines.status for lines in kept.values()])).encode())
         return b"".join(chunks)

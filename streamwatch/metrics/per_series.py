@@ -62,6 +62,12 @@ ALERT_FIRING = Family[Series](
     ("alert",),
 )
 
+MUTED = Family[Series](
+    "streamwatch_muted_until_timestamp_seconds",
+    "When the mute ends; absent without one. A mute of the whole stream's alerts has no series labels.",
+    lambda series: series.status.mute.until.timestamp() if series.status.mute else None,
+)
+
 SERIES_FAMILIES: tuple[Family[Series], ...] = (
     *(family for name, one in STATISTICS.items() for family in _estimate(name, one.metric, one.help)),
     Family(
@@ -82,6 +88,7 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
         lambda series: series.status.baseline.progress if series.status.baseline else 0,
     ),
     ALERT_FIRING,
+    MUTED,
     Family(
         "streamwatch_gate_verdict",
         "The rollout gate: 1 pass, 0 inconclusive, -1 fail. A series of disagreement has none.",

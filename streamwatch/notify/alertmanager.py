@@ -109,8 +109,9 @@ class AlertmanagerSender(Sender):
             "annotations": {
                 "summary": alert.summary,
                 "description": alert.description,
-                "incident": alert.id,
-                "runbook": f"docs/runbook.md#{alert.alert.lower()}",
+                "incident": alert.incident or alert.id,
+                "runbook": f"{self._link_base}/runbook#{alert.alert.lower()}",
+                **({"ending": alert.ending} if alert.ending else {}),
             },
             # Event time can be ahead of the clock, and a start after the end is refused.
             "startsAt": rfc3339(min(to_millis(alert.started), now)),

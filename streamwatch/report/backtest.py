@@ -142,6 +142,8 @@ def _tally(incidents: Sequence[Incident], triggers: Sequence[Trigger]) -> str:
 def _alert_row(incident: Incident) -> list[str]:
     alert, end = incident.firing, incident.resolved
     lasted = span((end.time - alert.time).total_seconds() * SECOND) if end else "to the end"
+    if end and end.ending != "recovered":
+        lasted += f", then {end.change}"
     return [moment(alert.time), alert.alert, lasted, alert.summary]
 
 

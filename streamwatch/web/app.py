@@ -16,7 +16,7 @@ from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.results import Record
 from streamwatch.settings.faults import explained
 from streamwatch.settings.root import Settings
-from streamwatch.web import api, assets, gate, pages, probes, reports, session
+from streamwatch.web import api, assets, gate, lifecycle, pages, probes, reports, session
 from streamwatch.web.backend import Backend
 from streamwatch.web.context import Site, admit, visit_of
 from streamwatch.web.rendering import page
@@ -53,7 +53,7 @@ def create_app(settings: Settings, backend: Backend) -> FastAPI:
     app.state.site = Site(backend, bound_to=settings.address[0])
     for module in (probes, gate):
         app.include_router(module.router)
-    for module in (api, reports, pages, session, assets):
+    for module in (api, lifecycle, reports, pages, session, assets):
         app.include_router(module.router, dependencies=[Depends(admit)])
     for kind in (StreamwatchError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from streamwatch.monitor.mutes import Mute, Scope
 from streamwatch.monitor.status import Snapshot
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -10,7 +11,7 @@ from streamwatch.times import Millis
 
 
 class Backend(Protocol):
-    """Called from many threads. Only `store` and `reset_baseline` may wait for anything."""
+    """Called from many threads. Only `store` and the methods that change something may wait for anything."""
 
     @property
     def settings(self) -> Settings:
@@ -28,3 +29,11 @@ class Backend(Protocol):
         """The Prometheus exposition."""
 
     def reset_baseline(self, key: SeriesKey) -> object: ...
+
+    def end(self, keys: list[SeriesKey]) -> None: ...
+
+    def resume(self, keys: list[SeriesKey]) -> None: ...
+
+    def mute(self, scope: Scope, length: Millis, reason: str) -> Mute: ...
+
+    def unmute(self, scope: Scope) -> Mute: ...

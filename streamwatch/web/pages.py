@@ -53,6 +53,7 @@ def all_series(
         shown=COLUMNS,
         statistics=STATISTICS,
         snapshot=visit.snapshot,
+        mutes=[one for one in visit.snapshot.mutes if one.holds_at(visit.now)],
         now=visit.now,
     )
 
@@ -123,6 +124,11 @@ async def all_incidents(visit: Visiting) -> HTMLResponse:
         return page(visit, "incidents.html", incidents=incidents, is_cut=len(incidents) == _INCIDENTS)
 
     return await visit.site.reads.run(write)
+
+
+@router.get("/runbook")
+def runbook(visit: Visiting) -> HTMLResponse:
+    return page(visit, "runbook.html")
 
 
 @router.get("/daemon")

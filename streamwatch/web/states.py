@@ -6,9 +6,10 @@ from typing import NamedTuple
 from streamwatch.monitor.status import SeriesView, Snapshot, State, Status
 from streamwatch.report.blocks import Tone
 from streamwatch.report.causes import words_for
+from streamwatch.results import ENDINGS, Ending
 from streamwatch.settings.root import Settings
 from streamwatch.times import SECOND, Millis, to_millis
-from streamwatch.wording import count, moment, percent, sentence, span
+from streamwatch.wording import capital, count, moment, percent, sentence, span
 
 
 class Badge(NamedTuple):
@@ -53,8 +54,14 @@ def state_of(view: SeriesView, status: Status) -> str:
 
 def in_brief(state: str, status: Status) -> str:
     """Return what the overview says under a series' state."""
+    return "; ".join(filter(None, [_detail(state, status), status.mute and "muted"]))
+
+
+def _detail(state: str, status: Status) -> str:
     if state == "broken":
         return "set aside; open it to reset"
+    if state in ("ended", "superseded"):
+        return ""
     if status.alerts and state != "stale":
         return ", ".join(status.alerts)
     if state == "warning":
@@ -70,6 +77,11 @@ def in_brief(state: str, status: Status) -> str:
     if state == "unhealthy":
         return "a fault of the stream" if status.n else "no usable events"
     return "steady, but fails the gate" if status.gate.verdict == "fail" else ""
+
+
+def outcome(ending: Ending | None) -> str:
+    """Say how an alert has ended. Only a recovery earns the tick, and records of format 1 do not tell."""
+    return f"{'✓' if ending == 'recovered' else '■'} {capital(ENDINGS[ending]) if ending else 'Over'}"
 
 
 def cause(status: Status) -> str:

@@ -68,11 +68,11 @@ def test_each_alert_has_a_metric_and_a_rule_with_the_severity_that_is_pushed():
     assert all(f'alert="{rule["alert"]}"' in rule["expr"] for rule in rules("incidents.yml"))
 
 
-def test_each_rule_points_to_its_own_entry_in_the_docs():
+def test_each_rule_points_to_its_own_entry_in_the_runbook():
     for rule in rules("incidents.yml") + rules("daemon.yml"):
-        page, anchor = rule["annotations"]["runbook"].split("#")
-        assert anchor == rule["alert"].lower()
-        assert re.search(f"^#+ `?{rule['alert']}`?$", (ROOT / page).read_text(), re.MULTILINE), rule["alert"]
+        anchor = rule["alert"].lower()
+        assert rule["annotations"]["runbook"].endswith(f"/runbook#{anchor}")
+        assert f'id="{anchor}"' in (ROOT / "streamwatch/web/templates/runbook.html").read_text(), anchor
 
 
 def test_panels_do_not_overlap():

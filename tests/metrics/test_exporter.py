@@ -7,16 +7,17 @@ from services.prometheus import metric_problems
 from streamwatch.metrics import Exporter
 from streamwatch.metrics.daemon import DAEMON_FAMILIES
 from streamwatch.metrics.per_series import SERIES_FAMILIES
+from streamwatch.monitor.mutes import Mute, Scope
 from streamwatch.monitor.status import SeriesView, Snapshot, Standing
 from streamwatch.series import SeriesKey
 from streamwatch.times import HOUR, MINUTE
 from tests.conftest import require
 from tests.metrics.snapshots import RECEIVERS, snapshot, view
-from tests.notify.messages import AWKWARD_NAME, NOW, alert
+from tests.notify.messages import AWKWARD_NAME, BASE, NOW, alert
 
 
 def scrape(state, now=NOW, exporter=None):
-    text = (exporter or Exporter()).exposition(state, now, RECEIVERS).decode()
+    text = (exporter or Exporter()).exposition(state, now, RECEIVERS, BASE).decode()
     return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
 
@@ -52,7 +53,8 @@ def test_exports_the_figures_of_a_series_and_of_the_process():
 
 def test_every_declared_metric_is_exported_and_promtool_finds_no_fault():
     require(shutil.which("promtool"), "promtool")
-    state = snapshot(view(), view(AWKWARD_NAME))
+    mute = Mute.starting(Scope(experiment="*"), HOUR, "Planned work", NOW)
+    state = replace(snapshot(view(), view(AWKWARD_NAME)), mutes=[mute])
     assert {family.name for family in (*SERIES_FAMILIES, *DAEMON_FAMILIES)} <= {s.name for s in scrape(state)}
     for each in (state, Snapshot()):
         assert metric_problems(Exporter().exposition(each, NOW, RECEIVERS)) == ""

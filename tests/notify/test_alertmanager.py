@@ -45,7 +45,7 @@ def test_an_alert_fires_and_resolves_whatever_its_event_time(alertmanager, recei
         "severity": "warning",
         "team": "search",
     }
-    assert shown["annotations"]["runbook"] == "docs/runbook.md#uedecay"
+    assert shown["annotations"]["runbook"] == f"{BASE}/runbook#uedecay"
     receiver.wait_for(1)
     pusher.send(message.model_copy(update={"state": "resolved"}), wall_clock())
     assert [page["status"] for page in receiver.wait_for(2)] == ["firing", "resolved"]

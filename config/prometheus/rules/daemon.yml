@@ -1,4 +1,4 @@
-# What the daemon cannot report about itself. See docs/metrics.md.
+# What the daemon does not report by itself. See docs/metrics.md.
 groups:
   - name: streamwatch-daemon
     rules:
@@ -8,7 +8,8 @@ groups:
         labels: {service: streamwatch, severity: critical}
         annotations:
           summary: No replica of streamwatch answers, so no experiment is being watched.
-          runbook: docs/metrics.md#streamwatchdown
+          description: Look at the daemon's log, and start it again. It goes on from its saved offsets.
+          runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchdown'
 
       - alert: StreamwatchReplicaDown
         expr: up{job="streamwatch"} == 0 and on () up{job="streamwatch"} == 1
@@ -16,7 +17,7 @@ groups:
         labels: {service: streamwatch, severity: warning}
         annotations:
           summary: A replica of streamwatch does not answer; others do.
-          runbook: docs/metrics.md#streamwatchreplicadown
+          runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchreplicadown'
 
       - alert: StreamwatchNotReady
         expr: streamwatch_ready == 0
@@ -24,7 +25,7 @@ groups:
         labels: {service: streamwatch, severity: warning}
         annotations:
           summary: A replica of streamwatch runs but cannot work; its /readyz says why.
-          runbook: docs/metrics.md#streamwatchnotready
+          runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchnotready'
 
       - alert: StreamwatchDeliveryStuck
         expr: max by (receiver) (streamwatch_outbox_messages) > 0
@@ -32,11 +33,23 @@ groups:
         labels: {service: streamwatch, severity: critical}
         annotations:
           summary: Alerts or retraining triggers are not getting through to a receiver.
-          runbook: docs/metrics.md#streamwatchdeliverystuck
+          runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchdeliverystuck'
 
       - alert: StreamwatchMessageDropped
         expr: sum by (receiver) (increase(streamwatch_notifications_total{outcome="dropped"}[1h])) > 0
         labels: {service: streamwatch, severity: warning}
         annotations:
           summary: An alert or retraining trigger was given up on in the last hour.
-          runbook: docs/metrics.md#streamwatchmessagedropped
+          runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchmessagedropped'
+
+      # The daemon's own alerts say more, so this is for a failure that none of them explains.
+      - alert: StreamwatchGateFailing
+        expr: |
+          max by (experiment, metric, version, challenger) (streamwatch_gate_verdict) == -1
+          unless on (experiment, version, challenger) streamwatch_alert_firing == 1
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds
+        for: 2h
+        labels: {service: streamwatch, severity: warning}
+        annotations:
+          summary: The rollout gate has been failing for two hours.
+          runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchgatefailing'

@@ -82,6 +82,7 @@ def resume(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Mil
             if entry.retired == "ended":
                 watch = Watch.salvaged(db, entry, settings, decisions, now)
                 watch.monitor.resume()
+                watch.entry = watch.entry._replace(active_at=now)  # Or it would be forgotten as idle
                 watch.void_gate("The experiment was resumed, and no interval has closed since.")
                 watch.note("resume", now, {})
                 watch.save()

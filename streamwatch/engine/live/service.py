@@ -10,6 +10,7 @@ from streamwatch.engine.evaluate.journal import log_decisions
 from streamwatch.engine.evaluate.leader import Turn
 from streamwatch.engine.live.worker import Worker
 from streamwatch.metrics import Exporter
+from streamwatch.monitor.mutes import Mute, Scope
 from streamwatch.monitor.status import Snapshot
 from streamwatch.notify import Dispatcher
 from streamwatch.series import SeriesKey
@@ -65,7 +66,10 @@ class Service:
         self.worker.configure(settings)
 
     def _new_dispatcher(self, settings: Settings) -> Dispatcher:
-        return Dispatcher(self.store.outbox, settings, str(settings.http.public_url or self.url).rstrip("/"))
+        return Dispatcher(self.store.outbox, settings, self._link_base(settings))
+
+    def _link_base(self, settings: Settings) -> str:
+        return str(settings.http.public_url or self.url).rstrip("/")
 
     def _after(self, turn: Turn) -> None:
         log_decisions(turn.decisions)
@@ -79,7 +83,20 @@ class Service:
         return self._clock()
 
     def metrics(self) -> bytes:
-        return self._exporter.exposition(self.snapshot(), self.now(), self._dispatcher.stats())
+        deliveries, url = self._dispatcher.stats(), self._link_base(self.settings)
+        return self._exporter.exposition(self.snapshot(), self.now(), deliveries, url)
 
     def reset_baseline(self, key: SeriesKey) -> None:
         operations.reset_baseline(self.store, self.settings, key, self.now())
+
+    def end(self, keys: list[SeriesKey]) -> None:
+        operations.end(self.store, self.settings, keys, self.now())
+
+    def resume(self, keys: list[SeriesKey]) -> None:
+        operations.resume(self.store, self.settings, keys, self.now())
+
+    def mute(self, scope: Scope, length: Millis, reason: str) -> Mute:
+        return operations.mute(self.store, self.settings, scope, length, reason, self.now())
+
+    def unmute(self, scope: Scope) -> Mute:
+        return operations.unmute(self.store, self.settings, scope, self.now())

@@ -16,7 +16,8 @@ groups:
       severity: critical
     annotations:
       summary: No replica of streamwatch answers, so no experiment is being watched.
-      runbook: docs/metrics.md#streamwatchdown
+      description: Look at the daemon's log, and start it again. It goes on from its saved offsets.
+      runbook: http://127.0.0.1:9753/runbook#streamwatchdown
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -49,7 +50,7 @@ groups:
       severity: warning
     annotations:
       summary: A replica of streamwatch does not answer; others do.
-      runbook: docs/metrics.md#streamwatchreplicadown
+      runbook: http://127.0.0.1:9753/runbook#streamwatchreplicadown
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -82,7 +83,7 @@ groups:
       severity: warning
     annotations:
       summary: A replica of streamwatch runs but cannot work; its /readyz says why.
-      runbook: docs/metrics.md#streamwatchnotready
+      runbook: http://127.0.0.1:9753/runbook#streamwatchnotready
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -115,7 +116,7 @@ groups:
       severity: critical
     annotations:
       summary: Alerts or retraining triggers are not getting through to a receiver.
-      runbook: docs/metrics.md#streamwatchdeliverystuck
+      runbook: http://127.0.0.1:9753/runbook#streamwatchdeliverystuck
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -148,7 +149,7 @@ groups:
       severity: warning
     annotations:
       summary: An alert or retraining trigger was given up on in the last hour.
-      runbook: docs/metrics.md#streamwatchmessagedropped
+      runbook: http://127.0.0.1:9753/runbook#streamwatchmessagedropped
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -158,6 +159,41 @@ groups:
       model:
         refId: A
         expr: sum by (receiver) (increase(streamwatch_notifications_total{outcome="dropped"}[1h])) or vector(0)
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: streamwatch-gatefailing
+    title: StreamwatchGateFailing
+    condition: B
+    for: 2h
+    noDataState: KeepLast
+    execErrState: KeepLast
+    labels:
+      service: streamwatch
+      severity: warning
+    annotations:
+      summary: The rollout gate has been failing for two hours.
+      runbook: http://127.0.0.1:9753/runbook#streamwatchgatefailing
+    data:
+    - refId: A
+      datasourceUid: streamwatch-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: max by (experiment, metric, version, challenger) (streamwatch_gate_verdict == bool -1) unless on (experiment,
+          version, challenger) (streamwatch_alert_firing == 1) unless on (experiment, metric, version, challenger)
+          streamwatch_muted_until_timestamp_seconds
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -185,7 +221,7 @@ groups:
       severity: warning
     annotations:
       summary: The upper envelope is below its baseline by more than the margin.
-      runbook: docs/runbook.md#uedecay
+      runbook: http://127.0.0.1:9753/runbook#uedecay
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -194,7 +230,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="UEDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="UEDecay"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -219,7 +256,7 @@ groups:
       severity: critical
     annotations:
       summary: The floor is below its baseline by more than the margin.
-      runbook: docs/runbook.md#floordecay
+      runbook: http://127.0.0.1:9753/runbook#floordecay
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -228,8 +265,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="FloorDecay"}) *
-          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="FloorDecay"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -253,7 +291,7 @@ groups:
       severity: critical
     annotations:
       summary: The mean lift is below its baseline by more than the margin.
-      runbook: docs/runbook.md#meandecay
+      runbook: http://127.0.0.1:9753/runbook#meandecay
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -262,7 +300,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="MeanDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="MeanDecay"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -287,7 +326,7 @@ groups:
       severity: critical
     annotations:
       summary: AUUC or Qini is below its baseline by more than the margin.
-      runbook: docs/runbook.md#auucdecay
+      runbook: http://127.0.0.1:9753/runbook#auucdecay
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -296,7 +335,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="AUUCDecay"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="AUUCDecay"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -321,7 +361,7 @@ groups:
       severity: critical
     annotations:
       summary: The average effect is below its baseline by more than the margin.
-      runbook: docs/runbook.md#effectdecay
+      runbook: http://127.0.0.1:9753/runbook#effectdecay
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -330,8 +370,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="EffectDecay"}) *
-          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="EffectDecay"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -355,7 +396,7 @@ groups:
       severity: warning
     annotations:
       summary: The mean lift or effect of a segment is below its baseline by more than the margin.
-      runbook: docs/runbook.md#segmentdecay
+      runbook: http://127.0.0.1:9753/runbook#segmentdecay
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -364,8 +405,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="SegmentDecay"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="SegmentDecay"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -389,7 +431,7 @@ groups:
       severity: warning
     annotations:
       summary: This version does worse than the one before it.
-      runbook: docs/runbook.md#versionregression
+      runbook: http://127.0.0.1:9753/runbook#versionregression
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -398,8 +440,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="VersionRegression"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="VersionRegression"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -423,7 +466,7 @@ groups:
       severity: critical
     annotations:
       summary: B is worse than A over all its events.
-      runbook: docs/runbook.md#worsethana
+      runbook: http://127.0.0.1:9753/runbook#worsethana
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -432,8 +475,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="WorseThanA"}) *
-          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="WorseThanA"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -457,7 +501,7 @@ groups:
       severity: warning
     annotations:
       summary: B's disagreement with A has left its normal range.
-      runbook: docs/runbook.md#disagreementshift
+      runbook: http://127.0.0.1:9753/runbook#disagreementshift
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -466,8 +510,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="DisagreementShift"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="DisagreementShift"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -491,7 +536,7 @@ groups:
       severity: warning
     annotations:
       summary: Events have stopped coming.
-      runbook: docs/runbook.md#staleinput
+      runbook: http://127.0.0.1:9753/runbook#staleinput
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -500,8 +545,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="StaleInput"}) *
-          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="StaleInput"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -525,7 +571,7 @@ groups:
       severity: warning
     annotations:
       summary: streamwatch is behind its topics.
-      runbook: docs/runbook.md#consumerlag
+      runbook: http://127.0.0.1:9753/runbook#consumerlag
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -534,8 +580,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="ConsumerLag"}) *
-          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="ConsumerLag"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -559,7 +606,7 @@ groups:
       severity: warning
     annotations:
       summary: Too many records are being rejected.
-      runbook: docs/runbook.md#highrejectrate
+      runbook: http://127.0.0.1:9753/runbook#highrejectrate
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -568,8 +615,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="HighRejectRate"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="HighRejectRate"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -593,7 +641,7 @@ groups:
       severity: warning
     annotations:
       summary: Too many halves of pairs find no partner.
-      runbook: docs/runbook.md#lowmatchrate
+      runbook: http://127.0.0.1:9753/runbook#lowmatchrate
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -602,8 +650,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="LowMatchRate"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="LowMatchRate"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -627,7 +676,7 @@ groups:
       severity: warning
     annotations:
       summary: Outcomes have stopped coming.
-      runbook: docs/runbook.md#nooutcomes
+      runbook: http://127.0.0.1:9753/runbook#nooutcomes
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -636,8 +685,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="NoOutcomes"}) *
-          (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="NoOutcomes"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -661,7 +711,7 @@ groups:
       severity: warning
     annotations:
       summary: Predictions go on, but their labels have stopped coming.
-      runbook: docs/runbook.md#nolabels
+      runbook: http://127.0.0.1:9753/runbook#nolabels
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -670,7 +720,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="NoLabels"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="NoLabels"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -695,7 +746,7 @@ groups:
       severity: warning
     annotations:
       summary: The treated share is not the one planned.
-      runbook: docs/runbook.md#sampleratiomismatch
+      runbook: http://127.0.0.1:9753/runbook#sampleratiomismatch
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -704,8 +755,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="SampleRatioMismatch"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="SampleRatioMismatch"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -729,7 +781,7 @@ groups:
       severity: warning
     annotations:
       summary: A limit was reached, and data is being dropped.
-      runbook: docs/runbook.md#limitreached
+      runbook: http://127.0.0.1:9753/runbook#limitreached
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -738,8 +790,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="LimitReached"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="LimitReached"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -763,7 +816,7 @@ groups:
       severity: warning
     annotations:
       summary: Records were gone from Kafka before they were read.
-      runbook: docs/runbook.md#datagap
+      runbook: http://127.0.0.1:9753/runbook#datagap
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -772,7 +825,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="DataGap"}) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="DataGap"}) unless
+          on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
           or vector(0)) == bool 0)
         instant: true
     - refId: B
@@ -797,7 +851,7 @@ groups:
       severity: warning
     annotations:
       summary: A series cannot be read or evaluated, so it is not watched.
-      runbook: docs/runbook.md#brokenseries
+      runbook: http://127.0.0.1:9753/runbook#brokenseries
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -806,8 +860,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="BrokenSeries"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="BrokenSeries"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -831,7 +886,7 @@ groups:
       severity: warning
     annotations:
       summary: Outcomes are read, but none meets an exposure.
-      runbook: docs/runbook.md#unusedoutcomes
+      runbook: http://127.0.0.1:9753/runbook#unusedoutcomes
     data:
     - refId: A
       datasourceUid: streamwatch-prometheus
@@ -840,8 +895,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="UnusedOutcomes"})
-          * (scalar(count(streamwatch_notifications_total{type="alertmanager"}) or vector(0)) == bool 0)
+        expr: (max by (experiment, metric, version, challenger) (streamwatch_alert_firing{alert="UnusedOutcomes"})
+          unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds) * (scalar(count(streamwatch_notifications_total{type="alertmanager"})
+          or vector(0)) == bool 0)
         instant: true
     - refId: B
       datasourceUid: __expr__
