@@ -11,7 +11,7 @@ from streamwatch.monitor.incidents import is_decay
 from streamwatch.results import Alert, Incident, Message, Trigger
 from streamwatch.store.database import insert_new, keep_last
 from streamwatch.store.schema import incidents as table
-from streamwatch.times import Millis, to_millis
+from streamwatch.times import Millis, to_datetime, to_millis
 
 MAX_ALERTS = 100_000
 
@@ -87,12 +87,19 @@ def _trigger(db: Connection, proposed: Trigger) -> Trigger | None:
     return trigger
 
 
-def announce(db: Connection, alert: Alert) -> bool:
-    """Tell whether an alert's change is news: it is still open, or its end follows a start that was announced."""
+def announce(db: Connection, alert: Alert, now: Millis) -> Alert | None:
+    """Return an alert's change if it is news: it is still open, or its end follows a start that was announced."""
     own = table.c.id == alert.id
     if alert.state == "resolved":
-        return bool(db.scalar(sql.select(table.c.announced).where(own)))
-    return bool(db.execute(table.update().where(own, _IS_OPEN).values(announced=True)).rowcount)
+        row = db.execute(sql.select(table.c.announced_at).where(own, table.c.announced)).first()
+        return _as_announced(alert, row.announced_at) if row else None
+    update = table.update().where(own, _IS_OPEN).values(announced=True, announced_at=now)
+    return _as_announced(alert, now) if db.execute(update).rowcount else None
+
+
+def _as_announced(alert: Alert, time: Millis | None) -> Alert:
+    """Date an alert from its announcement. Alertmanager would not wait for the rest of an older one's group."""
+    return alert.model_copy(update={"started": to_datetime(time)}) if time else alert
 
 
 def tell(db: Connection, alert: Alert) -> Alert | None:
@@ -122,8 +129,9 @@ def still_due(db: Connection, trigger: Trigger) -> Trigger | None:
 
 
 def announced(db: Connection) -> list[Alert]:
-    query = sql.select(table.c.firing).where(table.c.announced, _IS_OPEN).order_by(table.c.started)
-    return [Alert.model_validate_json(text) for text in db.scalars(query)]
+    query = sql.select(table.c.firing, table.c.announced_at).where(table.c.announced, _IS_OPEN)
+    rows = db.execute(query.order_by(table.c.started))
+    return [_as_announced(Alert.model_validate_json(text), time) for text, time in rows]
 
 
 def latest_alerts(db: Connection, series: int | None, limit: int | None) -> list[Incident]:

@@ -74,7 +74,7 @@ def release(
             own = whole = incidents.still_due(db, message)
             dropped += [message] * (own is None)
         else:
-            own = message if incidents.announce(db, message) else None
+            own = incidents.announce(db, message, now)
             whole = incidents.tell(db, message) if own or message.state == "resolved" else None
         for receiver in receivers:
             if (sent := own if receiver.groups_alerts else whole) and receiver.wants(sent):

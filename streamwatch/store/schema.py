@@ -130,6 +130,7 @@ incidents = Table(
     Column("announced", Boolean, nullable=False),
     _text("firing"),
     Column("resolved", Text),
+    _number("announced_at", nullable=True),
     _number("ended", nullable=True),
     _number("model", nullable=True),
     Column("incident", Text),

@@ -54,7 +54,7 @@ def state_of(view: SeriesView, status: Status) -> str:
 
 def in_brief(state: str, status: Status) -> str:
     """Return what the overview says under a series' state."""
-    return "; ".join(filter(None, [_detail(state, status), status.mute and "muted"]))
+    return "; ".join(filter(None, [_detail(state, status), "muted" if status.mute else ""]))
 
 
 def _detail(state: str, status: Status) -> str:

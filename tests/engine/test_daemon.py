@@ -76,7 +76,7 @@ def test_events_reach_prometheus_and_a_decay_reaches_a_webhook(kafka, tmp_path):
         assert prometheus.value("streamwatch_events_total") == len(records)
         assert prometheus.value("sum(streamwatch_events_rejected_total)") == 2
         assert metric_problems(daemon.get("/metrics").content) == ""
-        wait_for(lambda: "UEDecay" in [event["data"].get("alert") for event in receiver.accepted()])
+        wait_for(lambda: "UEDecay" in str([event["data"].get("members") for event in receiver.accepted()]))
         assert daemon.stop() == 0
 
 

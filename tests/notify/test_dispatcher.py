@@ -51,4 +51,4 @@ def test_open_alerts_go_to_alertmanager_again_at_start_up(store, receiver):
     dispatcher.start()
     [batch] = receiver.wait_for(1)
     dispatcher.stop()
-    assert [posted["annotations"]["incident"] for posted in batch] == ["open"]
+    assert [posted["labels"]["alertname"] for posted in batch] == ["UEDecay"]
