@@ -56,7 +56,7 @@ def fill(service: Service) -> None:
     first, *_, last = service.store.history(KEY)
     times = (first.time - timedelta(minutes=5 * step) for step in range(1, WEEK))
     with service.store.transaction(write=True) as db:
-        history.append(db, KEY.id, [last.model_copy(update={"time": moment}) for moment in times])
+        history.append(db, {KEY.id: [last.model_copy(update={"time": moment}) for moment in times]})
 
 
 def measure(count: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from streamwatch.engine.finite.replay import Replay
+    from streamwatch.engine.finite.rounds import Decision
 
 _Format = Literal["table", "json", "html"]
 _BY_SUFFIX: dict[str, _Format] = {".json": "json", ".jsonl": "json", ".html": "html", ".htm": "html"}
@@ -47,24 +49,18 @@ def replay(
             found = Backtest(engine.decisions(), settings, engine.rejected, source, keeps_evaluations=False)
             write([found.to_html()], output)
         else:
-            lines = (
-                _table(engine) if format == "table" else (one.model_dump_json() for one in engine.decisions())
-            )
-            write((line + "\n" for line in lines), output)
+            write(_table(engine) if format == "table" else engine.shown(_json_line), output)
         warn_of_rejections(engine.rejected, engine.skipped)
+
+
+def _json_line(one: Decision) -> str:
+    return one.model_dump_json() + "\n"
 
 
 def _table(engine: Replay) -> Iterator[str]:
     from streamwatch.cli import text
-    from streamwatch.results import Evaluation
-    from streamwatch.times import rfc3339, to_millis
 
     width = max((len(visible(key)) for key in engine.series()), default=0)
-    line = f"{{:20}}  {{:{max(width, 6)}}}{' {:>10}' * (1 + len(text.HEADLINES))}  {{}}".format
-    yield line("Window ends", "Series", "n", *text.HEADLINES, "Gate")
-    for one in engine.decisions():
-        if isinstance(one, Evaluation):
-            time, name = rfc3339(to_millis(one.time)), visible(one.key)
-            yield line(time, name, f"{one.n:,}", *text.headlines(one), one.gate.verdict)
-        else:
-            yield text.message_line(one)
+    layout = f"{{:20}}  {{:{max(width, 6)}}}{' {:>10}' * (1 + len(text.HEADLINES))}  {{}}\n"
+    yield layout.format("Window ends", "Series", "n", *text.HEADLINES, "Gate")
+    yield from engine.shown(partial(text.replay_line, layout))

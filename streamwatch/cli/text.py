@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamwatch.escapes import visible
-from streamwatch.results import Alert, Figures, Message
+from streamwatch.results import Alert, Evaluation, Figures, Message
 from streamwatch.times import rfc3339, to_millis
 from streamwatch.watched import COLUMNS
 from streamwatch.wording import brief
@@ -25,6 +25,14 @@ def message_line(message: Message) -> str:
     what = f"{message.alert} {message.change}" if isinstance(message, Alert) else "Retraining trigger"
     series = f" for {message.key}" if message.experiment else ""
     return visible(f"{rfc3339(to_millis(message.time))}  {what}{series}: {message.summary}")
+
+
+def replay_line(layout: str, one: Evaluation | Message) -> str:
+    """Give an evaluation as a row in this layout, and a message as a line across it."""
+    if not isinstance(one, Evaluation):
+        return message_line(one) + "\n"
+    time = rfc3339(to_millis(one.time))
+    return layout.format(time, visible(one.key), f"{one.n:,}", *headlines(one), one.gate.verdict)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

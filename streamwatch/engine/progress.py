@@ -65,18 +65,21 @@ def closing(
     """
     every, usual = settings.evaluate_every, entry.delay or 0
     strays = STRAY_SHARE * (entry.last_n or 0)
-    delays = [
-        one.delay.given(usual) if one.delay and one.n >= strays else Delay(usual, usual, usual)
-        for one in intervals
-    ]
-    passed = [one.start + every + delay.most for one, delay in zip(intervals, delays, strict=True)]
-    by_delay = sorted((delay.least, at) for at, delay in enumerate(delays) if intervals[at].delay)
+    unknown = Delay(usual, usual, usual)
+
+    def delay_of(one: OpenInterval) -> Delay:
+        return one.delay.given(usual) if one.delay and one.n >= strays else unknown
+
+    by_delay = sorted([(delay_of(one).least, at) for at, one in enumerate(intervals) if one.delay])
     for at, one in enumerate(intervals):
+        delay = delay_of(one)
+        passed = one.start + every + delay.most
         # A later interval that came sooner shows that the series has caught up, unless it holds only strays.
-        sooner = (later for _, later in by_delay[: bisect_left(by_delay, (delays[at].least, 0))])
-        front = next(
-            (later for later in sooner if later > at and intervals[later].n >= STRAY_SHARE * one.n), at
-        )
-        if not stream.has_passed(one.start + every, delays[front], min(passed[at], passed[front]), settings):
+        for _, later in by_delay[: bisect_left(by_delay, (delay.least, 0))]:
+            if later > at and (front := intervals[later]).n >= STRAY_SHARE * one.n:
+                delay = delay_of(front)
+                passed = min(passed, front.start + every + delay.most)
+                break
+        if not stream.has_passed(one.start + every, delay, passed, settings):
             return
-        yield one, delays[front].least
+        yield one, delay.least

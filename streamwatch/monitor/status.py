@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import dropwhile
 from typing import Literal, TypeAlias
 
 from pydantic import Field
@@ -74,23 +75,20 @@ class Standing(Record):
     fails_among: int = 0  # See `Gatekeeper.fails_among`
     trend: dict[Statistic, list[float | None]] = {}  # The last evaluations' values, oldest first
 
-    def after(self, evaluation: Evaluation, now: Millis, **changes: Millis) -> "Standing":
-        trend = {}
-        kept = -1 if self.evaluation and self.evaluation.time == evaluation.time else None
+    def after(self, evaluations: Sequence[Evaluation], changes: Mapping[str, object]) -> "Standing":
+        """Return the standing after these evaluations, if any, with other `changes` of its fields."""
+        if not evaluations:
+            return self.model_copy(update=changes)
+        trend, latest = {}, evaluations[-TREND_LENGTH:]
+        kept = -1 if self.evaluation and self.evaluation.time == evaluations[0].time else None
         for name in STATISTICS:
-            estimate = getattr(evaluation, name)
-            values = [*self.trend.get(name, [])[:kept], estimate.value if estimate else None][-TREND_LENGTH:]
-            if values.count(None) < len(values):
+            new = [estimate.value if (estimate := getattr(one, name)) else None for one in latest]
+            old = self.trend.get(name, [])[:kept]
+            if not old:  # A trend begins with its first value.
+                new = list(dropwhile(lambda value: value is None, new))
+            if (values := [*old, *new][-TREND_LENGTH:]).count(None) < len(values):
                 trend[name] = values
-        return self.model_copy(
-            update={
-                "evaluation": evaluation,
-                "evaluated_at": now,
-                "baseline": evaluation.baseline,
-                "trend": trend,
-                **changes,
-            }
-        )
+        return self.model_copy(update={"evaluation": evaluations[-1], "trend": trend, **changes})
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """How signals vary by themselves, at time scales from one interval to ten days."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from streamwatch.times import DAY, HOUR, Millis
 
 # Time constants of the moving averages. The first holds the latest observation alone.
 SCALES = np.array([1.0, *(HOUR * 3.0 ** np.arange(-3, 6))])
+_LENGTHS = SCALES.tolist()
 
 MEMORY = 56 * DAY  # the time constant with which variation is forgotten
 # What is observed counts after one to two periods, so that a decline cannot widen its own range.
@@ -51,7 +53,7 @@ class MovingSums(Struct):
     @property
     def filled(self) -> int:
         """The number of scales that are no longer than the time observed."""
-        return int(SCALES.searchsorted(self.age, "right")) or 1
+        return bisect_right(_LENGTHS, self.age) or 1
 
     def add(self, seen: Deviations) -> Averages:
         sums = np.array([1.0, *seen.deviations, 1.0, *seen.squares]).reshape(2, -1, 1) * seen.weight
@@ -177,6 +179,7 @@ def restarted(sums: Floats, blocks: int, rows: Sequence[int], size: int) -> Floa
     return table.ravel()
 
 
+@lru_cache(maxsize=64)
 def scale_of(length: Millis) -> int:
     """Find the scale whose average is most like the plain mean of a stretch of this length."""
     return max(int(SCALES.searchsorted(length * 0.87)) - 1, 0)  # 0.87 is half, times the root of the ratio

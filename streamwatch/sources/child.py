@@ -78,7 +78,7 @@ class Child:
         except _HUNG_UP:
             code = self._process.wait()
             raise StreamwatchError(
-                f"the process that reads Kafka ended with status {code}"
+                f"a child process of streamwatch ended with status {code}"
                 + (", perhaps for lack of memory" if code == -signal.SIGKILL else "")
                 + ". Nothing is lost; start again."
             ) from None

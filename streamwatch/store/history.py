@@ -1,6 +1,6 @@
 """Stores the evaluations of each series: the latest in rows of their own, and the older in compressed blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
 import sqlalchemy as sql
@@ -14,19 +14,23 @@ from streamwatch.store.schema import evaluation_blocks as blocks
 from streamwatch.store.schema import evaluations as rows
 from streamwatch.times import Millis, to_millis
 
-BLOCK = 96  # Evaluations. They differ in little but their figures, so a block takes an eighth of their size.
+BLOCK = (
+    32  # Evaluations. They differ in little but their figures, and several blocks fit in a database's page.
+)
 
-_LEVEL = 9
+_LEVEL = 1  # Higher ones gain nothing on digits.
 _END = 2**62
 _COUNT = sql.select(sql.func.count()).where(rows.c.series == sql.bindparam("of"))
 
 
-def append(db: Connection, id: int, new: Iterable[Evaluation]) -> None:
-    insert_all(
-        db,
-        rows,
-        [{"series": id, "time": to_millis(one.time), "record": one.model_dump_json()} for one in new],
-    )
+def append(db: Connection, new: Mapping[int, Iterable[Evaluation]]) -> None:
+    """Add evaluations, which are given by the ids of their series."""
+    added = [
+        {"series": id, "time": to_millis(one.time), "record": one.model_dump_json()}
+        for id, own in new.items()
+        for one in own
+    ]
+    insert_all(db, rows, added)
 
 
 def load(db: Connection, id: int, since: Millis | None, until: Millis | None, limit: int) -> list[Evaluation]:
@@ -54,7 +58,7 @@ def drop_from(db: Connection, id: int, time: Millis = -_END) -> None:
     """Delete the evaluations of the windows that end at this time or later; by default, all."""
     reaching = blocks.c.series == id, blocks.c.last >= time
     if (first := db.scalar(sql.select(sql.func.min(blocks.c.first)).where(*reaching))) is not None:
-        append(db, id, list(_packed(db, id, first, time - 1)))
+        append(db, {id: _packed(db, id, first, time - 1)})
         db.execute(blocks.delete().where(*reaching))
     db.execute(rows.delete().where(rows.c.series == id, rows.c.time >= time))
 

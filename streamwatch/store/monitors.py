@@ -1,6 +1,6 @@
 """Stores each series with the state of its monitor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sql
@@ -35,10 +35,8 @@ _SAVE = series.update().where(series.c.id == sql.bindparam("series"))
 
 def entries(db: Connection, ids: Sequence[int] | None = None) -> dict[int, Entry]:
     rows = db.execute(_ENTRIES if ids is None else _ENTRIES.where(series.c.id.in_(ids)))
-    return {
-        row.id: Entry(row.id, SeriesKey.named_in(row._mapping), *row[1 : len(Entry._fields) - 1])
-        for row in rows
-    }
+    key_at = len(Entry._fields) - 1
+    return {row[0]: Entry(row[0], SeriesKey(*row[key_at:]), *row[1:key_at]) for row in rows.all()}
 
 
 def register(db: Connection, names: Mapping[int, SeriesKey], now: Millis) -> None:
@@ -61,19 +59,30 @@ def _readable(text: str) -> Standing | None:
         return None
 
 
-_STATE = sql.select(series.c.standing, series.c.monitor).where(series.c.id == sql.bindparam("series"))
+class StoredState(NamedTuple):
+    standing: str = "{}"  # A `Standing`, as JSON
+    monitor: bytes | None = None
+
+
+_STATES = sql.select(series.c.id, series.c.standing, series.c.monitor).where(
+    series.c.id.in_(sql.bindparam("ids", expanding=True))
+)
+
+
+def states(db: Connection, ids: Sequence[int]) -> dict[int, StoredState]:
+    return {id: StoredState(*state) for id, *state in db.execute(_STATES, {"ids": ids})}
 
 
 def state(db: Connection, id: int) -> tuple[Standing, bytes | None]:
-    standing, monitor = db.execute(_STATE, {"series": id}).one()
+    standing, monitor = states(db, [id])[id]
     return Standing.model_validate_json(standing), monitor
 
 
-def save(db: Connection, entry: Entry, standing: Standing, monitor: bytes) -> None:
-    values = {name: getattr(entry, name) for name in Entry._fields[2:]}
-    db.execute(
-        _SAVE, {"series": entry.id, "standing": standing.model_dump_json(), "monitor": monitor, **values}
-    )
+def save(db: Connection, changed: Iterable[tuple[Entry, StoredState]]) -> None:
+    names = (*Entry._fields[2:], *StoredState._fields)
+    rows = [dict(zip(names, (*entry[2:], *state), strict=True), series=entry.id) for entry, state in changed]
+    if rows:
+        db.execute(_SAVE, rows)
 
 
 def set_aside(db: Connection, id: int, why: str, now: Millis) -> None:

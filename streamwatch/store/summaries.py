@@ -1,6 +1,8 @@
 """Stores summaries. Workers only append them, so they never contend; the leader merges them."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -30,8 +32,10 @@ class StoredSummary(NamedTuple):
     id: int | None = None
 
     @classmethod
-    def of(cls, series: int, start: Millis, span: Millis, summary: Summary) -> "StoredSummary":
-        return cls(series, start, span, summary.n, *summaries.encode(summary))
+    def of(
+        cls, series: int, start: Millis, span: Millis, summary: Summary, *, compress: bool = False
+    ) -> "StoredSummary":
+        return cls(series, start, span, summary.n, *summaries.encode(summary, compress=compress))
 
     def holding(self, summary: Summary) -> "StoredSummary":
         body, sample = summaries.encode(summary)
@@ -67,7 +71,8 @@ _WITHOUT_SAMPLE: list[Any] = [sql.null() if column.name == "sample" else column 
 _IS_OPEN, _IS_CLOSED = table.c.closed == sql.false(), table.c.closed == sql.true()
 _SINCE, _UNTIL = (sql.bindparam(name, type_=sql.BigInteger) for name in ("since", "until"))
 # Naming both values of `closed` lets the query use the index.
-_OF_SERIES = table.c.closed.in_([sql.false(), sql.true()]) & (table.c.series == sql.bindparam("of"))
+_EITHER = table.c.closed.in_([sql.false(), sql.true()])
+_OF_SERIES = _EITHER & (table.c.series == sql.bindparam("of"))
 
 
 def combined(stored: Iterable[StoredSummary]) -> Summary:
@@ -99,32 +104,49 @@ _OPEN_INTERVALS = (
 def open_intervals(db: Connection) -> list[OpenInterval]:
     return [
         OpenInterval(series, start, int(n), count, None if delay[0] is None else Delay(*map(int, delay)))
-        for series, start, n, count, *delay in db.execute(_OPEN_INTERVALS)
+        for series, start, n, count, *delay in db.execute(_OPEN_INTERVALS).all()
     ]
 
 
-def _range(columns: Sequence[Any], *or_else: sql.ColumnElement[bool]) -> sql.Select[*tuple[Any, ...]]:
-    is_within = sql.or_(table.c.start >= _SINCE, *or_else) & (table.c.start < _UNTIL)
-    return sql.select(*columns).where(_OF_SERIES, is_within).order_by(table.c.start, table.c.id)
+def open_by_series(db: Connection) -> dict[int, list[OpenInterval]]:
+    return {series: list(own) for series, own in groupby(open_intervals(db), lambda one: one.series)}
 
 
-_BODIES, _WHOLE, _WINDOW = (
-    _range(_WITHOUT_SAMPLE),
-    _range(_ALL),
-    _range(_WITHOUT_SAMPLE, table.c.judged > _SINCE),
+def open_counts(db: Connection) -> Counter[int]:
+    """Count the open intervals of each series."""
+    query = sql.select(table.c.series, sql.func.count(table.c.start.distinct())).where(_IS_OPEN)
+    return Counter({row[0]: row[1] for row in db.execute(query.group_by(table.c.series))})
+
+
+def _range(columns: Sequence[Any], *conditions: sql.ColumnElement[bool]) -> sql.Select[*tuple[Any, ...]]:
+    return sql.select(*columns).where(*conditions, table.c.start < _UNTIL).order_by(table.c.start, table.c.id)
+
+
+_BODIES, _WHOLE = (
+    _range(columns, _OF_SERIES, table.c.start >= _SINCE) for columns in (_WITHOUT_SAMPLE, _ALL)
 )
+_AMONG = table.c.series.in_(sql.bindparam("among", expanding=True))
+_WINDOWS = _range(_WITHOUT_SAMPLE, _EITHER, _AMONG, (table.c.start >= _SINCE) | (table.c.judged > _SINCE))
 
 
 def load(
     db: Connection, series: int, since: Millis, until: Millis, query: Any = _BODIES
 ) -> list[StoredSummary]:
     """Load the summaries of a series that start in a range, in order and without their samples."""
-    return [StoredSummary(*row) for row in db.execute(query, {"of": series, "since": since, "until": until})]
+    return [
+        *map(StoredSummary._make, db.execute(query, {"of": series, "since": since, "until": until}).all())
+    ]
 
 
-def in_windows(db: Connection, series: int, since: Millis, until: Millis) -> list[StoredSummary]:
-    """Load as `load` does, with the earlier summaries that came late and entered a window after `since`."""
-    return load(db, series, since, until, _WINDOW)
+def in_windows(db: Connection, ranges: Mapping[int, tuple[Millis, Millis]]) -> dict[int, list[StoredSummary]]:
+    """Load a range of each series as `load` does, with the earlier summaries that came late and entered it."""
+    alike, found = defaultdict(list), defaultdict(list)
+    for series, limits in ranges.items():
+        alike[limits].append(series)
+    for (since, until), among in alike.items():
+        for row in db.execute(_WINDOWS, {"among": among, "since": since, "until": until}).all():
+            found[row[0]].append(StoredSummary._make(row))
+    return found
 
 
 def age(db: Connection, series: int, by: Millis) -> None:
@@ -133,12 +155,16 @@ def age(db: Connection, series: int, by: Millis) -> None:
     db.execute(late.values(judged=table.c.judged - by))
 
 
-_CLOSE = table.update().where(table.c.id == sql.bindparam("at_id")).values(closed=True)
+_CLOSE = table.update().where(table.c.id.in_(sql.bindparam("ids", expanding=True))).values(closed=True)
 
 
 def close(db: Connection, stored: Iterable[StoredSummary]) -> None:
-    if rows := [{"at_id": one.id, "judged": one.judged} for one in stored]:
-        db.execute(_CLOSE, rows)
+    by_judged = defaultdict(list)
+    for one in stored:
+        by_judged[one.judged].append(one)
+    for judged, alike in by_judged.items():
+        for batch in batches(_ids(alike)):
+            db.execute(_CLOSE, {"ids": batch, "judged": judged})
 
 
 def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span: Millis) -> StoredSummary:
@@ -149,7 +175,7 @@ def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span:
         for row in db.execute(sql.select(*_ALL).where(table.c.id.in_(batch)))
     )
     first, timed = stored[0], [one for one in stored if one.least_delay is not None]
-    result = StoredSummary.of(first.series, start, span, combined(whole))
+    result = StoredSummary.of(first.series, start, span, combined(whole), compress=span > first.span)
     result = result._replace(closed=first.closed, judged=first.judged)
     if n := sum(one.n for one in timed):
         means = (sum(one.n * getattr(one, name) for one in timed) // n for name in _DELAY_FIELDS)

@@ -24,12 +24,17 @@ class DamagedSummaryError(StreamwatchError):
     """Stored bytes are not a summary that this version can read."""
 
 
-def encode(summary: Summary) -> tuple[bytes, bytes]:
-    """Encode a summary as its body and its sample. The sample is empty where no rows are kept."""
+def encode(summary: Summary, *, compress: bool = False) -> tuple[bytes, bytes]:
+    """Encode a summary as its body and its sample, which is empty where no rows are kept.
+
+    To `compress` the sample halves it, and is worth the time for one that is kept for long.
+    """
     body = _sealed(structs.replace(summary, reservoir=0, rows={}))
     if not summary.rows:
         return body, b""
-    return body, _sealed((summary.reservoir, {kind: _ipc(rows) for kind, rows in summary.rows.items()}))
+    return body, _sealed(
+        (summary.reservoir, {kind: _ipc(rows, compress) for kind, rows in summary.rows.items()})
+    )
 
 
 def decode(body: bytes, sample: bytes | None = None) -> Summary:
@@ -66,9 +71,9 @@ def _opened(sealed: bytes, decoder: msgpack.Decoder[_T]) -> _T:
         raise DamagedSummaryError(f"a stored summary is damaged ({error})") from error
 
 
-def _ipc(rows: pl.DataFrame) -> memoryview:
+def _ipc(rows: pl.DataFrame, compress: bool) -> memoryview:
     buffer = io.BytesIO()
-    rows.write_ipc_stream(buffer)
+    rows.write_ipc_stream(buffer, compression="zstd" if compress else "uncompressed")
     return buffer.getbuffer()
 
 

@@ -182,7 +182,7 @@ def test_the_end_of_either_process_ends_the_other(kafka, tmp_path):
     with Daemon(tmp_path, source=kafka.source(kafka.topic())) as daemon:
         os.kill(child(daemon), signal.SIGKILL)
         assert daemon.process.wait(30) == 1
-        assert "the process that reads Kafka ended" in daemon.log()
+        assert "a child process of streamwatch ended" in daemon.log()
         orphan = child(daemon.start())
         daemon.kill()
         wait_for(lambda: not is_running(orphan))

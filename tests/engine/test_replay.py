@@ -2,10 +2,12 @@ import random
 
 import pytest
 
+from streamwatch.engine.finite import rounds
 from streamwatch.engine.finite.replay import Replay
 from streamwatch.engine.ingest import intake
 from streamwatch.events import duplicates
 from streamwatch.settings.root import Settings
+from streamwatch.sources.child import Child
 from streamwatch.times import DAY, HOUR
 from tests.records import EVERY, TEN, pair, separate, table, traffic
 
@@ -79,3 +81,28 @@ def test_archived_ids_are_read_only_when_the_input_goes_back_in_time(forgetful, 
     assert (forgetful(in_order)[0][-1].n, read) == (600, [])
     forgetful(in_order + in_order[:100])
     assert read  # So reads do pass through `counted`.
+
+
+def test_a_replay_in_several_processes_decides_as_one_does(monkeypatch):
+    records = [pair(experiment=f"stray-{number}") for number in range(25)]
+    for number, fallen in enumerate([0.02, -0.2, -0.1]):
+        for metric in ("clicks", "sales"):
+            lifts = [0.02] * 20 + [fallen] * (120 + 20 * number)
+            records += traffic(lifts, 30, experiment=f"ranker-{number}", metric=metric)
+
+    def decisions():
+        with Replay(Settings()) as engine:
+            engine.read([table(records, Settings())])
+            return list(engine.decisions())
+
+    alone, children = decisions(), []
+    monkeypatch.setattr(rounds, "_WORTH_A_PROCESS", 100)
+    monkeypatch.setattr(rounds.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(rounds, "Child", lambda build: children.append(build) or Child(build))
+    shared = decisions()
+    assert len(children) == 2
+    assert {one.type for one in alone} == {"evaluation", "alert", "retrain"}
+    assert [one for one in shared if one.type == "evaluation"] == [
+        one for one in alone if one.type == "evaluation"
+    ]
+    assert sorted(one.model_dump_json() for one in shared) == sorted(one.model_dump_json() for one in alone)

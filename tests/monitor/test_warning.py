@@ -89,7 +89,12 @@ def test_it_holds_back_only_a_pass_and_only_of_its_own_models(lift, before, afte
     other.run(42, lift=lift)
     now = warner.end
     views = [
-        SeriesView(one.key, Standing(firing=one.monitor.firing).after(one.last, now))
+        SeriesView(
+            one.key,
+            Standing(firing=one.monitor.firing).after(
+                [one.last], {"evaluated_at": now, "baseline": one.last.baseline}
+            ),
+        )
         for one in (own, other, warner)
     ]
     snapshot = Snapshot(views, unready=None, complete_at=now)

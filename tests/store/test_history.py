@@ -23,7 +23,7 @@ def store(store_address, evaluations):
     with contextlib.closing(Store(store_address(), create=True)) as opened:
         with opened.transaction(write=True) as db:
             for id in (KEY.id, 7):
-                history.append(db, id, evaluations)
+                history.append(db, {id: evaluations})
             history.compact(db, KEY.id, COUNT)
         yield opened
 
@@ -32,12 +32,12 @@ def test_packed_evaluations_read_as_they_were_written(store, evaluations):
     with store.transaction() as db:
         assert db.scalar(sql.select(sql.func.count()).select_from(schema.evaluation_blocks)) == 3
     assert store.history(KEY) == evaluations
-    for first, last, limit in [(0, 0, 5), (95, 96, 5), (50, 290, 1000), (50, 290, 200), (10, 100, 3)]:
+    for first, last, limit in [(0, 0, 5), (31, 32, 5), (20, 100, 1000), (20, 100, 50), (10, 40, 3)]:
         since, until = (to_millis(evaluations[at].time) for at in (first, last))
         assert store.history(KEY, since, until, limit) == evaluations[first : last + 1][-limit:]
 
 
-@pytest.mark.parametrize("kept", [0, 96, 150, COUNT - 1])
+@pytest.mark.parametrize("kept", [0, 32, 50, COUNT - 1])
 def test_evaluations_are_dropped_from_any_time(store, evaluations, kept):
     with store.transaction(write=True) as db:
         history.drop_from(db, KEY.id, to_millis(evaluations[kept].time))
@@ -45,12 +45,12 @@ def test_evaluations_are_dropped_from_any_time(store, evaluations, kept):
     assert store.history(KEY) == evaluations[:kept]
 
 
-@pytest.mark.parametrize("keep", [4, 96, 97, 150])
+@pytest.mark.parametrize("keep", [4, 32, 33, 50])
 def test_a_history_keeps_what_is_asked_and_under_two_blocks_more(store, evaluations, keep):
     with store.transaction(write=True) as db:
         history.drop_from(db, KEY.id)
         for count in range(12, COUNT, 12):
-            history.append(db, KEY.id, evaluations[count - 12 : count])
+            history.append(db, {KEY.id: evaluations[count - 12 : count]})
             history.compact(db, KEY.id, keep)
             found = history.load(db, KEY.id, None, None, COUNT)
             assert min(keep, count) <= len(found) < keep + 2 * history.BLOCK

@@ -1,13 +1,15 @@
 """Closes the intervals that their series' clocks have passed, and steps the monitors."""
 
+import heapq
 import logging
 import math
 import time
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import polars as pl
@@ -16,19 +18,20 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from streamwatch.engine.evaluate.bursts import in_bursts
 from streamwatch.engine.evaluate.labels import awaited
-from streamwatch.engine.evaluate.watch import Decisions, Watch
+from streamwatch.engine.evaluate.watch import Decisions, Watch, save_all, window_range
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.root import Settings
 from streamwatch.store import history, monitors, savepoints, summaries
 from streamwatch.store.monitors import Entry
-from streamwatch.store.summaries import OpenInterval
+from streamwatch.store.summaries import OpenInterval, StoredSummary
 from streamwatch.times import Millis
 
 log = logging.getLogger(__name__)
 
 _MAX_STEPS = 10_000  # Per round, which bounds its memory
 _MAX_STARTS = 128  # Distinct interval starts per round
+_SERIES_AT_ONCE = 32  # So many are loaded and saved together, unless their steps are more than `_MAX_STARTS`.
 _MAX_OPEN_SUMMARIES = 16  # An open interval with more stored summaries is compacted.
 
 
@@ -39,6 +42,14 @@ class _Step(NamedTuple):
     series: int
     delay: Millis
     interval: OpenInterval | None
+
+
+class _Loaded(NamedTuple):
+    """This is what some series need for their steps, by their ids."""
+
+    starts: Mapping[int, list[Millis]]
+    states: Mapping[int, monitors.StoredState]
+    windows: dict[int, list[StoredSummary]]
 
 
 class _SetAsideError(Exception):
@@ -56,10 +67,14 @@ class EvaluationRound:
     keeps_history: bool = True
     deadline: float = math.inf  # On the monotonic clock
     is_joining: bool = False  # A join is under way, so even a few pending rows are about to come.
+    # Those of each series, of which a round removes what it closes. Whoever alone writes to a store can keep them.
+    open_intervals: dict[int, list[OpenInterval]] | None = None
 
     def __post_init__(self) -> None:
         self.decisions = Decisions()
         self._entries = monitors.entries(self.db)
+        listed = summaries.open_by_series(self.db) if self.open_intervals is None else self.open_intervals
+        self._open = {id: intervals for id, intervals in listed.items() if id in self._entries}
         self._late: dict[int, list[OpenInterval]] = {}
         self._versions = defaultdict(list)
         for id, entry in self._entries.items():
@@ -67,95 +82,125 @@ class EvaluationRound:
 
     def run(self, stream: StreamTime) -> bool:
         """Evaluate the intervals that can close, and return whether none is left for another round."""
-        intervals = [one for one in summaries.open_intervals(self.db) if one.series in self._entries]
+        every, strays = self.settings.evaluate_every, 0.0 if self.is_joining else STRAY_SHARE
         # The series of a burst of stray names are not expected to go on, nor to take over from another version.
-        self._burst = in_bursts(self._entries, (one[:3] for one in intervals), self.settings.evaluate_every)
-        strays = 0.0 if self.is_joining else STRAY_SHARE
+        self._burst = in_bursts(self._entries, (one[:3] for one in self._waiting()), every)
         blocked = _blocked_from(
-            awaited(self.db, self._entries, self.settings), intervals, self._entries, strays
+            awaited(self.db, self._entries, self.settings), self._waiting(), self._entries, strays
         )
-        due = [
-            step
-            for id, own in groupby(intervals, lambda one: one.series)
-            for step in self._due(self._entries[id], list(own), stream, blocked.get(id, math.inf))
-        ]
-        chosen = _earliest(due)
-        is_done = len(chosen) == len(due)
-        families = defaultdict(list)  # The versions of a series go together, as one hands over to the next.
-        for step in chosen:
-            families[self._entries[step.series].key.family].append(step)
-        for family in families.values():
-            try:
-                self._evaluate(family)
-            except _SetAsideError:
-                is_done = False  # Its other versions still have to be evaluated.
+        due = (self._due(self._entries[id], stream, blocked.get(id, math.inf)) for id in self._open)
+        chosen, is_done = _earliest(heapq.merge(*due))
+        for families in self._batches(chosen):
+            is_done &= self._evaluate(families)
             if time.monotonic() > self.deadline:
                 return False
-        taken = {step.interval for step in chosen}.union(*(self._late[step.series] for step in chosen))
-        waiting = [one for one in intervals if one not in taken]
-        busy = {one.series for one in waiting if self._is_current(one)}.union(blocked, self._burst)
+        busy = {id for id, own in self._open.items() if own and self._is_current(own[-1])}
+        busy.update(blocked, self._burst)
         # The alerts of a superseded version end even in the midst of a backlog, so that they end in their place.
         watched = [id for id, one in self._entries.items() if (is_done or one.retired) and id not in busy]
         self._notice_silence(stream, watched)
-        for one in waiting:
+        for one in self._waiting() if is_done else ():
             if one.stored > _MAX_OPEN_SUMMARIES:
                 with suppress(_SetAsideError), self._isolating(one.series):
-                    self._compact(one.series, one.start, self.settings.evaluate_every, closed=False)
+                    self._compact(one.series, one.start, every, closed=False)
                 if time.monotonic() > self.deadline:
                     return False
         return is_done
 
-    def _due(
-        self, entry: Entry, intervals: list[OpenInterval], stream: StreamTime, blocked_from: float
-    ) -> list[_Step]:
-        """List a series' due steps. Late events join its next interval, or go alone if none closes in time."""
+    def _waiting(self) -> Iterator[OpenInterval]:
+        return chain.from_iterable(self._open.values())
+
+    def _due(self, entry: Entry, stream: StreamTime, blocked_from: float) -> Iterator[_Step]:
+        """Yield a series' due steps. Late events join its next interval, or go alone if none closes in time."""
         every, closed_until = self.settings.evaluate_every, entry.closed_until or 0
-        late = [one for one in intervals if one.start < closed_until]
-        self._late[entry.id] = late[:_MAX_STARTS]
+        intervals, has_steps = self._open[entry.id], False
+        late = _count_before(intervals, closed_until)
+        self._late[entry.id] = intervals[: min(late, _MAX_STARTS)]
         if entry.broken and self.now < entry.active_at + every:  # It is tried again once an interval.
-            return []
-        closable = closing(intervals[len(late) :], entry, stream, self.settings)
-        steps = [
-            _Step(one.start, entry.id, delay, one)
-            for one, delay in islice(closable, _MAX_STARTS + 1)
-            if one.start + every <= blocked_from
-        ]
+            return
+        for one, delay in closing(intervals[late:], entry, stream, self.settings):
+            if one.start + every > blocked_from:
+                break
+            has_steps = True
+            yield _Step(one.start, entry.id, delay, one)
         has_waited = self.now >= entry.active_at + every + self.settings.grace
-        if not steps and late and (has_waited or len(late) > _MAX_STARTS):
-            return [_Step(closed_until - every, entry.id, entry.delay or 0, None)]
-        return steps
+        if not has_steps and late and (has_waited or late > _MAX_STARTS):
+            yield _Step(closed_until - every, entry.id, entry.delay or 0, None)
+
+    def _batches(self, steps: list[_Step]) -> Iterator[list[list[_Step]]]:
+        """Group steps by family, since one version hands over to the next, and the families into batches."""
+        firsts = {id: ids[0] for ids in self._versions.values() for id in ids}
+        families = defaultdict(list)
+        for step in steps:
+            families[firsts[step.series]].append(step)
+        batch, size = [], 0
+        for family in families.values():
+            batch.append(family)
+            size += len(family)
+            if len(batch) == _SERIES_AT_ONCE or size >= _MAX_STARTS:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
 
     def _is_current(self, interval: OpenInterval) -> bool:
         """Tell whether an interval shows the series' producer at work. Older ones may come from a backfill."""
         closed_until = self._entries[interval.series].closed_until or 0
         return interval.start + self.settings.evaluate_every >= closed_until
 
-    def _evaluate(self, family: list[_Step]) -> None:
+    def _evaluate(self, families: list[list[_Step]]) -> bool:
+        """Load, step and save some families. Return False if one was cut short by a series that broke."""
+        starts = defaultdict[int, list[Millis]](list)
+        for step in chain.from_iterable(families):
+            starts[step.series] += [step.start] if step.interval else []
+        ranges = {id: window_range(self._entries[id], own, self.settings) for id, own in starts.items()}
+        loaded = _Loaded(
+            starts, monitors.states(self.db, list(starts)), summaries.in_windows(self.db, ranges)
+        )
+        watches, is_whole = list[Watch](), True
+        for family in families:
+            try:
+                watches += self._step(family, loaded)
+            except _SetAsideError:
+                is_whole = False  # Its other versions still have to be evaluated.
+        save_all(self.db, watches)
+        if self.keeps_history:
+            history.append(self.db, {watch.entry.id: watch.evaluations for watch in watches})
+        for watch in watches:
+            id = watch.entry.id
+            before, self._entries[id] = self._entries[id], watch.entry
+            if watch.evaluations:
+                intervals = self._open[id]
+                late = _count_before(intervals, before.closed_until or 0)
+                del intervals[late : late + len(starts[id])], intervals[: len(self._late[id])]
+                with suppress(_SetAsideError), self._isolating(id):
+                    self._retain(watch, before)
+        return is_whole
+
+    def _step(self, family: list[_Step], loaded: _Loaded) -> Iterable[Watch]:
+        """Take the steps of one family, and return the watches that have to be saved."""
         decisions, watches = Decisions(), dict[int, Watch]()
 
         def watch_of(id: int) -> Watch:
             if id not in watches:
                 with self._isolating(id):
-                    watches[id] = Watch(self.db, self._entries[id], self.settings, decisions)
+                    watches[id] = Watch(
+                        self.db, self._entries[id], self.settings, decisions, loaded.states.get(id)
+                    )
             return watches[id]
 
-        for step in family:
-            watch = watch_of(step.series)
-            with self._isolating(step.series):
+        has_versions = len(self._versions[self._entries[family[0].series].key.family]) > 1
+        for _, id, delay, interval in family:
+            watch = watch_of(id)
+            with self._isolating(id):
                 if not watch.evaluations:
-                    starts = [one.start for one in family if one.series == step.series and one.interval]
-                    watch.prepare(starts, self._late[step.series])
-                if step.interval and (step.interval.n or watch.entry.first_end is None):
-                    others = self._earlier_versions(watch, step.start, watches)
-                    _hand_over(watch, step.interval, map(watch_of, others), step.series in self._burst)
-                watch.step(step.interval, self.now, self.problems, step.delay)
+                    watch.prepare(loaded.windows.pop(id, []), self._late[id], is_repeat=not loaded.starts[id])
+                if has_versions and interval and (interval.n or watch.entry.first_end is None):
+                    others = self._earlier_versions(watch, interval.start, watches)
+                    _hand_over(watch, interval, map(watch_of, others), id in self._burst)
+                watch.step(interval, self.now, self.problems, delay)
         self.decisions.extend(decisions)
-        for id, watch in watches.items():
-            watch.save()
-            before, self._entries[id] = self._entries[id], watch.entry
-            if watch.evaluations:
-                with suppress(_SetAsideError), self._isolating(id):
-                    self._retain(watch, before)
+        return watches.values()
 
     def _earlier_versions(self, active: Watch, start: Millis, watches: dict[int, Watch]) -> list[int]:
         """List, newest first, the other versions that began before an interval and that it may supersede."""
@@ -171,12 +216,11 @@ class EvaluationRound:
         return [one.id for one in sorted(earlier, key=lambda one: (one.first_end, one.key), reverse=True)]
 
     def _retain(self, watch: Watch, before: Entry) -> None:
-        """Record the evaluations and, once per window, take a savepoint and merge and drop what has grown old."""
+        """Once per window, take a savepoint, and merge and drop what has grown old."""
         id, window, end = before.id, self.settings.window, watch.entry.closed_until or 0
         if not self.keeps_history:
             summaries.drop_before(self.db, id, end - window)
             return
-        history.append(self.db, id, watch.evaluations)
         is_new_window = end // window > (before.closed_until or 0) // window
         if is_new_window and before.first_end:
             savepoints.take(self.db, id)
@@ -263,7 +307,7 @@ def _hand_over(active: Watch, interval: OpenInterval, earlier: Iterable[Watch], 
 
 
 def _blocked_from(
-    waiting: pl.DataFrame, intervals: Sequence[OpenInterval], entries: Mapping[int, Entry], strays: float
+    waiting: pl.DataFrame, intervals: Iterable[OpenInterval], entries: Mapping[int, Entry], strays: float
 ) -> Mapping[int, Millis]:
     """Find, for each series, the start of its first interval that has to wait for a join.
 
@@ -286,8 +330,15 @@ def _blocked_from(
     return dict(blocking.group_by("series").agg(pl.col("start").min()).iter_rows())
 
 
-def _earliest(due: list[_Step]) -> list[_Step]:
-    """Choose the earliest steps that fit in a round, with all or none of those that start together."""
-    ordered = sorted(due, key=lambda step: step[:2])
-    starts = sorted({step.start for step in ordered[:_MAX_STEPS]})[:_MAX_STARTS]
-    return [step for step in ordered if step.start <= starts[-1]]
+def _count_before(intervals: Sequence[OpenInterval], time: Millis) -> int:
+    return bisect_left(intervals, time, key=lambda one: one.start)
+
+
+def _earliest(due: Iterable[_Step]) -> tuple[list[_Step], bool]:
+    """Take the steps that fit in a round, with all or none of those that start together. Tell if they were all."""
+    chosen: list[_Step] = []
+    for starts, (_, together) in enumerate(groupby(due, lambda step: step.start)):
+        if starts == _MAX_STARTS or len(chosen) >= _MAX_STEPS:
+            return chosen, False
+        chosen += together
+    return chosen, True

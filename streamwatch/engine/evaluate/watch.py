@@ -1,7 +1,7 @@
 """Loads one series' monitor and window from the store, steps them, and saves them in the same transaction."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
 from streamwatch.settings.root import Settings
 from streamwatch.store import history, incidents, monitors, summaries
-from streamwatch.store.monitors import Entry
+from streamwatch.store.monitors import Entry, StoredState
 from streamwatch.store.summaries import OpenInterval, StoredSummary
 from streamwatch.summary import Summary, merge
 from streamwatch.times import Millis, rfc3339, to_datetime
@@ -58,20 +58,22 @@ class Watch:
         entry: Entry,
         settings: Settings,
         decisions: Decisions,
-        state: tuple[Standing, bytes | None] | None = None,
+        state: StoredState | None = None,
     ) -> None:
         self.entry = entry
         self._db, self._settings, self._decisions = db, settings, decisions
-        self._standing, encoded = state or monitors.state(db, entry.id)
-        self.monitor = Monitor(entry.key, settings, encoded)
+        state = state or monitors.states(db, [entry.id])[entry.id]
+        self._standing = Standing.model_validate_json(state.standing)
+        self.monitor = Monitor(entry.key, settings, state.monitor)
         self._window: list[_Piece] = []
         self._ahead: dict[Millis, list[StoredSummary]] = {}
         self._late: list[list[StoredSummary]] = []
-        self._closed: list[StoredSummary] = []
+        self.closed: list[StoredSummary] = []  # Those that its steps have evaluated
         self._replaced: list[StoredSummary] = []
         self._merged: list[StoredSummary] = []
         self._spread: Millis | None = None
         self._is_repeat = False
+        self._times: dict[str, Millis] = {}  # The fields of the standing that the steps have changed
         self._judged: Summary | None = None  # The last window that was evaluated
         self.evaluations: list[Evaluation] = []
 
@@ -85,7 +87,7 @@ class Watch:
                 return cls(db, entry, settings, decisions)
             except Exception:  # The leader has not come to it yet.
                 pass
-        watch = cls(db, entry._replace(broken=None), settings, decisions, (Standing(), None))
+        watch = cls(db, entry._replace(broken=None), settings, decisions, StoredState())
         watch.note("salvage", now, {"lost_events": summaries.drop_damaged(db, entry.id)})
         why = closing_notice("The series was broken, and its state was dropped.", "reset")
         for incident in incidents.latest_alerts(db, entry.id, None):
@@ -95,16 +97,15 @@ class Watch:
                 watch.send([incident.firing.model_copy(update=ended)])
         return watch
 
-    def prepare(self, starts: Sequence[Millis], late: Sequence[OpenInterval]) -> None:
-        """Load what it takes to evaluate the intervals at `starts`, and the late events with the first of them.
+    def prepare(
+        self, stored: Iterable[StoredSummary], late: Sequence[OpenInterval], *, is_repeat: bool
+    ) -> None:
+        """Take in the summaries of `window_range`, and load the late events that join the first step.
 
-        Without any such interval, the last window is evaluated again, and earlier late events grow an interval older.
+        In a repeat no interval is due: the last window is evaluated again, and earlier late events grow older.
         """
         every, id, closed_until = self._settings.evaluate_every, self.entry.id, self.entry.closed_until or 0
-        self._is_repeat = not starts
-        first_end, last_end = (starts[0] + every, starts[-1] + every) if starts else (closed_until,) * 2
-        since = first_end - self._settings.window
-        stored = summaries.in_windows(self._db, id, since, last_end)
+        self._is_repeat = is_repeat
         for row in stored:
             if row.closed:
                 entered = max(row.start + every, (row.judged or 0) - every * self._is_repeat)
@@ -130,34 +131,35 @@ class Watch:
         end = due.start + self._settings.evaluate_every if due else self.entry.closed_until or 0
         late = [self._take(self._late.pop(), end, is_late=True) for _ in range(len(self._late))]
         own = [self._take(self._ahead.pop(due.start), end, is_late=False)] if due else []
-        self._decisions.late += sum(piece.summary.n for piece in late)
-        self._window = (
-            [piece for piece in self._window if piece.entered > end - self._settings.window] + late + own
-        )
-        interval, window, on_time = (
-            merge([one.summary for one in some]) for some in (late + own, self._window, own)
-        )
-        late_n = sum(piece.summary.n for piece in self._window if piece.is_late)
+        since = end - self._settings.window
+        self._window = [piece for piece in self._window if piece.entered > since] + late + own
+        interval = on_time = own[0].summary if own else Summary()
+        if late:
+            interval = merge([piece.summary for piece in late + own])
+            self._decisions.late += sum(piece.summary.n for piece in late)
+        window = self._judged = merge([piece.summary for piece in self._window])
+        late_n = sum([piece.summary.n for piece in self._window if piece.is_late])
+        # Only a new interval makes a series fresh: late events may be an old job's, beside a producer that has died.
+        if on_time.n or on_time.uplift:
+            self._times.update(usable_until=end, usable_at=now)
+        else:
+            self._note_patience()
+        if due or not self._standing.evaluated_at:
+            self._times["evaluated_at"] = now
         evaluation, messages = self.monitor.step(
             end, interval, window, problems, late_n, on_time if late else None
         )
 
-        before, self._judged = self._standing, window
-        if before.baseline is None or before.baseline.state != evaluation.baseline.state:
+        last = self.evaluations[-1] if self.evaluations else self._standing.evaluation
+        baseline = last.baseline if last and self.evaluations else self._standing.baseline
+        if baseline is None or baseline.state != evaluation.baseline.state:
             self.note("baseline", end, evaluation.baseline.model_dump(mode="json"))
-        if before.evaluation is None or before.evaluation.gate.verdict != evaluation.gate.verdict:
+        if last is None or last.gate.verdict != evaluation.gate.verdict:
             self.note("gate", end, evaluation.gate.model_dump())
-        # Only a new interval makes a series fresh: late events may be an old job's, beside a producer that has died.
-        is_usable = on_time.n or on_time.uplift
-        usable = (
-            {"usable_until": end, "usable_at": now, "patience": self.monitor.patience} if is_usable else {}
-        )
-        self._standing = before.after(evaluation, now if due else before.evaluated_at or now, **usable)
         self.entry = self.entry._replace(
             first_end=self.entry.first_end or end,
             closed_until=end,
             active_at=now,
-            idle_at=self.monitor.idle_at,
             delay=delay,
             last_n=on_time.n or self.entry.last_n,
             broken=None,
@@ -170,11 +172,16 @@ class Watch:
         self._decisions.evaluations.append(evaluation)
         self.send(messages)
 
+    def _note_patience(self) -> None:
+        """Keep the patience that the last usable interval has left. Within a run of those, only the last matters."""
+        if not self._is_repeat and self._times.get("usable_until", -1) == self.entry.closed_until:
+            self._times["patience"] = self.monitor.patience
+
     def _take(self, stored: list[StoredSummary], end: Millis, *, is_late: bool) -> _Piece:
         """Mark an interval's open summaries as evaluated in the window that ends at `end`, and merge them."""
         stored = [row._replace(closed=True, judged=end if is_late else None) for row in stored]
         if len(stored) <= _MAX_UNMERGED:
-            self._closed += stored
+            self.closed += stored
         else:
             self._replaced += stored
             self._merged.append(summaries.merged(self._db, stored, stored[0].start, stored[0].span))
@@ -205,10 +212,13 @@ class Watch:
         )
 
     def save(self) -> None:
+        save_all(self._db, [self])
+
+    def finish(self) -> StoredState:
+        """Write what is seldom changed, and leave the rest to `save_all`: the state, and the summaries to close."""
         if self._is_repeat:
             summaries.age(self._db, self.entry.id, self._settings.evaluate_every)
             history.drop_from(self._db, self.entry.id, self.entry.closed_until or 0)
-        summaries.close(self._db, self._closed)
         summaries.replace(self._db, self._replaced, self._merged)
         monitor = self.monitor
         now: dict[str, object] = {
@@ -223,9 +233,26 @@ class Watch:
         spreads = self._standing.spreads
         if self._spread is not None:
             spreads = [*spreads, self._spread][-_DELIVERIES:]
-        standing = self._standing.model_copy(update={**now, "spreads": spreads})
-        idle_at = monitor.idle_at and monitor.idle_at + batching(spreads)
+        self._note_patience()
+        standing = self._standing.after(self.evaluations, {**now, **self._times, "spreads": spreads})
+        idle_at = (due := monitor.idle_at) and due + batching(spreads)
         self.entry = self.entry._replace(
             idle_at=idle_at, retired=monitor.retired, revision=self.entry.revision + 1
         )
-        monitors.save(self._db, self.entry, standing, monitor.encode())
+        return StoredState(standing.model_dump_json(), monitor.encode())
+
+
+def window_range(entry: Entry, starts: Sequence[Millis], settings: Settings) -> tuple[Millis, Millis]:
+    """Give the range of the summaries that the intervals at `starts` need, or without any, the last window."""
+    every = settings.evaluate_every
+    first_end, last_end = (
+        (starts[0] + every, starts[-1] + every) if starts else (entry.closed_until or 0,) * 2
+    )
+    return first_end - settings.window, last_end
+
+
+def save_all(db: Connection, watches: Sequence[Watch]) -> None:
+    """Save watches together, since a statement costs much the same for many rows as for one."""
+    states = [watch.finish() for watch in watches]
+    summaries.close(db, [one for watch in watches for one in watch.closed])
+    monitors.save(db, zip([watch.entry for watch in watches], states, strict=True))

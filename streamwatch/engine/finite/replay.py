@@ -9,21 +9,18 @@ from typing import Self
 
 from sqlalchemy import Connection
 
-from streamwatch.engine.evaluate.evaluator import EvaluationRound
 from streamwatch.engine.evaluate.joiner import Joiner
+from streamwatch.engine.finite.rounds import Decision, Rounds, Shown
 from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.engine.flows import JoinTime
 from streamwatch.engine.ingest.intake import Intake
-from streamwatch.engine.progress import StreamTime
 from streamwatch.errors import InputError
 from streamwatch.events.duplicates import Archive
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNLABELLED, UNUSED_OUTCOME
-from streamwatch.monitor.warning import with_warnings
-from streamwatch.results import Evaluation, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
-from streamwatch.store import Slice, Store, flows, incidents, pending, summaries
+from streamwatch.store import Slice, Store, flows, pending, summaries
 from streamwatch.times import Millis, wall_clock
 
 _END_OF_TIME = 2**62
@@ -126,22 +123,20 @@ class Replay:
         """Return the summaries of a series, which `decisions` uses up."""
         return self._store.slices(key, 0, _END_OF_TIME, samples=False)
 
-    def decisions(self) -> Iterator[Evaluation | Message]:
+    def decisions(self) -> Iterator[Decision]:
         """Yield the decisions in order of time, an evaluation before the messages that it gave rise to."""
-        return with_warnings(self._decisions())
+        return self.shown(_as_it_is)
 
-    def _decisions(self) -> Iterator[Evaluation | Message]:
+    def shown(self, show: Callable[[Decision], Shown]) -> Iterator[Shown]:
+        """Yield what `show` makes of each decision. It must pickle, as a long replay calls it in other processes."""
         every = self._settings.evaluate_every
         last = max(self._totals.latest, self._last_start)
         # Labels that go on after the last prediction show no silence of the predictions.
         if self._totals.all_labels:
             with self._store.transaction() as db:
                 last = max((one.start for one in summaries.open_intervals(db)), default=last)
-        is_done = False
-        while not is_done:
-            with self._store.transaction(write=True) as db:
-                evaluation = EvaluationRound(db, self._settings, 0, [], keeps_history=False)
-                is_done = evaluation.run(StreamTime((last // every + 1) * every))
-                messages = incidents.record(db, evaluation.decisions.messages, self._settings.window)
-            taken: list[Evaluation | Message] = [*evaluation.decisions.evaluations, *messages]
-            yield from sorted(taken, key=lambda one: (one.time, one.type == "retrain", one.key))
+        return Rounds(self._settings, (last // every + 1) * every).show(self._store, show)
+
+
+def _as_it_is(decision: Decision) -> Decision:
+    return decision

@@ -176,7 +176,7 @@ class Rebuild:
         """Give a series the monitor that an operator's reset left, and keep its figures as they are rebuilt."""
         if not (entry := monitors.entries(db, [reset.series]).get(reset.series)):
             return
-        state = monitors.state(db, entry.id)[0], reset.columns()["monitor"]
+        state = monitors.states(db, [entry.id])[entry.id]._replace(monitor=reset.columns()["monitor"])
         watch = Watch(db, entry, self._settings, Decisions(), state)
         watch.restart_gate("The baseline was reset, and no interval has closed since.")
         watch.save()

@@ -61,20 +61,20 @@ class Swap:
         summaries.append(db, summaries.overlapping(self.rebuilt, id, 0, END_OF_TIME, samples=True))
         kept_until, keep = min(scope.kept_until, entry.closed_until or 0), self.settings.retention.evaluations
         history.drop_from(db, id, kept_until + 1)
-        history.append(db, id, history.load(self.rebuilt, id, kept_until + 1, None, keep))
+        history.append(db, {id: history.load(self.rebuilt, id, kept_until + 1, None, keep)})
         savepoints.drop_after(db, id, kept_until)
         savepoints.append(db, (one for one in savepoints.load(self.rebuilt, id) if one.time > kept_until))
 
     def _series(self, old: Entry, new: Entry, decisions: Decisions) -> None:
-        standing, state = monitors.state(self.rebuilt, new.id)
-        monitor = Monitor(new.key, self.settings, state)
+        rebuilt = monitors.states(self.rebuilt, [new.id])[new.id]
+        monitor = Monitor(new.key, self.settings, rebuilt.monitor)
         if old.retired == "ended":
             monitor.end(self.now)
         else:
             monitor.resume()
         state, messages = reconcile(monitor.encode(), monitors.state(self.db, old.id)[1], self.now)
         entry = new._replace(revision=old.revision, delay=old.delay)
-        watch = Watch(self.db, entry, self.settings, decisions, (standing, state))
+        watch = Watch(self.db, entry, self.settings, decisions, rebuilt._replace(monitor=state))
         watch.send(messages)
         watch.save()
 
