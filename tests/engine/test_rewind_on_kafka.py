@@ -34,9 +34,10 @@ def test_a_rewind_with_replicas_and_kills_gives_the_figures_of_a_clean_run(apach
     topic, address = apache_kafka.topic(partitions=2), postgres.database()
     store = Store(address)
 
-    def send(intervals):
-        values = encoded([one for n in intervals for one in RECORDS(n)])
-        apache_kafka.send(topic, [(n // 2 % 2, value) for n, value in enumerate(values)])
+    def send(intervals, spread=False):
+        """Old events in two partitions can be late for each other, so only those that are read again are spread."""
+        values = encoded([one for n in intervals for one in RECORDS(n)])  # Of x and y in turn
+        apache_kafka.send(topic, [(int(n % 4 > 0) if spread else n % 2, one) for n, one in enumerate(values)])
 
     def wait_until_evaluated(interval):
         second.wait_for(lambda: store.evaluated() == {X: at(interval), Y: at(interval)})
@@ -69,7 +70,7 @@ def test_a_rewind_with_replicas_and_kills_gives_the_figures_of_a_clean_run(apach
             send(range(28))
             wait_until_evaluated(28)
             reload(SWAPPED)
-            send(range(28, 40))
+            send(range(28, 40), spread=True)
             wait_until_evaluated(40)
             second.wait_for(lambda: any("retrain" in one["type"] for one in receiver.accepted()))
             reload([])
@@ -96,7 +97,7 @@ def test_a_rewind_with_replicas_and_kills_gives_the_figures_of_a_clean_run(apach
             assert same(store.history(Y), clean[Y])
 
             with apache_kafka.admin() as admin:
-                admin.delete_records({TopicPartition(topic, 0): 3500})
+                admin.delete_records({TopicPartition(topic, 0): 2900})
             refused = second.cli("rewind", "x", "--from", rfc3339(at(28)))
             assert (refused.returncode, "Kafka no longer holds" in refused.stderr) == (2, True)
             assert same(store.history(X), clean[X])
