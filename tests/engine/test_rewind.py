@@ -10,6 +10,7 @@ import pytest
 from streamwatch.engine.evaluate import operations
 from streamwatch.engine.rewind.run import rewind
 from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.monitor import Monitor
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.json_records import JsonRecords
@@ -95,7 +96,7 @@ def counts(one, key=X):
 
 @pytest.fixture
 def new(tmp_path):
-    """Make rigs on SQLite alone."""
+    """Make rigs on SQLite. The test on Kafka rewinds on PostgreSQL."""
     rigs = []
 
     def build(**config):
@@ -107,8 +108,8 @@ def new(tmp_path):
         one.store.close()
 
 
-def test_swapped_scores_are_undone_and_their_false_alerts_end(rig, new):
-    one, clean, records = rig(**CONFIG), new(), pairs()
+def test_swapped_scores_are_undone_and_their_false_alerts_end(new):
+    one, clean, records = new(), new(), pairs()
     run(one, records, 18)
     run(one, records, 26, mappings=SWAPPED)
     run(one, records, 27, mappings=[])
@@ -198,9 +199,9 @@ def joined(interval):
     return found
 
 
-def test_joins_are_made_again_with_outcomes_and_labels_that_name_no_experiment(rig, new):
+def test_joins_are_made_again_with_outcomes_and_labels_that_name_no_experiment(new):
     rules = {"defaults": {"attribution": "10m", "loss": "brier", "missing_label": 0}}
-    one, clean = rig(**CONFIG, **rules), new(**rules)
+    one, clean = new(**rules), new(**rules)
     wrong = [
         {"where": {"price": 100}, "fields": {"outcome": "price"}},
         {"where": {"price": 0}, "fields": {"label": "price"}},
@@ -232,6 +233,23 @@ def test_a_reset_since_the_time_is_kept(new):
         run(each, records, 12)
     rewound(one, 6)
     assert same(one.history(), clean.history())
+
+
+def test_a_baseline_that_was_pinned_before_the_first_event_stays_and_so_does_an_end(new):
+    one, past = new(), new(window="1h")
+    run(past, pairs(others=()), 15)
+    intervals = {part.start: part.summary for part in past.store.slices(X, 0, past.now)}
+    operations.adopt_baselines(
+        one.store, one.settings, {X: Monitor(X, one.settings).learn_baseline(intervals)}, TEN
+    )
+    run(one, pairs(lambda interval: BAD, others=()), 5)
+    operations.end(one.store, one.settings, [X], one.now)
+    assert rewound(one, 0).messages == []
+    assert (one.status().baseline.state, one.status().gate.cause, one.status().alerts) == (
+        "pinned",
+        "ended",
+        [],
+    )
 
 
 def test_the_daemon_goes_on_meanwhile_and_only_this_gate_is_shut(new):
