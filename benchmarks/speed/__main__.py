@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import chart, commands, ingest, latency
+from benchmarks.speed import chart, commands, fleet, ingest, latency
 from benchmarks.speed.harness import ROOT, Bench
 from services.kafka import Kafka
 
@@ -23,6 +23,7 @@ COMPARISONS = {
         (ingest, "kafka replicas peers predictions avro protobuf"),
         (latency, "evaluation scrapes alerting idle pending pending_predictions"),
         (commands, "report replay start_up others"),
+        (fleet, "fleet_replay fleet_store"),
     )
     for name in names.split()
 }
@@ -51,7 +52,9 @@ def main():
     parser.add_argument(
         "--size", type=float, default=1.0, help="a factor on the backlogs whose rates are measured"
     )
-    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="an older streamwatch, for `kafka`")
+    parser.add_argument(
+        "--against", type=Path, metavar="CHECKOUT", help="an older streamwatch, for `kafka` and `fleet_*`"
+    )
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))

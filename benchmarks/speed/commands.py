@@ -29,7 +29,7 @@ def timed(*command):
 measured = partial(timed, *PROGRAM)
 
 
-def _parquet(bench, name, frames):
+def parquet(bench, name, frames):
     path, pieces = bench.folder / f"{name}.parquet", bench.folder / name
     if not path.exists():
         pieces.mkdir()
@@ -40,7 +40,7 @@ def _parquet(bench, name, frames):
 
 
 def report(bench, _):
-    path = _parquet(bench, "both", map(w.with_uplift, w.pairs(ROWS, experiments=10, minutes=120)))
+    path = parquet(bench, "both", map(w.with_uplift, w.pairs(ROWS, experiments=10, minutes=120)))
 
     theirs = peer_command("pandas_report", path)
     expected = json.loads(subprocess.check_output(theirs, stderr=subprocess.DEVNULL))
@@ -58,7 +58,7 @@ def report(bench, _):
 def replay(bench, _):
     def of(rows):
         frames = w.pairs(rows, experiments=10, minutes=120 * rows // ROWS)
-        return partial(measured, "replay", _parquet(bench, f"pairs-{rows}", frames), "--format", "json")
+        return partial(measured, "replay", parquet(bench, f"pairs-{rows}", frames), "--format", "json")
 
     return {"10M rows": of(ROWS), "40M rows": of(4 * ROWS)}
 

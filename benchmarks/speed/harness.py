@@ -113,10 +113,10 @@ class Bench:
         }
 
     @contextlib.contextmanager
-    def daemon(self, topic, kafka=None, kind=Watched, **config):
+    def daemon(self, topic, kafka=None, kind=Watched, checkout=ROOT, **config):
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             source = self.source(topic, Path(folder).name, **(kafka or {}))
-            with kind(folder, source=source, **config) as daemon:
+            with _of_checkout(kind(folder, source=source, **config), checkout) as daemon:
                 yield daemon
 
     def rate(self, topic, kafka=None, checkout=ROOT, replicas=1, **config):
@@ -126,11 +126,15 @@ class Bench:
                 Daemon(Path(folder, str(number)), source=source, **config) for number in range(replicas)
             ]
             for daemon in daemons:
-                daemon.popen_options["env"] = os.environ | {"PYTHONPATH": str(checkout)}
-                stack.callback(daemon.launch().stop)
+                stack.callback(_of_checkout(daemon, checkout).launch().stop)
             for daemon in daemons:
                 daemon.wait_for(daemon.ready, 90)
             return _drain(daemons, topic)
+
+
+def _of_checkout(daemon, checkout):
+    daemon.popen_options["env"] = os.environ | {"PYTHONPATH": str(checkout)}
+    return daemon
 
 
 @cache
