@@ -72,7 +72,9 @@ class Limits(SettingsSection):
 class Retention(SettingsSection):
     evaluations: PositiveInt = Field(10_000, description="Evaluations kept per series.")
     windows: int = Field(168, ge=2, description="How many windows back a series keeps its summaries.")
-    idle_series: Duration = Field(7 * DAY, gt=0, description="Silence after which a series is forgotten.")
+    idle_series: Duration = Field(
+        7 * DAY, gt=0, description="Silence after which a series is forgotten, unless ended."
+    )
     dead_letters: PositiveInt = Field(1000, description="Rejected records kept per reason.")
     audit_entries: PositiveInt = Field(1_000_000, description="Entries kept in the audit log.")
 
