@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from fastapi import HTTPException, Request
 
 from streamwatch.settings.root import HttpSettings
-from streamwatch.times import HOUR, Millis
+from streamwatch.times import HOUR
 
-SESSION_COOKIE = "streamwatch_session"
+SESSION_COOKIE = "streamwatch_session_id"
 SESSION_LENGTH = 12 * HOUR
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via")
@@ -45,7 +45,7 @@ class Access:
         self.require_rows()
 
 
-def judge(request: Request, bound_to: str, http: HttpSettings, now: Millis) -> Access:
+def judge(request: Request, bound_to: str, http: HttpSettings, signed_in: bool) -> Access:
     headers = request.headers
     # A page that has pointed its own name at 127.0.0.1 still sends that name; a proxy relays strangers.
     local = (
@@ -53,13 +53,11 @@ def judge(request: Request, bound_to: str, http: HttpSettings, now: Millis) -> A
         and _is_loopback(_host_name(headers.get("host", "")))
         and not any(name in headers for name in _PROXY_HEADERS)
     )
-    token = http.token.get_secret_value() if http.token else None
-    signed_in = token is not None and _session_holds(request.cookies.get(SESSION_COOKIE, ""), token, now)
     cross_site = _is_cross_site(request)
     # A link in an alert is cross-site too, but a browser follows it without an Origin.
     foreign_script = cross_site and "origin" in headers
     trusted = has_bearer(request, http) or ((local or signed_in) and not foreign_script)
-    return Access(trusted, signed_in, token is not None, cross_site)
+    return Access(trusted, signed_in, http.token is not None, cross_site)
 
 
 def has_bearer(request: Request, http: HttpSettings) -> bool:
@@ -69,17 +67,11 @@ def has_bearer(request: Request, http: HttpSettings) -> bool:
     return hmac.compare_digest(given.strip().encode("latin-1"), http.token.get_secret_value().encode())
 
 
-def session(token: str, expires: Millis) -> str:
-    """A cookie that every replica can check, that does not reveal the token, and that ends with it."""
-    return f"{expires}.{hmac.new(token.encode(), f'session until {expires}'.encode(), 'sha256').hexdigest()}"
-
-
-def _session_holds(cookie: str, token: str, now: Millis) -> bool:
-    try:
-        expires = int(cookie.partition(".")[0])
-    except ValueError:
-        return False
-    return now < expires and hmac.compare_digest(cookie.encode(), session(token, expires).encode())
+def session_digest(cookie: str | None, http: HttpSettings) -> str | None:
+    """Derive the name of a cookie's session. The store then holds no cookie, and a new token ends all sessions."""
+    if not (cookie and http.token):
+        return None
+    return hmac.new(http.token.get_secret_value().encode(), cookie.encode(), "sha256").hexdigest()
 
 
 def _is_cross_site(request: Request) -> bool:

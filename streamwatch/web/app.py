@@ -76,7 +76,9 @@ async def _explain(request: Request, error: Exception) -> Response:
         detail = str(error)
     if "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": detail}, status, headers)
-    response = page(visit_of(request), "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
+    response = page(
+        await visit_of(request), "error.html", status, title=HTTPStatus(status).phrase, detail=detail
+    )
     response.headers.update(headers or {})
     return response
 

@@ -1,7 +1,7 @@
 """What a route can ask for: the daemon, the caller's rights, and the series named in the query."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -10,13 +10,14 @@ from typing import Annotated, ParamSpec, TypeVar
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, HTTPException, Query, Request
 
-from streamwatch.errors import UnavailableError
+from streamwatch.errors import StreamwatchError, UnavailableError
 from streamwatch.monitor.status import Snapshot
 from streamwatch.series import SeriesKey, find_series
 from streamwatch.settings.base import SettingsSection
 from streamwatch.settings.root import Settings
+from streamwatch.store import sessions
 from streamwatch.times import Millis, to_millis
-from streamwatch.web.access import Access, judge
+from streamwatch.web.access import SESSION_COOKIE, Access, judge, session_digest
 from streamwatch.web.backend import Backend
 
 _P = ParamSpec("_P")
@@ -58,6 +59,7 @@ class Site:
     bound_to: str
     gates: Pool = field(default_factory=lambda: Pool(threads=1, queue=1024))
     scrapes: Pool = field(default_factory=lambda: Pool(threads=1, queue=64))
+    sessions: Pool = field(default_factory=lambda: Pool(threads=2, queue=64))
     reads: Pool = field(default_factory=lambda: Pool(threads=2, queue=64))
     analyses: Pool = field(default_factory=lambda: Pool(threads=1, queue=16))
     visitors: Room = field(
@@ -90,18 +92,18 @@ class Visit:
     path: str
 
 
-def visit_of(request: Request) -> Visit:
+async def visit_of(request: Request) -> Visit:
     site: Site = request.app.state.site
     settings, now = site.backend.settings, site.backend.now()
-    caller = judge(request, site.bound_to, settings.http, now)
+    signed_in = False
+    if digest := session_digest(request.cookies.get(SESSION_COOKIE), settings.http):
+        with suppress(StreamwatchError):  # While the store is away, the pages still show what anyone may see.
+            signed_in = await site.sessions.run(sessions.holds, site.backend.store, digest, now)
+    caller = judge(request, site.bound_to, settings.http, signed_in)
     return Visit(site, caller, settings, site.backend.snapshot(), now, request.scope["path"])
 
 
-async def _visit(request: Request) -> Visit:
-    return visit_of(request)
-
-
-Visiting = Annotated[Visit, Depends(_visit)]
+Visiting = Annotated[Visit, Depends(visit_of)]
 OptionalName = Annotated[str | None, Query(description="May be left out where only one fits")]
 TIME_HELP = "RFC 3339, in UTC if it has no zone"
 

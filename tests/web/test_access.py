@@ -1,18 +1,20 @@
 """Who may read raw rows and change state."""
 
+from types import SimpleNamespace
+
 import httpx
 import pytest
 from fastapi.testclient import TestClient
 
 from services import certificates
-from streamwatch.errors import InputError
+from streamwatch.errors import InputError, UnavailableError
 from streamwatch.settings.kafka import TlsSettings
+from streamwatch.settings.root import HttpSettings
 from streamwatch.sources.kafka.options import tls_context
 from streamwatch.sources.simulated import Traffic
-from streamwatch.store import audit
+from streamwatch.store import Store, audit
 from streamwatch.web import api, gate, pages, probes, reports, session
-from streamwatch.web.access import SESSION_COOKIE
-from streamwatch.web.access import session as cookie_for
+from streamwatch.web.access import SESSION_COOKIE, SESSION_LENGTH
 from streamwatch.web.app import create_app
 from tests.conftest import require
 from tests.web.fleet import RARE_SEGMENT, ROW_ID, TOKEN, advance, serving
@@ -34,7 +36,7 @@ def all_that_can_be_read(client, headers):
         for extra in (
             [{"format": name} for name in ("json", "markdown", "html")] if "report" in route.path else [{}]
         ):
-            named = {} if route.path == LETTERS else {"experiment": "segmented"}
+            named = {} if route.path in (LETTERS, "/rejected") else {"experiment": "segmented"}
             response = client.get(route.path, params=named | extra, headers=headers)
             assert response.status_code in (200, 401), route.path
             yield route.path, response.text
@@ -51,7 +53,7 @@ def test_off_loopback_no_route_shows_a_row_without_the_token(outside):
 
     assert revealing({}) == [set(), set(), set()]
     curves = {"/api/v1/analysis", "/api/v1/report", "/series-analysis"}
-    assert revealing(BEARER) == [curves | {LETTERS, "/daemon-letters"}, curves, curves]
+    assert revealing(BEARER) == [curves | {LETTERS, "/rejected"}, curves, curves]
 
 
 def test_off_loopback_the_figures_and_curves_stay_open(outside):
@@ -125,16 +127,42 @@ def test_another_site_cannot_reset_a_baseline(http):
     assert response.status_code == 403
 
 
-def test_a_session_ends_on_time_and_with_its_token(outside, fleet):
-    def code(cookie):
-        return outside.get(LETTERS, headers={"Cookie": f"{SESSION_COOKIE}={cookie}"}).status_code
+def test_a_session_ends_on_time_with_its_token_and_by_signing_out(fleet, store_address):
+    store = Store(store_address(), create=True)
 
-    later = fleet.now() + 1
-    assert code(cookie_for(TOKEN, later)) == 200
-    assert code(cookie_for(TOKEN, fleet.now())) == 401
-    assert code(cookie_for("an-earlier-token", later)) == 401
-    assert code(cookie_for(TOKEN, later).replace(str(later), str(later + 1))) == 401
-    assert code("nonsense") == 401
+    def replica(later=0, token=TOKEN):
+        settings = fleet.settings.model_copy(
+            update={"listen": "0.0.0.0:1", "http": HttpSettings(token=token)}
+        )
+        backend = SimpleNamespace(
+            settings=settings, store=store, snapshot=fleet.snapshot, now=lambda: fleet.now() + later
+        )
+        return TestClient(create_app(settings, backend))
+
+    def holding(cookie):
+        return {"Cookie": f"{SESSION_COOKIE}={cookie}"}
+
+    one, other = replica(), replica(SESSION_LENGTH - 1)
+    mine, theirs = (holding(one.post("/session", headers=BEARER).cookies[SESSION_COOKIE]) for _ in "12")
+    assert other.get(LETTERS, headers=mine).status_code == 200
+    assert replica(SESSION_LENGTH).get(LETTERS, headers=mine).status_code == 401
+    assert replica(token="the-token-after-this-one").get(LETTERS, headers=mine).status_code == 401
+    assert other.get(LETTERS, headers=holding("nonsense")).status_code == 401
+    one.delete("/session", headers=mine)
+    assert [other.get(LETTERS, headers=cookie).status_code for cookie in (mine, theirs)] == [401, 200]
+    store.close()
+
+
+def test_while_the_store_is_away_a_session_opens_nothing_and_signing_out_fails_aloud(outside, monkeypatch):
+    def away(*_, **__):
+        raise UnavailableError("the store does not answer")
+
+    outside.post("/session", headers=BEARER)
+    assert "Sign out" in outside.get("/").text
+    monkeypatch.setattr(Store, "transaction", away)
+    assert "Sign out" not in outside.get("/").raise_for_status().text
+    assert outside.get(LETTERS).status_code == 401
+    assert outside.delete("/session").status_code == 503
 
 
 def test_https_by_configuration(tmp_path):
