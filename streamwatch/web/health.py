@@ -1,19 +1,16 @@
 """The tables on the health of the data: of one series, and of the daemon."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from streamwatch.escapes import visible
 from streamwatch.monitor.status import Snapshot, Status
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.report.page import rejection_table
 from streamwatch.settings.experiment import Rules
-from streamwatch.store.dead_letters import StoredDeadLetter
 from streamwatch.times import SECOND, Millis, to_datetime
 from streamwatch.web.states import lateness
 from streamwatch.wording import count, moment, number, percent, span
 
 _MOST_PARTITIONS = 20
-_RECORD_LENGTH = 400
 _BASELINES = {
     "warming_up": "warming up, from {} so far",
     "learning": "in use and still learning, from {} so far",
@@ -93,15 +90,6 @@ def _partitions(lag: Mapping[tuple[str, int], int]) -> Iterator[Block]:
         yield Table(["Topic read by this process", "Partition", "Records behind"], rows)
     if len(ranked) > len(rows):
         yield Text(f"The {len(rows)} furthest behind, of {len(ranked):,}.", "note")
-
-
-def of_letters(letters: Sequence[StoredDeadLetter]) -> Section:
-    blocks: list[Block] = []
-    for one in letters:
-        place = f"{one.topic}, partition {one.partition}, offset {one.offset}"
-        start = visible(one.record[:_RECORD_LENGTH].strip()) + "…" * (len(one.record) > _RECORD_LENGTH)
-        blocks += [Text(f"{one.reason} at {moment(one.time)} ({place})", "note"), Text(start, "code")]
-    return Section("Latest rejected records", blocks or [Text("None so far.", "note")])
 
 
 def _when(time: Millis | None) -> str:

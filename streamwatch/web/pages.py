@@ -7,10 +7,12 @@ from fastapi.responses import HTMLResponse
 
 from streamwatch.analysis import ALL_PARTS, Options
 from streamwatch.analysis.stored import NothingStoredError
+from streamwatch.events.reasons import HINTS
 from streamwatch.report import sections, verdict
 from streamwatch.report.blocks import Section, Text
 from streamwatch.report.history import history_plots
 from streamwatch.report.stored import source_of
+from streamwatch.store import dead_letters
 from streamwatch.times import to_millis
 from streamwatch.watched import COLUMNS, STATISTICS
 from streamwatch.web import health, overview, states
@@ -22,7 +24,7 @@ from streamwatch.wording import sentence
 
 LENGTHS = (72, 288, 2016)  # Of a history, in intervals: 6 hours, a day and a week by default
 _INCIDENTS = 100
-_LETTERS = 25
+_LETTERS = 50
 _OPTIONS = Options(parts=tuple(part for part in ALL_PARTS if part not in ("temporal", "time_slices")))
 
 Length = Annotated[int, Query(ge=1, le=max(LENGTHS))]
@@ -133,14 +135,37 @@ def runbook(visit: Visiting) -> HTMLResponse:
 
 @router.get("/daemon")
 def daemon(visit: Visiting) -> HTMLResponse:
-    progress = visit.snapshot.progress
-    return page(
-        visit, "daemon.html", sections=list(health.of_daemon(visit.snapshot)), version=progress.saved_at
-    )
+    return page(visit, "daemon.html", sections=list(health.of_daemon(visit.snapshot)))
 
 
-@router.get("/daemon-letters")
-async def daemon_letters(visit: Visiting) -> HTMLResponse:
+@router.get("/rejected")
+async def rejected_records(
+    visit: Visiting,
+    reason: str | None = None,
+    experiment: str | None = None,
+    metric: str | None = None,
+    version: str | None = None,
+    q: str = "",
+) -> HTMLResponse:
+    def write() -> HTMLResponse:
+        wanted = dead_letters.Wanted(reason, experiment, metric, version, q)
+        with visit.site.backend.store.transaction() as db:
+            letters, reasons = dead_letters.latest(db, wanted, _LETTERS), dead_letters.reasons(db, wanted)
+        return page(
+            visit,
+            "rejected.html",
+            letters=letters,
+            is_cut=len(letters) == _LETTERS,
+            reasons=reasons,
+            hint=HINTS.get(reason or "", "").replace("`", ""),
+            chosen={
+                "experiment": experiment,
+                "metric": metric,
+                "version": version,
+                "reason": reason,
+                "q": q or None,
+            },
+        )
+
     visit.caller.require_rows()
-    letters = await visit.site.reads.run(visit.site.backend.store.dead_letters, None, _LETTERS)
-    return page(visit, "letters.html", section=health.of_letters(letters))
+    return await visit.site.reads.run(write)

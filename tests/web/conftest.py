@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 from contextlib import contextmanager
 
 import httpx
@@ -67,14 +66,3 @@ def page(browser):
 def phone(browser):
     with _tab(browser, viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True) as tab:
         yield tab
-
-
-@pytest.fixture(scope="session")
-def certificate(tmp_path_factory):
-    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
-    require(shutil.which("openssl"), "OpenSSL")
-    folder = tmp_path_factory.mktemp("tls")
-    cert, key = folder / "cert.pem", folder / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True)
-    return cert, key

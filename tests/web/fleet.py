@@ -59,6 +59,11 @@ class Scripted:
             *([pairs("stopped")] if step < 14 else []),
             *([pairs("young")] if step > STEPS - 6 else []),
         ]
+        if step == 20:
+            frames += [
+                pairs("slow-start", n=1, id="lost-score", score_b=np.nan),
+                pairs("", n=1, id="nameless"),
+            ]
         if step > STEPS - 4:
             frames += [pairs(name, metric=name[:20], version=name[:9], device=name) for name in HOSTILE]
             frames += [pairs(name) for name in (*TWINS, "İstanbul ")]

@@ -4,13 +4,17 @@ import json
 import re
 import subprocess
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
+from services import certificates
 from services.daemon import PROGRAM, Demo
 from streamwatch.escapes import visible
 from streamwatch.sources.simulated import Traffic
-from tests.web.fleet import HOSTILE, ROW_ID, TOKEN, advance, serving
+from tests.conftest import require
+from tests.web.fleet import EVERY, HOSTILE, ROW_ID, START, TOKEN, advance, serving
+from tests.web.proxy import PREFIX, proxying
 
 
 def drawn(page, name):
@@ -18,7 +22,7 @@ def drawn(page, name):
 
 
 def overflows(page):
-    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+    return page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]
 
 
 def test_the_demo_leads_from_the_overview_to_a_firing_incident_and_its_report(page, tmp_path):
@@ -87,6 +91,8 @@ def test_pages_fit_a_phone_and_plots_follow_the_dark_theme(page, fleet):
         "",
         "incidents",
         "daemon",
+        "rejected",
+        "runbook",
         "series?experiment=coupon-targeting",
         "series?experiment=search-ranker",
     ):
@@ -109,7 +115,7 @@ def test_signing_in_shows_the_raw_rows_and_signing_out_hides_them(page, fleet):
     page.get_by_role("button", name="Sign in").click()
     page.locator("#token").fill("wrong")
     page.keyboard.press("Enter")
-    expect(page.locator("output")).to_have_text("That is not the token.")
+    expect(page.locator("#sign-in output")).to_have_text("That is not the token.")
     assert "403" in page.problems.pop()
     page.locator("#token").fill(TOKEN)
     page.keyboard.press("Enter")
@@ -118,6 +124,99 @@ def test_signing_in_shows_the_raw_rows_and_signing_out_hides_them(page, fleet):
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("main")).not_to_contain_text(ROW_ID)
+
+
+def test_behind_tls_and_a_prefix_a_session_begins_and_ends_on_both_replicas(phone, fleet, tmp_path):
+    def answers(cookie):
+        headers = {"Cookie": f"{cookie['name']}={cookie['value']}", "Via": "1.1 proxy"}
+        urls = [f"{replica}/api/v1/dead-letters" for replica in replicas]
+        return [httpx.get(url, headers=headers, timeout=60, trust_env=False).status_code for url in urls]
+
+    require(certificates.available(), "OpenSSL")
+    with serving(tmp_path, store=fleet.settings.store, http={"token": TOKEN}) as second:
+        replicas = [fleet.url, second.url]
+        with proxying(replicas, certificates.issue(tmp_path)) as url:
+            phone.goto(f"{url}series?experiment=worse")
+            phone.get_by_role("button", name="Sign in").tap()
+            phone.locator("#token").fill(TOKEN)
+            phone.keyboard.press("Enter")
+            expect(phone.locator('[data-key="Worst pairs"]')).to_contain_text(ROW_ID)
+            expect(drawn(phone, "Floor")).to_be_attached()
+            (copied,) = phone.context.cookies()
+            assert (copied["path"], copied["secure"], copied["httpOnly"]) == (PREFIX, True, True)
+            assert answers(copied) == [200, 200]
+
+            phone.get_by_role("button", name="Sign out").tap()
+            expect(phone.get_by_role("button", name="Sign in")).to_be_visible()
+            assert phone.context.cookies() == []
+            assert answers(copied) == [401, 401]
+            phone.goto("about:blank")
+
+
+def test_a_series_leads_to_its_rejected_records_which_can_be_filtered(phone, fleet):
+    letters = phone.locator(".letter")
+    phone.goto(f"{fleet.url}/series?experiment=slow-start")
+    phone.get_by_role("link", name="Rejected records").tap()
+    expect(letters).to_have_count(1)
+    expect(letters).to_contain_text("lost-score")
+    phone.get_by_role("link", name="Show all series").tap()
+    expect(letters).to_have_count(50)
+    assert not overflows(phone)
+    phone.get_by_role("searchbox").fill(f"{ROW_ID}-31-49".upper())
+    expect(letters).to_contain_text(["null-scores"])
+    phone.get_by_role("navigation").get_by_role("link", name="missing_experiment").tap()
+    expect(phone.get_by_text("No such record is kept")).to_be_visible()
+    phone.get_by_role("searchbox").fill("")
+    expect(letters).to_contain_text(["nameless"])
+
+
+def test_after_a_restart_the_overview_still_tells_that_all_was_rejected(phone, tmp_path):
+    class Nameless:
+        def events(self, since, until):
+            return Traffic(1).events(since, until).drop("experiment")
+
+    with serving(tmp_path, Nameless()) as service:
+        advance(service, 1)
+    with serving(tmp_path) as service:
+        phone.goto(service.url)
+        phone.get_by_role("link", name="See why they were rejected").tap()
+        expect(phone.locator(".letter").first).to_contain_text("missing_experiment")
+        phone.goto("about:blank")
+
+
+def test_a_phone_mutes_resets_and_ends_an_experiment_and_no_incident_reads_as_resolved(phone, tmp_path):
+    def press(button):
+        with phone.expect_response(lambda response: response.request.method == "POST"):
+            button.tap()
+        advance(service, 1)
+        phone.reload()
+
+    phone.on("dialog", lambda dialog: dialog.accept())
+    with serving(tmp_path, Traffic(experiments=1, rate=2, decay_from=START + 14 * EVERY)) as service:
+        advance(service, 18)
+        phone.goto(f"{service.url}/series?experiment=search-ranker")
+        phone.get_by_role("button", name="Mute…").tap()
+        phone.get_by_label("For").fill("soon")
+        phone.get_by_label("Reason").fill("New index & cache")
+        phone.keyboard.press("Enter")
+        expect(phone.locator("#mute output")).to_contain_text("for:")
+        assert "400" in phone.problems.pop()
+        phone.get_by_label("For").fill("2h")
+        press(phone.get_by_role("button", name="Mute", exact=True))
+        expect(phone.locator(".notice", has_text="Muted until")).to_contain_text("New index & cache")
+        assert not overflows(phone)
+        press(phone.get_by_role("button", name="Unmute"))
+        expect(phone.get_by_text("Muted until")).to_have_count(0)
+
+        press(phone.get_by_role("button", name="Reset baseline"))
+        expect(phone.locator(".incidents tr", has_text="MeanDecay")).to_contain_text("Closed by a reset")
+        press(phone.get_by_role("button", name="End experiment"))
+        expect(phone.locator(".naming")).to_contain_text("Ended")
+        phone.goto(f"{service.url}/incidents")
+        expect(phone.locator(".incidents")).to_contain_text("Closed by a reset")
+        assert "resolved" not in phone.locator(".incidents").text_content().lower()
+        assert not overflows(phone)
+        phone.goto("about:blank")
 
 
 def test_a_page_follows_the_daemon_keeps_the_readers_place_and_says_when_it_is_gone(page, tmp_path):

@@ -34,7 +34,7 @@ def names(http, **params):
 
 def test_the_overview_puts_what_needs_attention_first(http):
     found = names(http)
-    assert found[:4] == [str(RANKER), "null-scores", "stopped", "worse"]
+    assert found[:4] == [str(RANKER), "worse", "null-scores", "stopped"]
     assert found[-1] == "redeployed@v1"
 
 
@@ -164,7 +164,7 @@ def test_an_empty_overview_names_the_topics_or_the_rejections(tmp_path):
 
 
 def test_every_link_is_relative_so_that_a_proxy_may_add_a_prefix(http):
-    for path in ("", "series", "series-history", "incidents", "daemon"):
+    for path in ("", "series", "series-history", "incidents", "daemon", "rejected"):
         page = http.get(f"/{path}?experiment=search-ranker").text
         addresses = re.findall(r'(?:href|src|action|data-url|data-source)="([^"]*)"', page)
         assert addresses

@@ -17,7 +17,7 @@ function patch(node, fresh) {
     node.ariaLabel = fresh.ariaLabel;
     return;
   }
-  if (node.matches("input")) return; // It belongs to the reader.
+  if (node.matches("input, dialog[open]")) return; // They belong to the reader.
   for (const { name } of [...node.attributes]) {
     if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -145,13 +145,17 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+// A dialog's named fields go in the query, and the token in a header.
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const input = event.target.querySelector("#token");
-  if (!input) return;
-  const bytes = String.fromCharCode(...new TextEncoder().encode(input.value));
-  const failure = await send("POST", event.target.action, { Authorization: `Bearer ${bytes}` });
-  if (failure) event.target.querySelector("output").textContent = failure;
+  const form = event.target;
+  if (!form.closest("dialog")) return;
+  const url = new URL(form.action);
+  for (const [name, value] of new FormData(form)) url.searchParams.set(name, value);
+  const token = form.querySelector("#token")?.value;
+  const headers = token && { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` };
+  const failure = await send("POST", url, headers);
+  if (failure) form.querySelector("output").textContent = failure;
   else location.reload();
 });
 
