@@ -29,8 +29,8 @@ class Kind:
 
 
 def is_scored(has: Has) -> pl.Series:
-    """Tell which rows have a score or an outcome. Any prediction or label beside those is ignored."""
-    return has(*_SCORES, *_COUNTS, "score", "uplift_score") | (has("outcome") & ~has(*_PREDICTIONS))
+    """Tell which rows have a score, a treatment or an outcome. Any prediction or label beside those is ignored."""
+    return has(*_SCORES, *_COUNTS, "score") | _is_assigned(has) | (has("outcome") & ~has(*_PREDICTIONS))
 
 
 def _has_one_prediction(has: Has) -> pl.Series:

@@ -261,3 +261,13 @@ def test_all_routes_estimate_the_effect_of_a_plain_randomised_test(is_delayed, t
     for route in ROUTES.values():
         found = route(records, {"window": "12h", "defaults": {"attribution": "30m"}}, tmp_path)
         assert (found.series["x"].ate.value, found.rejected) == (pytest.approx(treated - control), {})
+
+
+def test_exposures_beside_predictions_stay_in_their_own_series():
+    exposures = [
+        {"experiment": "coupon", "id": f"u{number}", "timestamp": TEN, "treatment": number % 2}
+        for number in range(10)
+    ]
+    settings = Settings(defaults={"loss": "brier"})
+    found = collect([table(requests(20).to_dicts() + exposures, settings)], settings, TEN + 48 * HOUR).events
+    assert {found.names[id] for id in found.uplift["series"]} == {SeriesKey("coupon")}
