@@ -81,9 +81,8 @@ def test_labels_that_never_come_are_reported_once(rig):
 
 def test_labels_that_stop_are_noticed_where_a_missing_one_has_a_default(rig):
     daemon, _ = run(rig, traffic(46, unlabelled=range(16, 46)), missing_label=0, attribution="4h")
-    delivered = daemon.delivered()
-    assert delivered[0] == ("NoLabels", "firing")
-    assert "retrain" not in delivered
+    assert daemon.delivered() == [("NoLabels", "firing")]
+    assert daemon.store.history(LOSS)[-1].rejected["unlabelled"] > 0
 
 
 @pytest.mark.parametrize(

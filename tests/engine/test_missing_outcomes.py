@@ -194,3 +194,27 @@ def test_a_pending_exposure_to_the_other_arm_holds_the_first_verdict_back(rig, l
     one.step(at=TEN + 26 * HOUR)
     [result] = one.history()
     assert (result.n, result.rejected, result.gate.cause) == (300, {}, cause)
+
+
+@pytest.mark.parametrize("each", [60, 8])
+def test_outcomes_whose_ids_stop_matching_are_no_decay(each):
+    records = [
+        row | {"id": f"new {row['id']}"} if "outcome" in row and row["timestamp"] > TEN + 5 * HOUR else row
+        for row in with_outage(420, (), wait=1, each=each)
+    ]
+    taken = decisions(records, attribution="30m")
+    assert alerts_of(taken) == ["NoOutcomes firing"] and taken[-1].ate is None
+    during = [one.ate for one in taken if one.type == "evaluation" and "NoOutcomes" in one.alerts]
+    assert all(ate is None or ate.value > 0.3 for ate in during)
+
+
+def test_zeros_that_a_producer_fills_in_reach_neither_the_detector_nor_the_store(rig):
+    one = rig()
+
+    def written(minute):
+        rows = trial(minute)
+        converted = {row["id"] for row in rows if "outcome" in row and not 80 <= minute < 100}
+        return [row | {"outcome": int(row["id"] in converted)} for row in rows if "treatment" in row]
+
+    deliver(one, 120, written, every=10)
+    assert_no_zeros(one, ["NoOutcomes firing", "NoOutcomes resolved"])

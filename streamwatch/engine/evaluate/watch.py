@@ -180,12 +180,17 @@ class Watch:
     def _take(self, stored: list[StoredSummary], end: Millis, *, is_late: bool) -> _Piece:
         """Mark an interval's open summaries as evaluated in the window that ends at `end`, and merge them."""
         stored = [row._replace(closed=True, judged=end if is_late else None) for row in stored]
-        if len(stored) <= _MAX_UNMERGED:
+        read = summaries.combined(stored)
+        known = self.monitor.screened(read)
+        if known is read and len(stored) <= _MAX_UNMERGED:
             self.closed += stored
         else:
+            merged = summaries.merged(self._db, stored, stored[0].start, stored[0].span)
+            if known is not read:  # Later windows and reports must not find those events either.
+                merged = merged.holding(self.monitor.screened(summaries.combined([merged])))
             self._replaced += stored
-            self._merged.append(summaries.merged(self._db, stored, stored[0].start, stored[0].span))
-        return _Piece(end, summaries.combined(stored), is_late)
+            self._merged.append(merged)
+        return _Piece(end, known, is_late)
 
     def supersede(self, by: OpenInterval) -> None:
         self.monitor.supersede(by.start + self._settings.evaluate_every, by.n)
