@@ -24,6 +24,7 @@ _TESTS = 12  # independent tests that the signals and scales of a series are wor
 _RARE_STEP = 1 / 8
 # Rare events come in clumps, such as the requests of one storm, so an hour is worth at most 16 events.
 PER_CLUMP = HOUR / 16
+_ONE_CLUMP = 4.0  # Fewer rare events than this may be a single clump, such as the few requests of a night.
 MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
 
 # Depths beyond the margin, as multiples of the depth that fires.
@@ -75,6 +76,8 @@ class ControlLimits(Struct, frozen=True):
             least = self.per_clump / length if self.forms[row] == "rare" else 0.0
             of_one = self.variance_at(row, beyond)
             squares = of_one * (sampling * np.maximum(per_event, least) + variation / variance)
+            if self.forms[row] == "rare":
+                squares[-beyond * averages.weights < _ONE_CLUMP] = np.inf
         return np.asarray(np.sqrt(squares))
 
 

@@ -103,3 +103,10 @@ def test_it_holds_back_only_a_pass_and_only_of_its_own_models(lift, before, afte
     assert snapshot.gate(now, "shadow", challenger="trees").cause == after  # The metric may be left out.
     replayed = with_warnings([own.evaluations[0], *warner.messages, own.last, other.last])
     assert [one.gate.cause for one in replayed if one.type == "evaluation"] == [before, after, before]
+
+
+def test_three_far_predictions_alone_in_a_night_raise_no_warning():
+    series = warmed(settings=Settings(evaluate_every="1h", defaults={"loss": "brier"}))
+    night = of_disagreement(np.zeros(3), np.ones(3))
+    assert series.run(3, predictions, n=10) + series.feed(night) == []
+    assert series.feed(night, night, night) == ["DisagreementShift firing"]
