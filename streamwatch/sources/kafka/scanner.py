@@ -6,7 +6,6 @@ rejects nothing. All other records go to `JsonRecords`, which alone decides what
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -27,13 +26,14 @@ _NAME_AT, _NAME_SIZE, _FIRST_CHILD, _CHILDREN_END, _TAKES, _COLUMN = range(6)
 _UNWANTED, _LIST = -1, -2  # In place of a row of the tree
 _MAX_DEPTH = 64
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E, _U = b'"\\,:-+.09eu'
-_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST, _SPACE = b"{}[] "
 _TRUE, _FALSE, _NONE = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
 _IS_SPACE, _IS_ESCAPE, _IS_HEX, _ENDS_RUN = (
     np.isin(np.arange(256), list(some))
     for some in (b" \t\n\r", b'"\\/bfnrt', b"0123456789abcdefABCDEF", b'"\\' + bytes(range(32)))
 )
 _POWERS = np.array([float(10**power) for power in range(23)])  # All that a float holds exactly
+_UNKNOWN_POWER = len(_POWERS)
 
 
 class JsonScanner(JsonRecords):
@@ -53,16 +53,22 @@ class JsonScanner(JsonRecords):
         kinds = {path: self._wanted[self._names[path]] for path in present}
         if not self._tree or self._tree.present != present:
             self._tree = _Tree(list(self._names), kinds)
-        types, starts, sizes, integers = np.empty((4, len(present), len(values)), np.int64)
-        floats, is_usual = np.empty(types.shape), (values.sizes <= self._max_bytes).astype(np.int64)
+        # For each column: the types of its values, where they start, their sizes, and their values as integers
+        cells = np.empty((4 * len(present), len(values)), np.int64)
+        cells[::4], cells[2::4] = _NULL, -1
+        floats, is_usual = np.empty(cells[::4].shape), (values.sizes <= self._max_bytes).astype(np.int64)
         data, tree = np.frombuffer(values.data, np.uint8), self._tree
-        cells: list[Any] = [types, starts, sizes, integers, floats]
         scratch = np.empty(_MAX_DEPTH, np.int64), np.full(len(tree.rows), -1)
-        count = _scan(data, values.starts, values.sizes, tree.names, tree.rows, *scratch, is_usual, *cells)
-        if not count:
+        _scan(data, values.starts, values.sizes, tree.names, tree.rows, *scratch, is_usual, cells, floats)
+        if not (count := int(is_usual.sum())):
             return super().frame(list(values))
+        if count < len(values):
+            cells, floats = cells.compress(is_usual, axis=1), floats.compress(is_usual, axis=1)
         columns = [
-            (self._names[path], _column(values.data, kind, *(one[number, :count] for one in cells)))
+            (
+                self._names[path],
+                _column(values.data, kind, cells[4 * number : 4 * number + 4], floats[number]),
+            )
             for number, (path, kind) in enumerate(kinds.items())
         ]
         usual = frame_from(columns, count, {})
@@ -98,16 +104,9 @@ class _Tree:
         self.rows, self.names = np.array(rows, np.int64), np.frombuffer(names, np.uint8)
 
 
-def _column(
-    data: bytes,
-    kind: str,
-    types: Integers,
-    starts: Integers,
-    sizes: Integers,
-    integers: Integers,
-    floats: Any,
-) -> pl.Series:
+def _column(data: bytes, kind: str, cells: Integers, floats: npt.NDArray[np.float64]) -> pl.Series:
     """Build the column that `column_of` would."""
+    types, starts, sizes, integers = cells
     found, is_null = int(np.bitwise_or.reduce(types)) & ~_NULL, types == _NULL
     if kind != "text" and found & _STRING and found != _STRING:
         raise _MixedError
@@ -129,7 +128,7 @@ def _byte(record: Bytes, at: int) -> int:
 
 @inlined
 def _after_space(record: Bytes, at: int) -> int:
-    while _IS_SPACE[_byte(record, at)]:
+    while _byte(record, at) <= _SPACE and _IS_SPACE[_byte(record, at)]:
         at += 1
     return at
 
@@ -163,10 +162,10 @@ def _digits(record: Bytes, at: int, value: int) -> tuple[int, int]:
 
 
 @inlined
-def _number(record: Bytes, at: int) -> tuple[int, int, int, float]:
-    """Return a number's type, the place after it, and its value as an integer and as a float.
+def _number(record: Bytes, at: int) -> tuple[int, int, int, int]:
+    """Return a number's type, the place after it, and its value as an integer and a power of ten.
 
-    The float is NaN unless it follows from two exact floats by one operation, which then rounds it correctly.
+    The power is `_UNKNOWN_POWER` where those two cannot hold the value.
     """
     sign = -1 if _byte(record, at) == _MINUS else 1
     start = at + (sign < 0)
@@ -185,11 +184,19 @@ def _number(record: Bytes, at: int) -> tuple[int, int, int, float]:
         found = max(found, _INVALID if at == first else _FLOAT if at - first < 5 else _OTHER)
         power += -exponent if mark == _MINUS else exponent
     fits = digits < 19 or (digits == 19 and _byte(record, start) < _NINE)
-    if found == _INTEGER:
-        return _INTEGER if fits and (whole or sign > 0) else _OTHER, at, sign * whole, float(sign * whole)
-    if not (fits and whole <= 1 << 53 and -len(_POWERS) < power < len(_POWERS)):
-        return found, at, 0, np.nan
-    return found, at, 0, sign * (whole * _POWERS[power] if power > 0 else whole / _POWERS[-power])
+    if not fits or (sign < 0 and not whole):
+        return _OTHER if found == _INTEGER else found, at, 0, _UNKNOWN_POWER
+    return found, at, sign * whole, power
+
+
+@inlined
+def _float(whole: int, power: int) -> float:
+    """Return NaN unless the value follows from two exact floats by one operation, which rounds it correctly."""
+    if power == 0:
+        return float(whole)
+    if abs(whole) > 1 << 53 or abs(power) >= len(_POWERS):
+        return np.nan
+    return float(whole * _POWERS[power] if power > 0 else whole / _POWERS[-power])
 
 
 @inlined
@@ -216,75 +223,65 @@ def _child(record: Bytes, at: int, size: int, names: Bytes, tree: Integers, pare
     return _UNWANTED
 
 
-@compiled(
-    BYTES, INTEGERS, INTEGERS, BYTES, TABLE, INTEGERS, INTEGERS, INTEGERS, TABLE, TABLE, TABLE, TABLE, FLOATS
-)
+@compiled(BYTES, INTEGERS, INTEGERS, BYTES, TABLE, INTEGERS, INTEGERS, INTEGERS, TABLE, FLOATS)
 def _scan(
     data: Bytes,
-    record_starts: Integers,
-    record_sizes: Integers,
-    names: Bytes,
-    tree: Integers,
-    within: Integers,
-    seen_in: Integers,
-    is_usual: Integers,
-    types: Integers,
     starts: Integers,
     sizes: Integers,
-    integers: Integers,
+    names: Bytes,
+    tree: Integers,
+    outer: Integers,
+    seen_in: Integers,
+    is_usual: Integers,
+    cells: Integers,
     floats: npt.NDArray[np.float64],
-) -> int:
-    """Clear `is_usual` for the odd records, fill a row of the last five tables for each other, and count those.
+) -> None:
+    """Fill in the `cells` and `floats` of each value that is wanted, and clear `is_usual` for the odd records.
 
-    `within` holds the node of each open bracket, and `seen_in` the last record that had each node.
+    `outer` holds what lies around each open bracket, and `seen_in` the last record that had each node.
     """
-    count = 0
-    for row in range(len(record_starts)):
-        origin = record_starts[row]
-        record = data[origin : origin + max(0, record_sizes[row]) * is_usual[row]]
-        for column in range(len(types)):
-            types[column, count], starts[column, count], sizes[column, count] = _NULL, 0, -1
-        at, depth, node, is_usual[row] = 0, 0, 0, 0
+    for row in range(len(starts)):
+        origin = starts[row]
+        record = data[origin : origin + max(0, sizes[row]) * is_usual[row]]
+        at, depth, node, parent, is_usual[row] = 0, 0, 0, _UNWANTED, 0
         while True:  # Each turn takes a value, any brackets that close after it, and the next key.
             first = _after_space(record, at)
-            byte, integer, number = _byte(record, first), 0, 0.0
+            byte, whole, power = _byte(record, first), 0, 0
             opens = (byte == _OPEN_OBJECT) | (byte == _OPEN_LIST)
             if byte == _QUOTE:
                 found, end = _string(record, first + 1)
                 first, at = first + 1, end + 1
             elif byte <= _NINE:
-                found, end, integer, number = _number(record, first)
+                found, end, whole, power = _number(record, first)
                 at = end
             elif opens:
                 found, end, at = _OBJECT if byte == _OPEN_OBJECT else _OTHER, first, first + 1
             else:
-                found, end, integer = _word(record, first)
-                at, number = end, float(integer)
-            if found == _INVALID or (opens and depth == len(within)):
+                found, end, whole = _word(record, first)
+                at = end
+            if found == _INVALID or (opens and depth == len(outer)):
                 break
             if node >= 0:
                 if not found & tree[node, _TAKES] or seen_in[node] == row:
                     break
                 seen_in[node], column = row, tree[node, _COLUMN]
                 if column >= 0 and found != _NULL:
-                    types[column, count], starts[column, count] = found, origin + first
-                    sizes[column, count], integers[column, count] = end - first, integer
-                    floats[column, count] = number
+                    cells[4 * column, row], cells[4 * column + 1, row] = found, origin + first
+                    cells[4 * column + 2, row], cells[4 * column + 3, row] = end - first, whole
+                    floats[column, row] = _float(whole, power)
             if opens:
-                within[depth] = node if found == _OBJECT else _LIST
+                outer[depth], parent = parent, node if found == _OBJECT else _LIST
                 depth += 1
 
             at = _after_space(record, at)
-            while depth and _byte(record, at) == (
-                _CLOSE_LIST if within[depth - 1] == _LIST else _CLOSE_OBJECT
-            ):
-                at, depth, opens = _after_space(record, at + 1), depth - 1, False
+            while depth and _byte(record, at) == (_CLOSE_LIST if parent == _LIST else _CLOSE_OBJECT):
+                at, depth, parent, opens = _after_space(record, at + 1), depth - 1, outer[depth - 1], False
             if not depth:
                 is_usual[row] = at == len(record)
                 break
             if not opens and _byte(record, at) != _COMMA:
                 break
-            at, node, parent = at + (not opens), _UNWANTED, within[depth - 1]
+            at, node = at + (not opens), _UNWANTED
 
             if parent != _LIST:
                 first = _after_space(record, at) + 1
@@ -296,5 +293,3 @@ def _scan(
                     break
                 if parent >= 0:
                     node = _child(record, first, end - first, names, tree, parent)
-        count += is_usual[row]
-    return count
