@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import xor
 
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from streamwatch.series import DISAGREEMENT, SeriesKey
@@ -19,6 +21,9 @@ class Catalog:
         self._settings, self._limits = settings, settings.limits
         self._ids = {key: series for series, key in known.items()}
         self._per_experiment = Counter(key.experiment for key in self._ids)
+        self._admitted: dict[
+            int, tuple[SeriesKey, int]
+        ] = {}  # By the hash of the fields that named the series
 
     def identify(
         self, fields: pl.DataFrame, may_predict: pl.Series | None = None
@@ -32,22 +37,16 @@ class Catalog:
             given.append(may_predict.hash(len(_DEFAULTS)))
         group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
         first = group.arg_unique()
-        order = group[first].arg_sort()
-        # Each row's place in `first`. A search is twice as quick as `replace_strict`.
-        which = order.gather(group[first[order]].search_sorted(group))
-        columns_of_key = (
-            fields[name].gather(first).fill_null(default)
-            if name in fields.columns
-            else [default] * len(first)
-            for name, default in _DEFAULTS.items()
-        )
-        keys = [SeriesKey.of(*names) for names in zip(*columns_of_key, strict=True)]
-        if may_predict is not None:
-            keys = [
-                self._of_predictions(key) if may else key
-                for key, may in zip(keys, may_predict[first], strict=True)
-            ]
-        verdicts = [self._admit(key) for key in keys]
+        hashes = group[first].to_list()
+        which = _places(group.to_numpy(), group[first].to_numpy())
+        rows = first.filter(pl.Series([one not in self._admitted for one in hashes], dtype=pl.Boolean))
+        new = {
+            one: (key, self._admit(key))
+            for one, key in zip(group[rows], self._keys(fields, rows, may_predict), strict=True)
+        }
+        self._admitted |= {one: (key, id) for one, (key, id) in new.items() if isinstance(id, int)}
+        found = [self._admitted.get(one) or new[one] for one in hashes]
+        verdicts = [verdict for _, verdict in found]
         ids = pl.Series(
             [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64
         )
@@ -55,7 +54,20 @@ class Catalog:
         if ids.has_nulls():
             refusals = pl.Series([v if isinstance(v, str) else None for v in verdicts], dtype=pl.String)
             columns.append(refusals.gather(which).alias("refusal"))
-        return pl.DataFrame(columns), {series: key for series, key in zip(ids, keys, strict=True) if series}
+        return pl.DataFrame(columns), {id: key for key, id in found if isinstance(id, int)}
+
+    def _keys(self, fields: pl.DataFrame, rows: pl.Series, may_predict: pl.Series | None) -> list[SeriesKey]:
+        columns = (
+            fields[name].gather(rows).fill_null(default) if name in fields.columns else [default] * len(rows)
+            for name, default in _DEFAULTS.items()
+        )
+        keys = [SeriesKey.of(*names) for names in zip(*columns, strict=True)]
+        if may_predict is None:
+            return keys
+        return [
+            self._of_predictions(key) if may else key
+            for key, may in zip(keys, may_predict[rows], strict=True)
+        ]
 
     def _of_predictions(self, key: SeriesKey) -> SeriesKey:
         owner = SeriesKey(
@@ -80,3 +92,13 @@ class Catalog:
             return "limit_series_per_experiment"
         self._per_experiment[key.experiment] += 1
         return self._ids.setdefault(key, key.id)
+
+
+def _places(hashes: npt.NDArray[np.uint64], distinct: npt.NDArray[np.uint64]) -> pl.Series:
+    """Find each hash among the distinct ones. A table by their last bits places most, and a search the rest."""
+    table = np.zeros(16 << len(distinct).bit_length(), np.uint32)
+    table[distinct.view(np.int64) & (len(table) - 1)] = np.arange(len(distinct))
+    places = table.take(hashes.view(np.int64) & (len(table) - 1))
+    missed, order = np.flatnonzero(distinct.take(places) != hashes), distinct.argsort()
+    places[missed] = order[distinct[order].searchsorted(hashes[missed])]
+    return pl.Series(places)

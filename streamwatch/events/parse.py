@@ -149,7 +149,8 @@ class Parser:
         into.events.append(Events(names, tallies=tallies, **frames))
         time = pl.col("time")
         settled = time.tail(SETTLED_ROWS).quantile(0.1, "lower").cast(pl.Int64)
-        timed = fields.select("lane", "time").filter(good & fields["time"].is_not_null())
+        timed, is_timed = fields.select("lane", "time"), good & fields["time"].is_not_null()
+        timed = timed if is_timed.all() else timed.filter(is_timed)
         by_lane = timed.group_by("lane").agg(time.max(), settled=settled, rows=pl.len())
         into.reached += map(Reach._make, by_lane.iter_rows())
 

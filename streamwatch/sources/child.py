@@ -12,18 +12,12 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, Protocol
 
+from streamwatch.allocator import keep_freed_memory
 from streamwatch.errors import StreamwatchError
 from streamwatch.logs import configure_logging
 
 _HUNG_UP = EOFError, ConnectionError, pickle.UnpicklingError  # The last if a message is cut off
 _PARENTS_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-# By default glibc returns large blocks to the kernel at once, and a tenth of the time goes on getting them back.
-_MALLOC = {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_TOP_PAD_": str(64 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
 
 
 class Hosted(Protocol):
@@ -66,7 +60,7 @@ class Child:
         try:
             with theirs:
                 command = sys.executable, "-P", "-m", __name__
-                self._process = subprocess.Popen(command, stdin=theirs.fileno(), env=_MALLOC | os.environ)
+                self._process = subprocess.Popen(command, stdin=theirs.fileno())
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._pipe.send(build)
@@ -108,6 +102,7 @@ def _serve(pipe: _Pipe, hosted: Hosted) -> None:
 
 if __name__ == "__main__":
     configure_logging()
+    keep_freed_memory()
     parent = _Pipe(socket.socket(fileno=os.dup(sys.stdin.fileno())))
     with suppress(*_HUNG_UP), closing(parent.recv()()) as built:
         # Records are short-lived objects by the million, and none is in a cycle.

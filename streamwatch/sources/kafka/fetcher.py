@@ -63,8 +63,8 @@ class Fetcher:
         self._positions, self._held = dict(positions), deque()
         self._is_behind, self._has_backlog, self._failure = False, False, None
 
-    def take(self, timeout: float) -> tuple[list[Chunk], dict[Partition, int]]:
-        """Hand over the next records, and the positions after them."""
+    def take(self, timeout: float) -> tuple[list[Chunk], dict[Partition, int], bool]:
+        """Hand over the next records, the positions after them, and whether that is all that a call may take."""
         deadline = time.monotonic() + timeout
         while self._may_fetch(_TAKE_ROWS, _TAKE_BYTES) and (left := deadline - time.monotonic()) > 0:
             if self._has_backlog and not self._is_behind:
@@ -79,7 +79,8 @@ class Fetcher:
             rows, size = rows + len(chunk.values), size + len(chunk.values.data)
         self._has_backlog = self._is_behind or bool(self._held)
         self._uncommitted += rows
-        return taken, taken[-1].positions if self._held else self._positions
+        positions = taken[-1].positions if self._held else self._positions
+        return taken, positions, rows >= _TAKE_ROWS or size >= _TAKE_BYTES
 
     def work_ahead(self) -> bool:
         """Fetch and decode a backlog ahead of the worker, and return whether there may be more to do."""

@@ -2,8 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -16,6 +18,12 @@ from streamwatch.sources.table import RecordTable, Wanted, stacked
 from streamwatch.times import Millis
 
 
+class _Taken(NamedTuple):
+    tables: list[RecordTable]
+    positions: dict[Partition, int]
+    is_full: bool
+
+
 class KafkaStream:
     """This `Stream` connects when first used. With `alone`, it reads without joining the group."""
 
@@ -26,16 +34,24 @@ class KafkaStream:
         self._topics = settings.topics
         self._cluster = Cluster(settings)
         self._child = Child(partial(Fetcher, settings, alone))
+        self._caller = ThreadPoolExecutor(
+            1, "kafka"
+        )  # It makes all calls of the child, and so keeps their order.
+        self._next: Future[_Taken] | None = None
         self.configure(wanted, max_bytes)
+
+    def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
+        return self._caller.submit(self._child.call, method, *arguments).result()
 
     def configure(self, wanted: Callable[[str], Wanted], max_bytes: int) -> None:
         """Change the wanted fields and the limit on a record's size, from the next `seek` on."""
         paths = {topic: wanted(topic) for topic in self._topics}
-        self._child.call(Fetcher.configure, paths, max_bytes)
+        self._call(Fetcher.configure, paths, max_bytes)
 
     @property
     def assignment(self) -> Collection[Partition]:
-        return frozenset(self._child.call(Fetcher.assignment))
+        self._next = None
+        return frozenset(self._call(Fetcher.assignment))
 
     def survey(self) -> dict[Partition, Extent]:
         return self._cluster.survey()
@@ -47,19 +63,29 @@ class KafkaStream:
         return self._cluster.offsets_at(extents, time)
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
-        self._child.call(Fetcher.seek, positions)
+        self._next = None
+        self._call(Fetcher.seek, positions)
         self.positions = dict(positions)
 
     def poll(self, timeout: float) -> list[RecordTable]:
-        taken, self.positions = self._child.call(Fetcher.take, timeout)
-        topics = dict.fromkeys(chunk.topic for chunk in taken)
-        return [_table(topic, [chunk for chunk in taken if chunk.topic == topic]) for topic in topics]
+        taking, self._next = self._next or self._caller.submit(self._take, timeout), None
+        tables, self.positions, is_full = taking.result()
+        if is_full:  # In a backlog, the next records come over while the caller works on these.
+            self._next = self._caller.submit(self._take, timeout)
+        return tables
+
+    def _take(self, timeout: float) -> _Taken:
+        chunks, positions, is_full = self._child.call(Fetcher.take, timeout)
+        topics = dict.fromkeys(chunk.topic for chunk in chunks)
+        tables = [_table(topic, [chunk for chunk in chunks if chunk.topic == topic]) for topic in topics]
+        return _Taken(tables, positions, is_full)
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         if positions:
-            self._child.call(Fetcher.commit, positions)
+            self._call(Fetcher.commit, positions)
 
     def close(self) -> None:
+        self._caller.shutdown()
         self._child.close()
         self._cluster.close()
 
