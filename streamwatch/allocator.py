@@ -7,7 +7,7 @@ _SETTINGS = {_TRIM_THRESHOLD: 256 << 20, _TOP_PAD: 16 << 20, _MMAP_THRESHOLD: 32
 
 
 def keep_freed_memory() -> None:
-    """By default glibc returns large blocks to the kernel at once, and a sixth of the time goes on getting them back."""
+    """Stop glibc from returning large blocks to the kernel at once, since getting them back is slow."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # Other C libraries lack it.
         for setting, value in _SETTINGS.items():
             mallopt(setting, value)
