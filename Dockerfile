@@ -2,7 +2,7 @@
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
-ARG EXTRAS=registry,postgres
+ARG EXTRAS=registry,postgres,msk
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY streamwatch streamwatch

@@ -1,24 +1,30 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # Spark is a large download, and of no use without Java.
 SPARK := $(if $(shell command -v java),--editable '.[spark]')
 
-.PHONY: demo test lint kafka constraints
+.PHONY: demo test test-tls lint kafka constraints
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	$(BIN)/streamwatch demo
 
-test: .venv/.installed-dev
+test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
-lint: .venv/.installed-dev
+# What differs between versions of Python: TLS, and whether the daemon runs at all.
+test-tls: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/test_tls.py tests/sources/test_kafka_security.py tests/sources/test_tokens.py tests/web/test_limits.py \
+		tests/cli/test_commands.py::test_the_demo_decays_and_the_gate_tells_its_experiments_apart
+
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-kafka: .venv/.installed
+kafka: $(VENV)/.installed
 	$(BIN)/python -m services.kafka
 
 constraints: | $(BIN)/python
@@ -27,12 +33,12 @@ constraints: | $(BIN)/python
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]' $(SPARK)
-	touch $@ .venv/.installed
+	touch $@ $(VENV)/.installed

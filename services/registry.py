@@ -22,7 +22,13 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 FORMATS = ("avro", "protobuf", "json")
 FRAMINGS = ("id", "guid", "header")
 _AVRO_TYPES = {str: "string", float: "double", int: "long", bool: "boolean"}
-_PROTOBUF_TYPES = {str: "TYPE_STRING", float: "TYPE_DOUBLE", int: "TYPE_INT64", bool: "TYPE_BOOL"}
+_PROTOBUF_TYPES = {
+    str: "TYPE_STRING",
+    float: "TYPE_DOUBLE",
+    int: "TYPE_INT64",
+    bool: "TYPE_BOOL",
+    bytes: "TYPE_BYTES",
+}
 
 
 def _guid_prefix(payload, context, schema_id):
@@ -77,22 +83,50 @@ class Registry:
             context = SerializationContext(topic, MessageField.VALUE, [])
             yield serialize(event, context), context.headers
 
+    def add(self, subject, text, kind="AVRO", **references):
+        """Register a schema as it is, with references to first versions. Return the prefix of its records."""
+        listed = [{"name": name, "subject": of, "version": 1} for name, of in references.items()]
+        schema = self._register(subject, {"schema": text, "schemaType": kind, "references": listed})
+        return b"\0" + schema["id"].to_bytes(4)
+
     def answer(self, method, path, query, body):
         match method, path:
             case "GET", ["schemas", "types"]:
                 return 200, ["JSON", "PROTOBUF", "AVRO"]
-            case "GET", ["schemas", ("ids" | "guids") as by, identity]:
-                found = [schema for schema in self._schemas if str(schema[by[:-1]]) == identity]
-                return _shown(found[0], query) if found else _missing(40403)
+            case "GET", ["schemas", "guids", guid]:
+                found = [schema for schema in self._schemas if schema["guid"] == guid]
+                return self._shown(found[0], query) if found else _missing(40403)
+            case "GET", ["schemas", "ids", number, *versions]:
+                if not (found := self._by_id(number, query.get("subject", [None])[0])):
+                    return _missing(40403)
+                if versions:
+                    return 200, [{name: found[name] for name in ("subject", "version")}]
+                return self._shown(
+                    {name: found[name] for name in found.keys() - {"subject", "version"}}, query
+                )
             case "GET", ["subjects", subject, "versions", version]:
                 versions = self._subjects.get(subject, [])
                 found = [schema for schema in versions if str(schema["version"]) == version]
-                return _shown(found[0], query) if found else _missing(40402 if versions else 40401)
+                return self._shown(found[0], query) if found else _missing(40402 if versions else 40401)
             case "POST", ["subjects", subject, "versions"]:
                 return 200, self._find(subject, body) or self._register(subject, body)
             case "POST", ["subjects", subject]:
                 return (200, found) if (found := self._find(subject, body)) else _missing(40403)
         return _missing(404)
+
+    def _by_id(self, number, subject):
+        """Look under the subject in any context, or without one in the default context."""
+        for schema in self._schemas:
+            context, _, name = schema["subject"].rpartition(":")
+            if str(schema["id"]) == number and (name == subject if subject else not context):
+                return schema
+        return None
+
+    def _shown(self, schema, query):
+        is_compiled = schema.get("schemaType") == "PROTOBUF" and ";" not in schema["schema"]
+        if is_compiled and query.get("format") != ["serialized"]:
+            return 200, schema | {"schema": 'syntax = "proto3"; // A registry gives the source text here.'}
+        return 200, schema
 
     def _find(self, subject, body):
         return next(
@@ -100,13 +134,16 @@ class Registry:
         )
 
     def _register(self, subject, body):
-        versions, number = self._subjects.setdefault(subject, []), len(self._schemas) + 1
-        schema = body | {"id": number, "guid": str(uuid.uuid5(uuid.NAMESPACE_OID, str(number)))}
+        """Each context numbers its own schemas."""
+        versions, context = self._subjects.setdefault(subject, []), subject.rpartition(":")[0]
+        number = 1 + sum(one["subject"].rpartition(":")[0] == context for one in self._schemas)
+        guid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{context}{number}"))
+        schema = body | {"id": number, "guid": guid, "subject": subject, "version": len(versions) + 1}
         if schema.get("schemaType") == "AVRO":
             del schema["schemaType"]  # The default, which a registry need not state.
         self._schemas.append(schema)
-        versions.append(schema | {"subject": subject, "version": len(versions) + 1})
-        return versions[-1]
+        versions.append(schema)
+        return schema
 
 
 def message_class(types):
@@ -118,12 +155,6 @@ def message_class(types):
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("events.Event"))
-
-
-def _shown(schema, query):
-    if schema.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
-        return 200, schema | {"schema": 'syntax = "proto3"; // A registry gives the source text here.'}
-    return 200, schema
 
 
 def _missing(code):

@@ -4,12 +4,18 @@ import re
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, model_validator
+from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, field_validator, model_validator
 
 from streamwatch.settings.base import Certified, Duration, OneOrMore, SettingsSection
 from streamwatch.times import SECOND
 
 _BROKER = re.compile(r"(\w+://)?(\[\S+\]|[\w.-]+)(:\d{1,5})?")
+_LOGIN = {"username", "password"}
+# The keys that a mechanism needs, and those that it may have. The other mechanisms need the login alone.
+_SASL_KEYS: dict[str, tuple[set[str], set[str]]] = {
+    "OAUTHBEARER": (_LOGIN | {"token_url"}, {"scope", "extensions"}),
+    "AWS_MSK_IAM": ({"region"}, set()),
+}
 
 
 class TlsSettings(Certified):
@@ -18,18 +24,36 @@ class TlsSettings(Certified):
 
 
 class SaslSettings(SettingsSection):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
-        description="`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`. Required."
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = Field(
+        description="`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER` or `AWS_MSK_IAM`. Required."
     )
-    username: str = Field(description="The user, or the OAuth client id. Required.")
-    password: SecretStr = Field(description="The password, or the OAuth client secret. Required.")
+    username: str | None = Field(None, description="The user, or the OAuth client id.")
+    password: SecretStr | None = Field(None, description="The password, or the OAuth client secret.")
     token_url: HttpUrl | None = Field(None, description="OAuth endpoint for the client-credentials grant.")
     scope: str | None = Field(None, description="OAuth scope.")
+    extensions: dict[str, str] = Field({}, description="Sent with the OAuth token, such as `logicalCluster`.")
+    region: str | None = Field(
+        None, pattern=r"^[a-z0-9-]+$", description="The AWS region, for `AWS_MSK_IAM`."
+    )
+
+    @field_validator("extensions")
+    @classmethod
+    def _as_in_rfc_7628(cls, extensions: dict[str, str]) -> dict[str, str]:
+        for name, value in extensions.items():
+            if name == "auth" or not re.fullmatch("[A-Za-z]+", name):
+                raise ValueError("expected names of letters alone, other than auth")
+            if not re.fullmatch("[ -~]+", value):
+                raise ValueError(f"{name}: expected printable ASCII text")
+        return extensions
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if (self.mechanism == "OAUTHBEARER") != (self.token_url is not None):
-            raise ValueError("token_url goes with the mechanism OAUTHBEARER, which needs it")
+    def _fits_the_mechanism(self) -> Self:
+        needed, allowed = _SASL_KEYS.get(self.mechanism, (_LOGIN, set()))
+        given = {name for name, value in self if value not in (None, {})} - {"mechanism"}
+        if missing := needed - given:
+            raise ValueError(f"the mechanism {self.mechanism} needs {' and '.join(sorted(missing))}")
+        if unused := given - needed - allowed:
+            raise ValueError(f"the mechanism {self.mechanism} takes no {' or '.join(sorted(unused))}")
         return self
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import os
 from functools import partial
 
 import pytest
@@ -44,3 +45,17 @@ def reader():
     """Builds readers, and closes them afterwards."""
     with contextlib.ExitStack() as stack:
         yield lambda source, **config: stack.enter_context(contextlib.closing(Reader(source, **config)))
+
+
+@pytest.fixture
+def aws_keys(monkeypatch):
+    """Put invented keys in the environment, and turn off every other source of AWS credentials."""
+    keys = "AKIAINVENTEDFORTESTS", "an-invented-secret"
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG":
+        monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", keys[0])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", keys[1])
+    return keys

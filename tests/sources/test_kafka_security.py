@@ -2,15 +2,19 @@
 
 import base64
 import json
-import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
+from services import certificates
 from services import kafka as service
 from services.daemon import Daemon
 from services.process import free_port
 from services.receiver import Answer, Receiver
+from streamwatch.errors import InputError
+from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.sources.kafka.cluster import Cluster
 from tests.conftest import require
 from tests.records import encoded, pair
 
@@ -30,16 +34,15 @@ def broker(tmp_path_factory):
     """With a listener for SASL over TLS, one for mutual TLS, and a record in `topic_name`."""
     require(service.available(), "Java and Maven, for Apache Kafka")
     folder = tmp_path_factory.mktemp("secure")
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", "key", "-out", "cert"], cwd=folder, check=True)
-    (folder / "both").write_text((folder / "key").read_text() + (folder / "cert").read_text())
+    issued = certificates.issue(folder)
+    (folder / "both").write_text(issued.key_file.read_text() + issued.cert_file.read_text())
     sasl, mutual = (f"127.0.0.1:{free_port()}" for _ in range(2))
     properties = {
         "listeners": f"SASL_SSL://{sasl},SSL://{mutual}",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "both",
         "ssl.truststore.type": "PEM",
-        "ssl.truststore.location": folder / "cert",
+        "ssl.truststore.location": issued.ca_file,
         "listener.name.ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": ",".join(MODULES).upper(),
     } | {
@@ -49,13 +52,14 @@ def broker(tmp_path_factory):
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name=ann,password={PASSWORD}]" for bits in (256, 512)]
     with service.Kafka(folder, properties=properties, format_options=users) as kafka:
         kafka.sasl_address, kafka.mutual_address, kafka.topic_name = sasl, mutual, kafka.topic()
+        kafka.certificates = issued
         kafka.send(kafka.topic_name, encoded([pair(id="secret")]))
         yield kafka
 
 
 @pytest.fixture(scope="module")
-def token_url():
-    """Grants the unsigned tokens that the broker's default validator takes."""
+def token_url(broker):
+    """Grants the unsigned tokens that the broker's default validator takes, over TLS by the broker's authority."""
 
     def grant(request):
         if (
@@ -69,14 +73,18 @@ def token_url():
         )
         return Answer(200, body=json.dumps({"access_token": token.decode(), "expires_in": 600}).encode())
 
-    with Receiver(grant) as endpoint:
+    with Receiver(grant, broker.certificates) as endpoint:
         yield endpoint.url
 
 
 def with_sasl(broker, mechanism, token_url, password=PASSWORD):
     sasl = {"mechanism": mechanism, "username": "ann", "password": password}
-    sasl |= {"token_url": token_url} if mechanism == "OAUTHBEARER" else {}
-    tls = {"ca_file": str(broker.folder / "cert")}
+    sasl |= (
+        {"token_url": token_url, "extensions": {"logicalCluster": "lkc-1"}}
+        if mechanism == "OAUTHBEARER"
+        else {}
+    )
+    tls = {"ca_file": str(broker.certificates.ca_file)}
     return broker.source(broker.topic_name, bootstrap_servers=broker.sasl_address, tls=tls, sasl=sasl)
 
 
@@ -86,11 +94,7 @@ def test_sasl_over_tls(broker, reader, token_url, mechanism):
 
 
 def test_mutual_tls(broker, reader):
-    tls = {
-        "ca_file": broker.folder / "cert",
-        "cert_file": broker.folder / "cert",
-        "key_file": broker.folder / "key",
-    }
+    tls = broker.certificates._asdict()
     source = broker.source(broker.topic_name, bootstrap_servers=broker.mutual_address, tls=tls)
     assert [row["id"] for row in reader(source).to_end()] == ["secret"]
 
@@ -107,3 +111,24 @@ def test_an_untrusted_certificate_is_named(broker, tmp_path, token_url):
     source = {"kafka": with_sasl(broker, "PLAIN", token_url)["kafka"] | {"tls": {}}}
     done = Daemon(tmp_path, source=source).cli("check")
     assert (done.returncode, "is not trusted; check tls.ca_file" in done.stderr) == (2, True), done.stderr
+
+
+def failure_of(source):
+    with pytest.raises(InputError) as failure, closing(Cluster(KafkaSettings(**source["kafka"]))) as cluster:
+        cluster.survey()
+    return str(failure.value)
+
+
+def test_an_untrusted_token_endpoint_is_not_taken_for_kafka(broker, tmp_path):
+    with Receiver(certificates=certificates.issue(tmp_path)) as endpoint:
+        message = failure_of(with_sasl(broker, "OAUTHBEARER", endpoint.url))
+    assert message.startswith("the certificate of the OAuth token endpoint")
+    assert not endpoint.requests
+
+
+def test_an_msk_token_reaches_the_broker_and_its_refusal_is_explained(broker, aws_keys):
+    source = with_sasl(broker, "PLAIN", None)
+    source["kafka"]["sasl"] = {"mechanism": "AWS_MSK_IAM", "region": "eu-west-1"}
+    message = failure_of(source)
+    assert "it refuses the token; check sasl.region" in message
+    assert "invalid_token" in message

@@ -189,7 +189,7 @@ def test_an_unknown_id_is_asked_for_once_and_again_later(registry):
     early = [(b"\0\0\0\0\x01{}", None)] * 100
     for _ in range(3):
         assert set(frame(reader, early)[ERROR]) == {"unknown_schema"}
-    assert len(registry.requests) == 1
+    assert len(registry.requests) == 2  # With the subject, and without
     records = list(registry.records("json", "events", EVENTS))
     now[0] += ASK_AGAIN_AFTER
     assert set(frame(reader, records)[ERROR]) == {None}
@@ -201,7 +201,9 @@ def test_a_flood_of_ids_neither_hammers_the_registry_nor_hides_a_new_schema(regi
         good = next(registry.records(kind, kind, EVENTS))
         flood = [(bytes([noise.randrange(2)]) + noise.randbytes(30), None) for _ in range(2000)]
         assert frame(reader, [*flood, good])[ERROR].to_list() == ["unknown_schema"] * 2000 + [None]
-    assert len([path for path in registry.requests if path.startswith("/schemas")]) < MISSES_AT_ONCE + 10
+    assert len([path for path in registry.requests if path.startswith("/schemas")]) < 2 * (
+        MISSES_AT_ONCE + 10
+    )
 
 
 @pytest.mark.parametrize("kind", FORMATS)

@@ -9,13 +9,17 @@ from typing import Any
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import OffsetSpec
 
-from streamwatch.errors import InputError, UnavailableError
+from streamwatch.errors import InputError, StreamwatchError, UnavailableError
 from streamwatch.settings.kafka import ClusterSettings, KafkaSettings
-from streamwatch.sources.kafka.options import TokenRefusedError, kafka_python_options
+from streamwatch.sources.kafka.options import kafka_python_options
 from streamwatch.sources.stream import Extent, Partition
 from streamwatch.times import Millis, to_millis
 
 _TIMEOUT_MS = 5000
+_REFUSED = {
+    "OAUTHBEARER": "it refuses the token; check sasl.scope and sasl.extensions",
+    "AWS_MSK_IAM": "it refuses the token; check sasl.region, and that the role may kafka-cluster:Connect",
+}
 
 
 class _Causes(logging.Handler):
@@ -57,10 +61,11 @@ def connect(client_type: Callable[..., Any], cluster: ClusterSettings, **options
 def _explained(causes: list[BaseException], cluster: ClusterSettings) -> Exception:
     where = f"Kafka at {','.join(cluster.bootstrap_servers)}"
     for cause in causes:
-        if isinstance(cause, errors.SaslAuthenticationFailedError | TokenRefusedError):
-            return InputError(
-                f"authentication to {where} failed: wrong sasl.username or sasl.password ({cause})"
-            )
+        if isinstance(cause, StreamwatchError):  # From getting a token
+            return cause
+        if isinstance(cause, errors.SaslAuthenticationFailedError) and cluster.sasl:
+            advice = _REFUSED.get(cluster.sasl.mechanism, "wrong sasl.username or sasl.password")
+            return InputError(f"authentication to {where} failed: {advice} ({cause})")
         if isinstance(cause, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
             return InputError(f"{where} does not offer this sasl.mechanism ({cause})")
         if isinstance(cause, errors.AuthorizationError):

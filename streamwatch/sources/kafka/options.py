@@ -1,14 +1,12 @@
 """Translates a cluster's settings into kafka-python's options."""
 
 import ssl
-import time
 from typing import Any
 
-import httpx
-from kafka.net.sasl.oauth import AbstractTokenProvider
-
 from streamwatch.errors import InputError
-from streamwatch.settings.kafka import ClusterSettings, SaslSettings, TlsSettings
+from streamwatch.settings.kafka import ClusterSettings, TlsSettings
+from streamwatch.sources.kafka.tokens import Tokens
+from streamwatch.tls import with_usual_checks
 
 
 def _protocol(cluster: ClusterSettings) -> str:
@@ -26,11 +24,13 @@ def kafka_python_options(cluster: ClusterSettings) -> dict[str, Any]:
     if cluster.tls:
         options["ssl_context"] = tls_context(cluster.tls)
     if sasl := cluster.sasl:
-        options["sasl_mechanism"] = sasl.mechanism
-        if sasl.token_url:
-            options["sasl_oauth_token_provider"] = _Tokens(sasl)
+        if sasl.token_url or sasl.region:
+            options["sasl_mechanism"] = "OAUTHBEARER"
+            options["sasl_oauth_token_provider"] = Tokens(sasl, cluster.tls.ca_file if cluster.tls else None)
         else:
+            assert sasl.password is not None
             options |= {
+                "sasl_mechanism": sasl.mechanism,
                 "sasl_plain_username": sasl.username,
                 "sasl_plain_password": sasl.password.get_secret_value(),
             }
@@ -39,7 +39,7 @@ def kafka_python_options(cluster: ClusterSettings) -> dict[str, Any]:
 
 def tls_context(tls: TlsSettings) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
+        context = with_usual_checks(ssl.create_default_context(cafile=tls.ca_file))
         if tls.cert_file:
             # An empty password, because without any OpenSSL asks for one on the terminal.
             password = tls.key_password.get_secret_value() if tls.key_password else ""
@@ -49,31 +49,3 @@ def tls_context(tls: TlsSettings) -> ssl.SSLContext:
             f"tls: cannot load the certificates or the key (is key_password right?): {error}"
         ) from error
     return context
-
-
-class TokenRefusedError(Exception):
-    pass
-
-
-def _request_token(sasl: SaslSettings) -> tuple[str, float]:
-    """Request an access token by the client-credentials grant, and return it with its time of expiry."""
-    form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
-    response = httpx.post(
-        str(sasl.token_url), data=form, auth=(sasl.username, sasl.password.get_secret_value())
-    )
-    if response.status_code in (400, 401, 403):
-        raise TokenRefusedError(f"the OAuth token endpoint answered {response.status_code}")
-    granted = response.raise_for_status().json()
-    return granted["access_token"], time.time() + float(granted.get("expires_in", 300))
-
-
-class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, sasl: SaslSettings) -> None:
-        self._sasl = sasl
-        self._token, self._renew_at = "", 0.0
-
-    def token(self) -> str:
-        if time.time() >= self._renew_at:
-            self._token, expiry = _request_token(self._sasl)
-            self._renew_at = (time.time() + expiry) / 2
-        return self._token

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable
 from datetime import date, time
+from functools import partial
 from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
 
 from streamwatch.sources.registry.client import Schema
 
@@ -16,10 +18,10 @@ _PLAIN = frozenset({str, float, int, bool, type(None)})
 def reader(schema: Schema) -> Callable[[bytes], Any]:
     named: dict[str, Any] = {}
     for text in schema.references.values():
-        parse_schema(json.loads(text), named)
+        parse_schema(json.loads(text, object_hook=_lenient), named)
     # A topic of several event types has a union of references, and in fastavro only a record carries the
     # definitions of names. A record of one field is encoded as that field alone.
-    field = {"name": "value", "type": json.loads(schema.text)}
+    field = {"name": "value", "type": json.loads(schema.text, object_hook=_lenient)}
     wrapper = parse_schema({"type": "record", "name": "StreamwatchPayload", "fields": [field]}, named)
 
     def read(payload: bytes) -> Any:
@@ -30,6 +32,23 @@ def reader(schema: Schema) -> Callable[[bytes], Any]:
         return _plain(record["value"])
 
     return read
+
+
+def _lenient(node: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite one object of a schema, so that a fault in one field cannot cost the whole record."""
+    node.pop("default", None)  # A registry does not check it, and the schema that wrote a record needs none.
+    if (convert := LOGICAL_READERS.get(f"{node.get('type')}-{node.get('logicalType')}")) is not None:
+        node["logicalType"] = f"streamwatch-{node['logicalType']}"
+        LOGICAL_READERS[f"{node['type']}-{node['logicalType']}"] = partial(_converted, convert)
+    return node
+
+
+def _converted(convert: Callable[..., Any], value: Any, *schemas: Any) -> Any:
+    """Convert a value to its logical type. One that does not fit becomes text that is neither a time nor a number."""
+    try:
+        return convert(value, *schemas)
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return value if isinstance(value, str) else f"out of range: {value}"
 
 
 def _plain(value: Any) -> Any:

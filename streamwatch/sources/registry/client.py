@@ -4,6 +4,8 @@ confluent-kafka's client does not fit. It caches any JSON object with status 200
 would stand for the schema. Its cache ignores the format asked for, and it trusts certifi, not the system.
 """
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -18,8 +20,9 @@ from streamwatch.sources.kafka.options import tls_context
 TIMEOUT = 10
 MAX_REFERENCES = 500
 _NOT_FOUND = (40401, 40402, 40403)  # Subject, version, schema
-# Protobuf as a compiled descriptor, in base64. The default is source text, which only protoc could read.
+# Protobuf as a compiled descriptor, in base64. A registry that does not know this gives source text.
 _COMPILED = {"format": "serialized"}
+_CONTEXT = re.compile(r":\.[^:]*:")  # As in the subject `:.staging:events-value`
 
 
 @dataclass(frozen=True)
@@ -42,30 +45,61 @@ class Client:
         )
         self._name = f"the schema registry at {self._http.base_url}"
 
-    def schema(self, identity: int | UUID) -> Schema | None:
+    def schema(self, identity: int | UUID, topic: str) -> Schema | None:
         """Fetch a schema. Return None if the registry does not know it, or something that it refers to."""
         path = f"schemas/{'guids' if isinstance(identity, UUID) else 'ids'}/{identity}"
-        found = self._get(path, {})
+        found, query = None, {"subject": f"{topic}-value"}
+        # An id is unique only within a context, which the registry finds by the subject. Where subjects are not
+        # named after topics, a registry may know no such subject, or not let this user read it.
+        if isinstance(identity, int):
+            with suppress(InputError):
+                found = self._get(path, query)
+        if found is None:
+            query = {}
+            found = self._get(path, query)
         kind = found and found.get("schemaType", "AVRO")
         if kind == "JSON":
             return Schema("JSON")  # Such records can be read without their schema.
         options = _COMPILED if kind == "PROTOBUF" else {}
-        found = self._get(path, options) if options else found
+        found = self._get(path, query | options) if options else found
+        if found is None:
+            return None
+        subject = self._subject(path, query) if query and found.get("references") else ""
         references: dict[str, str] = {}
-        if found is None or not self._follow(found, options, references, set()):
+        if not self._follow(found, subject, options, references, set()):
             return None
         return Schema(str(kind), found["schema"], references)
 
+    def _subject(self, path: str, query: dict[str, str]) -> str:
+        """Ask for a subject of a schema, which starts with its context. Not every registry tells."""
+        with suppress(InputError):
+            match self._request(f"{path}/versions", query | {"deleted": "true"}):
+                case 200, [{"subject": str(subject)}, *_]:
+                    return subject
+        return ""
+
     def _follow(
-        self, schema: dict[str, Any], options: dict[str, str], texts: dict[str, str], seen: set[str]
+        self,
+        schema: dict[str, Any],
+        subject: str,
+        options: dict[str, str],
+        texts: dict[str, str],
+        seen: set[str],
     ) -> bool:
         for reference in schema.get("references") or ():
             if reference["name"] in seen:
                 continue
             seen.add(reference["name"])
-            path = f"subjects/{quote(reference['subject'], safe='')}/versions/{int(reference['version'])}"
+            target = reference["subject"]
+            if not _CONTEXT.match(target) and (context := _CONTEXT.match(subject)):
+                target = context[0] + target
+            path = f"subjects/{quote(target, safe='')}/versions/{int(reference['version'])}"
             found = self._get(path, options | {"deleted": "true"})
-            if found is None or len(seen) > MAX_REFERENCES or not self._follow(found, options, texts, seen):
+            if (
+                found is None
+                or len(seen) > MAX_REFERENCES
+                or not self._follow(found, target, options, texts, seen)
+            ):
                 return False
             texts[reference["name"]] = found["schema"]
         return True

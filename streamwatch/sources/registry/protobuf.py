@@ -1,24 +1,44 @@
-"""Decodes Protobuf payloads into the values that JSON would give, from the registry's descriptors alone."""
+"""Decodes Protobuf payloads into the values that JSON would give, from the registry's schemas alone."""
 
+import re
+import subprocess
+import sys
+import tempfile
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from io import BytesIO
 from operator import attrgetter, methodcaller
+from pathlib import Path
 from typing import Any
+
+import grpc_tools
 
 # Importing this also puts Google's and Confluent's common types, which a registry leaves out of a schema's
 # references, into the default pool.
 from confluent_kafka.schema_registry.protobuf import protobuf_to_decimal
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
+from streamwatch.errors import UnavailableError
 from streamwatch.sources.registry.client import Schema
 
 Convert = Callable[[Any], Any]
 
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]*")
+_IMPORT = re.compile(r"""\bimport\s*(?:public|weak)?\s*["']([^"']+)""")
+
+
+def _timestamp(moment: Any) -> Any:
+    try:
+        return moment.ToJsonString()
+    except ValueError:
+        return f"out of range: {moment.seconds}"
+
+
 _SPECIAL: dict[str, Convert] = {
-    "google.protobuf.Timestamp": methodcaller("ToJsonString"),
+    "google.protobuf.Timestamp": _timestamp,
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
     "google.protobuf.Struct": json_format.MessageToDict,
     "google.protobuf.Value": json_format.MessageToDict,
@@ -34,12 +54,12 @@ class Messages:
 
     def __init__(self, schema: Schema) -> None:
         self._pool = descriptor_pool.DescriptorPool()
-        self._added: set[str] = set()
+        self._files: dict[str, FileDescriptorProto] = {}
         self._converters: dict[str, Convert] = {}
         self._readers: dict[tuple[int, ...], Callable[[bytes], Any]] = {}
         for name, text in schema.references.items():
-            self._add(name, b64decode(text))
-        self._file = self._add("$root", b64decode(schema.text))
+            self._load(name, text)
+        self._file = self._load("$root", schema.text)
 
     def read(self, data: bytes) -> Any:
         """Decode a record from `data`, which is the message indexes and then the payload."""
@@ -52,16 +72,28 @@ class Messages:
             indexes, start = tuple(frame.message_indexes or ()), stream.tell() - 5  # type: ignore[assignment]
         return (self._readers.get(indexes) or self._reader(indexes))(data[start:])
 
-    def _add(self, name: str, compiled: bytes) -> Any:
+    def _load(self, name: str, text: str) -> FileDescriptorProto:
+        """Add a file that is either a descriptor in base64 or, as from Redpanda before 25.2, source text."""
+        if _BASE64.fullmatch(text):
+            return self._add(name, b64decode(text))
+        for imported in _IMPORT.findall(text):
+            with suppress(KeyError):  # It may stand in a comment; if not, protoc names it.
+                self._require(imported)
+        return self._add(name, _compiled(text, self._files.values()))
+
+    def _add(self, name: str, compiled: bytes) -> FileDescriptorProto:
         file = FileDescriptorProto.FromString(compiled)
         file.name = name
-        for missing in file.dependency:
-            if missing not in self._added:
-                self._add(missing, descriptor_pool.Default().FindFileByName(missing).serialized_pb)
-        if name not in self._added:
-            self._added.add(name)
+        for imported in file.dependency:
+            self._require(imported)
+        if name not in self._files:
+            self._files[name] = file
             self._pool.Add(file)
         return file
+
+    def _require(self, name: str) -> None:
+        if name not in self._files:
+            self._add(name, descriptor_pool.Default().FindFileByName(name).serialized_pb)
 
     def _reader(self, indexes: tuple[int, ...]) -> Callable[[bytes], Any]:
         names, choices = [self._file.package], self._file.message_type
@@ -110,3 +142,21 @@ class Messages:
             names = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: names.get(number) or str(number)
         return methodcaller("decode", errors="backslashreplace") if field.type == field.TYPE_BYTES else None
+
+
+def _compiled(source: str, imports: Iterable[FileDescriptorProto]) -> bytes:
+    """Compile source text with protoc. No name from the registry becomes a path."""
+    protoc = [sys.executable, "-m", f"{grpc_tools.__name__}.protoc", "--proto_path=."]
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "$source").write_text(source, "utf-8")
+            Path(folder, "$in").write_bytes(FileDescriptorSet(file=imports).SerializeToString())
+            options = ["--descriptor_set_in=$in", "--descriptor_set_out=$out", "$source"]
+            done = subprocess.run([*protoc, *options], cwd=folder, capture_output=True, text=True)
+            if done.returncode:
+                raise ValueError(done.stderr.strip())
+            return FileDescriptorSet.FromString(Path(folder, "$out").read_bytes()).file[0].SerializeToString()
+    except OSError as error:
+        raise UnavailableError(
+            f"a Protobuf schema cannot be compiled in the temporary folder: {error}"
+        ) from None

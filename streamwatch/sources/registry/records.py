@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
 from uuid import UUID
@@ -11,7 +12,7 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 
-from streamwatch.errors import InputError
+from streamwatch.errors import InputError, UnavailableError
 from streamwatch.settings.kafka import RegistrySettings
 from streamwatch.sources.json_records import JsonRecords
 from streamwatch.sources.registry.client import Client, Schema
@@ -49,8 +50,9 @@ class RegistryRecords:
         self._client = Client(settings)
         self._max_bytes = max_bytes
         self._clock = clock
-        self._readers: dict[bytes, Read] = {}
-        self._unknown: dict[bytes, float] = {}
+        # Both are by topic, since the same id is another schema in another context of the registry.
+        self._readers: dict[str, dict[bytes, Read]] = defaultdict(dict)
+        self._unknown: dict[tuple[str, bytes], float] = {}
         self._allowance, self._allowed_at = float(MISSES_AT_ONCE), clock()
 
     def frame(
@@ -82,16 +84,16 @@ class RegistryRecords:
             for value, header in zip(values, id_headers, strict=True)
         ]
         ids = [value[: _ID_BYTES.get(value[:1], 0)] if value else b"" for value in framed]
-        if new := set(ids) - self._readers.keys() - {b""}:
+        if new := set(ids) - self._readers[topic].keys() - {b""}:
             self._look_up(topic, new, Counter(ids))
-        return list(map(self._record, ids, framed))
+        return list(map(partial(self._record, self._readers[topic]), ids, framed))
 
-    def _record(self, identity: bytes, value: bytes | None) -> Any:
+    def _record(self, readers: dict[bytes, Read], identity: bytes, value: bytes | None) -> Any:
         if not (identity and value):
             return value
         if len(value) > self._max_bytes:
             return "too_large"
-        if (read := self._readers.get(identity)) is None:
+        if (read := readers.get(identity)) is None:
             return "unknown_schema"
         try:
             record = read(value[len(identity) :])
@@ -110,23 +112,29 @@ class RegistryRecords:
             MISSES_AT_ONCE, max(self._allowance, 0) + (now - self._allowed_at) * MISSES_PER_SECOND
         )
         self._allowed_at = now
-        due = [key for key in new if len(key) == _ID_BYTES[key[:1]] and self._unknown.get(key, now) <= now]
+        due = [
+            key
+            for key in new
+            if len(key) == _ID_BYTES[key[:1]] and self._unknown.get((topic, key), now) <= now
+        ]
         likely = {key for key in due if counts[key] > 1 or key.startswith(b"\0\0")}
         for key in sorted(due, key=lambda key: (key not in likely, -counts[key], key)):
             if self._allowance < (0 if key in likely else 1):
                 break
             identity = UUID(bytes=key[1:]) if key[0] else int.from_bytes(key[1:])
-            if schema := self._client.schema(identity):
-                self._readers[key] = self._reader(schema, f"schema {identity} on the topic {topic}")
+            if schema := self._client.schema(identity, topic):
+                self._readers[topic][key] = self._reader(schema, f"schema {identity} on the topic {topic}")
                 continue
             self._allowance -= 1
             if len(self._unknown) >= _MAX_REMEMBERED:
                 self._unknown.clear()
-            self._unknown[key] = now + ASK_AGAIN_AFTER
+            self._unknown[topic, key] = now + ASK_AGAIN_AFTER
 
     def _reader(self, schema: Schema, name: str) -> Read:
         try:
             return self._formats[schema.kind](schema)
+        except UnavailableError:
+            raise
         except Exception as error:
             log.warning("%s cannot be used, so its records are rejected: %.200r", name, error)
             return _refuse
