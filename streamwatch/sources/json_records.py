@@ -74,8 +74,7 @@ class JsonRecords:
 
     def frame(self, values: Sequence[bytes | None]) -> pl.DataFrame:
         """Decode one row per record. The `ERROR` column names those that could not be read."""
-        chunks = (values[start : start + _CHUNK] for start in range(0, len(values) or 1, _CHUNK))
-        return stacked([self._decode(chunk) for chunk in chunks])
+        return stacked([self._decode(values[rows]) for rows in chunks(len(values))])
 
     def frame_of(self, objects: Sequence[Mapping[str, Any] | str]) -> pl.DataFrame:
         """Build the same frame from records that are decoded already. A string is the reason why one was not."""
@@ -141,6 +140,11 @@ class JsonRecords:
             (name, column_of(values, self._wanted[name], errors)) for name, values in self._values(rows)
         )
         return frame_from(columns, len(rows), errors)
+
+
+def chunks(count: int) -> Iterator[slice]:
+    """Split rows into those to decode at a time. There is always a first chunk, which gives a frame its columns."""
+    return (slice(start, start + _CHUNK) for start in range(0, count or 1, _CHUNK))
 
 
 def frame_from(found: Iterable[tuple[str, pl.Series]], height: int, errors: dict[int, str]) -> pl.DataFrame:

@@ -40,7 +40,9 @@ _DECOMPRESS: dict[int, Callable[[bytes], bytes]] = {
     3: codec.lz4_decode,
     4: lambda data: _ZSTD.stream_reader(data, read_across_frames=True).readall(),
 }
-PIECE_BYTES = 1 << 20  # Decoded at a time, which then stays in the processor's cache
+PIECE_BYTES = (
+    3 << 20
+)  # Decoded at a time: enough to make the fixed cost small, and still in the processor's cache
 
 
 class DamagedError(UnavailableError):

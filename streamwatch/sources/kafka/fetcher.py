@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamwatch.errors import StreamwatchError
@@ -11,10 +12,8 @@ from streamwatch.sources.spans import Spans
 from streamwatch.sources.stream import Partition, ReassignedError
 from streamwatch.sources.table import Wanted
 
-# These two bring in Numba. The worker imports this module too, so only the methods import them.
 if TYPE_CHECKING:
     from streamwatch.sources.kafka.consumer import Consumer
-    from streamwatch.sources.kafka.reader import TopicReader
 
 _TAKE_ROWS, _TAKE_BYTES = 100_000, 24 << 20  # Enough to make the fixed cost of each later step small
 _LEAST_AHEAD, _MAX_BYTES = 400_000, 128 << 20  # Limits on the records fetched ahead
@@ -30,7 +29,12 @@ class Chunk(NamedTuple):
 
 class Fetcher:
     def __init__(self, settings: KafkaSettings, alone: bool) -> None:
-        self._settings, self._alone = settings, alone
+        # These bring in Numba, which the worker should not load when it imports this module.
+        from streamwatch.sources.kafka.consumer import Consumer
+        from streamwatch.sources.kafka.reader import TopicReader
+
+        self._connect = partial(Consumer, settings, alone=alone)
+        self._reader = partial(TopicReader, registry=settings.registry)
         self._connected: Consumer | None = None
         self._readers: dict[str, TopicReader] = {}
         self._positions: dict[Partition, int] = {}
@@ -43,16 +47,11 @@ class Fetcher:
 
     @property
     def _consumer(self) -> "Consumer":
-        from streamwatch.sources.kafka.consumer import Consumer
-
-        self._connected = self._connected or Consumer(self._settings, alone=self._alone)
+        self._connected = self._connected or self._connect()
         return self._connected
 
     def configure(self, wanted: Mapping[str, Wanted], max_bytes: int) -> None:
-        from streamwatch.sources.kafka.reader import TopicReader
-
-        registry = self._settings.registry
-        self._readers = {topic: TopicReader(paths, max_bytes, registry) for topic, paths in wanted.items()}
+        self._readers = {topic: self._reader(paths, max_bytes) for topic, paths in wanted.items()}
 
     def assignment(self) -> Collection[Partition]:
         self._failure = ReassignedError()  # Nothing is read until the seek.

@@ -6,11 +6,12 @@ from contextlib import suppress
 import polars as pl
 
 from streamwatch.settings.kafka import RegistrySettings
+from streamwatch.sources.json_records import chunks
 from streamwatch.sources.kafka.batches import Records
 from streamwatch.sources.kafka.scanner import JsonScanner
 from streamwatch.sources.registry import ID_HEADER, RegistryRecords
 from streamwatch.sources.spans import Spans, with_nulls
-from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Wanted
+from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Wanted, stacked
 
 _KEY, _HEADER = "$key", "$header."
 
@@ -29,7 +30,10 @@ class TopicReader:
 
     def frame(self, topic: str, records: Records) -> pl.DataFrame:
         if self._registry:
-            fields = self._registry.frame(self._values, topic, records.values, records.header(ID_HEADER))
+            values, ids, decode = records.values, records.header(ID_HEADER), self._registry.frame
+            fields = stacked(
+                [decode(self._values, topic, values[rows], ids[rows]) for rows in chunks(len(values))]
+            )
         else:
             fields = self._values.frame(records.values)
         if not fields[ERROR].count():
