@@ -257,6 +257,9 @@ class Alert(SeriesRecord):
     onset: datetime | None = Field(None, description="When the change probably began")
     where: Where | None = Field(None, description="In which segments the fall lies, if they can tell")
     incident: str = Field("", description="The id that the alerts of one incident share")
+    joins: bool = Field(
+        False, description="Its incident had an alert before it, so it is no message by itself"
+    )
     members: tuple[Member, ...] = Field(
         (), description="All the incident's alerts, where this one stands for them"
     )

@@ -24,7 +24,8 @@ def headlines(figures: Figures) -> list[str]:
 def message_line(message: Message) -> str:
     what = f"{message.alert} {message.change}" if isinstance(message, Alert) else "Retraining trigger"
     series = f" for {message.key}" if message.experiment else ""
-    return visible(f"{rfc3339(to_millis(message.time))}  {what}{series}: {message.summary}")
+    joins = ", in the same incident" if isinstance(message, Alert) and message.joins else ""
+    return visible(f"{rfc3339(to_millis(message.time))}  {what}{series}{joins}: {message.summary}")
 
 
 def replay_line(layout: str, one: Evaluation | Message) -> str:

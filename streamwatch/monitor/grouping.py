@@ -47,7 +47,7 @@ def leading(alerts: Sequence[Incident]) -> Incident:
 def opening(lead: Alert, alerts: Sequence[Incident]) -> Alert:
     """Make the message that an incident has begun: its leading alert, naming all the others."""
     summary = _with_others(lead.summary, [one.firing for one in alerts])
-    return lead.model_copy(update={"summary": summary, "members": _members(alerts)})
+    return lead.model_copy(update={"summary": summary, "joins": False, "members": _members(alerts)})
 
 
 def closing(lead: Alert, alerts: Sequence[Incident]) -> Alert | None:

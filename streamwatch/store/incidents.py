@@ -47,11 +47,11 @@ def _open_beside(db: Connection, message: Message) -> list[tuple[Incident, Milli
 
 def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
     beside = _open_beside(db, alert)
-    incident, opened = next(
-        ((one.firing.incident, at) for one, at, _ in beside if grouping.joins(alert, one.firing, at, window)),
-        (grouping.incident_id(alert), to_millis(alert.started)),
-    )
-    alert = alert.model_copy(update={"incident": incident})
+    joined = [
+        (one.firing.incident, at) for one, at, _ in beside if grouping.joins(alert, one.firing, at, window)
+    ]
+    incident, opened = joined[0] if joined else (grouping.incident_id(alert), to_millis(alert.started))
+    alert = alert.model_copy(update={"incident": incident, "joins": bool(joined)})
     row = {
         "id": alert.id,
         "series": alert.key.id,

@@ -71,6 +71,7 @@ def test_metrics_that_fall_apart_are_one_incident_and_one_trigger_in_the_daemon_
         replay.read([table(records, one.settings)])
         replayed = [each for each in replay.decisions() if each.type != "evaluation"]
     assert {each.incident for each in replayed} == {opened.incident}
+    assert sum(each.type == "alert" and each.state == "firing" and not each.joins for each in replayed) == 1
     assert [each.id for each in replayed if each.type == "retrain"] == [trigger.id]
 
 
