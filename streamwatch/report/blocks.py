@@ -34,6 +34,11 @@ class Table:
         """The columns whose cells may wrap, and take a line of their own on a phone."""
         return {at for row in self.rows for at, cell in enumerate(row) if len(cell) > _SHORT_CELL}
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether a phone has no room for the columns side by side."""
+        return len(self.columns) > 3 or (len(self.columns) == 3 and len(self.long_columns) > 1)
+
 
 @dataclass(frozen=True)
 class Tile:

@@ -93,12 +93,16 @@ def test_pages_fit_a_phone_and_plots_follow_the_dark_theme(page, fleet):
         "daemon",
         "rejected",
         "runbook",
+        "series?experiment=null-scores",
         "series?experiment=coupon-targeting",
         "series?experiment=search-ranker",
     ):
         page.goto(f"{fleet.url}/{path}")
         expect(page.locator(".loading")).to_have_count(0)
         assert not overflows(page), path
+        assert page.locator(".scroll").evaluate_all(
+            "tables => tables.every((one) => one.scrollWidth <= one.clientWidth)"
+        ), path
     paper = page.locator('.plot[data-name="Floor"] .main-svg').first
     expect(paper).to_have_css("background-color", "rgb(255, 255, 255)")
     page.emulate_media(color_scheme="dark")
