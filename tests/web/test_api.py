@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from streamwatch.times import HOUR, MINUTE, rfc3339
-from tests.web.fleet import EVERY, HOSTILE, START, STEPS, Scripted
+from tests.web.fleet import EVERY, HOSTILE, START, STEPS, TWINS, Scripted
 
 
 def test_results_can_be_filtered(http):
@@ -154,3 +154,13 @@ def test_the_manual_lists_the_paths_of_the_openapi_document(http):
     listed = set(re.findall(r"^\| `(GET|POST) (/\S+)`", manual, re.MULTILINE))
     paths = http.get("/openapi.json").json()["paths"]
     assert listed == {(method.upper(), path) for path, methods in paths.items() for method in methods}
+
+
+def test_a_file_is_named_by_what_its_series_share_and_keeps_the_ends_of_long_names(http):
+    def disposition(experiment):
+        asked = {"experiment": experiment, "parts": "distribution"}
+        return http.get("/api/v1/report", params=asked).headers["content-disposition"]
+
+    assert 'filename="streamwatch-redeployed-score-2026' in disposition("redeployed")
+    assert "-exp-100-score-2026" in disposition(TWINS[1])
+    assert "filename*=UTF-8''streamwatch-%C4%B0stanbul-score-2026" in disposition("İstanbul ")

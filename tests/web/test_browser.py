@@ -193,7 +193,6 @@ def test_a_phone_mutes_resets_and_ends_an_experiment_and_no_incident_reads_as_re
         with phone.expect_response(lambda response: response.request.method == "POST"):
             button.tap()
         advance(service, 1)
-        phone.reload()
 
     phone.on("dialog", lambda dialog: dialog.accept())
     with serving(tmp_path, Traffic(experiments=1, rate=2, decay_from=START + 14 * EVERY)) as service:
