@@ -54,7 +54,8 @@ def simulated(columns, per_day, *, days=None, **more):
     """Without `days`, the plan gets 20,000 events that have no timestamps, and the rate."""
 
     def rows(rng, days):
-        times = np.sort(rng.integers(START, START + days * DAY, rng.poisson(per_day * days)))
+        start = START + rng.integers(8) * 3 * HOUR
+        times = np.sort(rng.integers(start, start + days * DAY, rng.poisson(per_day * days)))
         return pl.DataFrame({"timestamp": times, **columns(rng, times)})
 
     if days:

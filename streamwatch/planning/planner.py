@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamwatch.monitor import Monitor
 from streamwatch.monitor.baseline import EARNED_AT
 from streamwatch.monitor.gate import least_lift
 from streamwatch.monitor.readings import WARM_UP_INTERVALS
@@ -29,7 +30,7 @@ from streamwatch.wording import brief, span
 from streamwatch.wording import count as counted
 
 _TRIALS = 63  # at most, for each time
-_LAUNCHES, _STEADY_LAUNCHES = 21, 7  # Each costs two days of healthy traffic, and so serves several trials.
+_LAUNCHES = 21  # Each costs days of healthy traffic, and so serves several trials.
 _SETTLED = EARNED_AT + DAY
 _LONGEST_HISTORY = 12 * WEEK
 _FEWEST, _ROUGH = 30, 1000  # events
@@ -62,6 +63,8 @@ def plan_all(
 class _Planner:
     def __init__(self, subject: Subject, settings: Settings, question: Question) -> None:
         self._subject, self._question, self._rules = subject, question, settings.rules(subject.key)
+        if subject.stored and (retired := Monitor(subject.key, settings, subject.stored.state).retired):
+            raise UndefinedError(f"it was {retired}, so no more events are expected")
         slices = [one for one in subject.slices if one.summary.n]
         slices = [one for one in slices if one.start >= slices[-1].end - _LONGEST_HISTORY]
         whole = merge(one.summary for one in slices)
@@ -80,9 +83,10 @@ class _Planner:
 
     def plan(self) -> SeriesPlan:
         trials, stored = self._trials, self._subject.stored
-        settled = self._settled_run()
-        onsets: dict[Phase, list[Moment]] = {"early": self._early_onsets(), "settled": settled.onsets}
-        if not settled.onsets:
+        runs = self._settled_runs()
+        settled = runs[0]
+        onsets: dict[Phase, list[Moment]] = {"early": _onsets(self._early_runs()), "settled": _onsets(runs)}
+        if not onsets["settled"]:
             self._notes.append(
                 "A decay alert stays open without any planted fall, so no further fall can be timed."
             )
@@ -111,25 +115,30 @@ class _Planner:
             notes=self._notes,
         )
 
-    def _settled_run(self) -> Healthy:
+    def _settled_runs(self) -> list[Healthy]:
+        """Run a history once, as it was. In steady traffic, chance would decide what a single baseline learns."""
         trials, stored = self._trials, self._subject.stored
+        wait = max(_SETTLED - self._subject.age, 0)
+        if trials.traffic.length is None:
+            return self._launched(wait, WEEK)
         start = stored or Moment(trials.traffic.start)
-        first = start.time + max(_SETTLED - self._subject.age, 0)
-        rest = 0 if stored else (trials.traffic.length or 0) - _SETTLED - trials.fall_horizon
-        return trials.healthy(start, trials.spread(first, max(rest, WEEK), _TRIALS))
+        rest = 0 if stored else trials.traffic.length - _SETTLED - trials.fall_horizon
+        return [trials.healthy(start, trials.spread(start.time + wait, max(rest, WEEK), _TRIALS))]
 
-    def _early_onsets(self) -> list[Moment]:
-        """Choose moments in the next day of a young series, or in the second days of several launches."""
+    def _early_runs(self) -> list[Healthy]:
+        """Run through the second days of several launches, or through the next day of a young series."""
         trials, stored = self._trials, self._subject.stored
-        if stored:
-            is_young = self._subject.age < EARNED_AT
-            return trials.healthy(stored, trials.spread(stored.time, DAY, _TRIALS)).onsets if is_young else []
-        launches = _LAUNCHES if trials.traffic.length else _STEADY_LAUNCHES
-        second_days = (
-            trials.healthy(start, trials.spread(start.time + DAY, DAY, _TRIALS // launches))
-            for start in self._starts(launches)
-        )
-        return [onset for run in second_days for onset in run.onsets]
+        if not stored:
+            return self._launched(DAY, DAY)
+        is_young = self._subject.age < EARNED_AT
+        return [trials.healthy(stored, trials.spread(stored.time, DAY, _TRIALS))] if is_young else []
+
+    def _launched(self, wait: Millis, length: Millis) -> list[Healthy]:
+        trials = self._trials
+        return [
+            trials.healthy(start, trials.spread(start.time + wait, length, _TRIALS // _LAUNCHES))
+            for start in self._starts(_LAUNCHES)
+        ]
 
     def _starts(self, number: int) -> list[Moment]:
         """Choose where runs begin, each in another part of the traffic."""
@@ -204,6 +213,10 @@ def _measured(whole: Summary, found: Figures) -> tuple[Table, Estimate]:
     if not table.std or lift.low is None:
         raise UndefinedError(f"the events do not show how much {phrase} varies")
     return table, lift
+
+
+def _onsets(runs: Iterable[Healthy]) -> list[Moment]:
+    return [onset for run in runs for onset in run.onsets]
 
 
 def _rate(slices: Sequence[Slice]) -> float:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from streamwatch.planning.tables import Table
 from streamwatch.store import Slice
 from streamwatch.summary import Summary, merge
-from streamwatch.times import DAY, Millis
+from streamwatch.times import DAY, HOUR, MINUTE, Millis
 
 WEEK = 7 * DAY
 
@@ -19,7 +19,7 @@ class Steady:
 
     start = 0
     length = None
-    step_share = 1 / 20
+    step_share, longest_healthy_step = 1 / 20, HOUR
 
     def __init__(self, table: Table, per_day: float) -> None:
         self._table, self._rate = table, per_day / DAY / table.design_effect
@@ -40,7 +40,7 @@ class Steady:
 class History:
     """A series' own intervals in order. After the last, its latest whole weeks, or else days, come round again."""
 
-    step_share = 1 / 50  # Longer steps would smooth its swings over.
+    step_share, longest_healthy_step = 1 / 50, 5 * MINUTE  # Longer steps would smooth its swings over.
 
     def __init__(self, slices: Sequence[Slice], kind: type[Table], every: Millis, rng: Generator) -> None:
         self._intervals = dict(one for each in slices for one in _intervals(each, kind, every, rng))

@@ -18,10 +18,9 @@ from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
 from streamwatch.stats.variance import finite
 from streamwatch.summary import Summary, merge
-from streamwatch.times import MINUTE, SECOND, Millis
+from streamwatch.times import SECOND, Millis
 from streamwatch.watched import STATISTICS, AlertName
 
-_LONGEST_HEALTHY_STEP = 5 * MINUTE  # Longer ones would teach the baseline too little of short swings.
 _FEWEST_TRIALS = 15
 _CLOSE = 1.25  # The ratio of the ends of a median's interval at which trials stop
 _FALLS = {one.alert for one in STATISTICS.values()}
@@ -76,14 +75,14 @@ class Trials:
         warm_up, was_open = 0 if monitor.has_baseline else None, bool(_open(monitor))
         run = _Run(self, start)
         for stop in sorted({self.traffic.busy_from(onset) for onset in onsets}):
-            for step in run.steps(stop, _LONGEST_HEALTHY_STEP):
+            for step in run.steps(stop, self.traffic.longest_healthy_step):
                 if self._watch(monitor, step):
                     is_open = bool(_open(monitor))
                     incidents, was_open = incidents + (is_open and not was_open), is_open
                 if warm_up is None and monitor.has_baseline:
                     warm_up = step.end - start.time
             if not was_open:
-                moments.append(Moment(stop, monitor.encode()))
+                moments.append(Moment(stop, monitor.encode(), start.ahead))
         return Healthy(moments, warm_up, incidents)
 
     def catch(self, onsets: Sequence[Moment], fall: Change) -> Catch:
