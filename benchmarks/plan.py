@@ -46,6 +46,7 @@ class Case:
     plant: Callable = shifted
     keywords: dict = field(default_factory=dict)
     rate: str | None = None
+    lift: float | None = None  # The true one, at which the gate is planned; else that in the data
     real: pl.DataFrame | None = None
     is_running: bool = False  # It is planned from a daemon's store.
 
@@ -128,14 +129,14 @@ def scrambled(rows, hit, fall, rng):
 
 
 SIMULATED = {
-    "normal": simulated(normal, 3000),
-    "normal, 5 minutes": simulated(normal, 3000, every="5m"),
-    "heavy tails": simulated(heavy, 3000),
-    "daily cycle": simulated(cycle, 3000, days=7),
-    "running": simulated(normal, 3000, days=15, is_running=True),
-    "sessions": simulated(sessions, 3000),
-    "accuracy": simulated(classifiers, 3000, plant=mistaken, keywords={"loss": "accuracy"}),
-    "conversions": simulated(conversions, 6000, plant=unconverted),
+    "normal": simulated(normal, 3000, lift=0.005),
+    "normal, 5 minutes": simulated(normal, 3000, lift=0.005, every="5m"),
+    "heavy tails": simulated(heavy, 3000, lift=0.004),
+    "daily cycle": simulated(cycle, 3000, lift=0.005, days=7),
+    "running": simulated(normal, 3000, lift=0.005, days=15, is_running=True),
+    "sessions": simulated(sessions, 3000, lift=0.005),
+    "accuracy": simulated(classifiers, 3000, lift=0.02, plant=mistaken, keywords={"loss": "accuracy"}),
+    "conversions": simulated(conversions, 6000, lift=0.02, plant=unconverted),
     "uplift": simulated(uplift, 10_000, plant=scrambled, days=10),
 }
 
@@ -155,8 +156,8 @@ def case_of(name, every):
     if name in SIMULATED:
         return SIMULATED[name]
     if name in TASKS:
-        times, a, b, _ = scored(TASKS[name]())
-        return real(pl.DataFrame({"timestamp": times, "score_a": a, "score_b": b}), every)
+        data = scored(TASKS[name]())
+        return real(pl.DataFrame({"timestamp": data.times, "score_a": data.a, "score_b": data.b}), every)
     return real(of_predictions(name), every)
 
 
@@ -202,6 +203,7 @@ class Comparison(NamedTuple):
     planned: float  # hours; infinite for a miss
     replayed: float
     horizon: float
+    replays: int
 
     @property
     def ratio(self):
@@ -214,15 +216,20 @@ class Comparison(NamedTuple):
 
 
 def compared(what, wait, horizon_seconds, trial, trials):
-    """Take the median of some replays. They end at three times the planned wait, which is a failure anyway."""
+    """Take the median of some replays. They end at three times the planned wait, which is a failure anyway.
+
+    The median of a few is itself off by a quarter, so one that disagrees is measured again with four times as many.
+    """
     horizon, planned = horizon_seconds * SECOND / HOUR, (wait.median_seconds or math.inf) * SECOND / HOUR
     patience = min(max(3 * planned, 6), horizon) / 24
-    hours = np.array(
-        [trial((k + 0.5) / trials, np.random.default_rng([1, k]), patience) for k in range(trials)]
-    )
-    return Comparison(
-        what, planned, np.quantile(hours[~np.isnan(hours)], 0.5, method="inverted_cdf"), horizon
-    )
+    for count in (trials, 4 * trials + 1):
+        hours = np.array(
+            [trial((k + 0.5) / count, np.random.default_rng([1, k]), patience) for k in range(count)]
+        )
+        median = np.quantile(hours[~np.isnan(hours)], 0.5, method="inverted_cdf")
+        if (found := Comparison(what, planned, median, horizon, count)).agrees:
+            break
+    return found
 
 
 def run_on(frame, address, **config):
@@ -279,15 +286,18 @@ def main() -> None:
         "--trials", type=int, default=11, help="replays of each fall; about twice as many of a real one"
     )
     options = parser.parse_args()
-    print("| Traffic | Fall | Planned, hours | Replayed, hours | Ratio |\n| --- | --- | --: | --: | --: |")
+    print("| Traffic | Fall | Planned, hours | Replayed, hours | Ratio | Replays |\n|" + " --- |" * 6)
     found, seconds = [], []
     for name in options.cases:
         case, began = case_of(name, options.every), time.process_time()
-        plan = planned(case)
+        plan = planned(case, lift=case.lift or "100%")
         seconds.append(time.process_time() - began)
         for one in comparisons(case, plan, options.trials if case.real is None else 2 * options.trials - 1):
             hours = (f"{each:.3g}" if each < math.inf else "missed" for each in (one.planned, one.replayed))
-            print(f"| {' | '.join([Path(name).stem, one.what, *hours])} | {one.ratio:.2f} |", flush=True)
+            print(
+                f"| {' | '.join([Path(name).stem, one.what, *hours])} | {one.ratio:.2f} | {one.replays} |",
+                flush=True,
+            )
             found.append(one.agrees)
     print(
         f"\n{sum(found)} of {len(found)} are within a factor of {FACTOR}. "

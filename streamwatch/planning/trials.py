@@ -178,4 +178,5 @@ def _open(monitor: Monitor) -> list[AlertName]:
 def _is_known(delays: Sequence[float]) -> bool:
     """Tell whether the median of these sorted delays is known well enough, by its 80% interval."""
     middle, reach = len(delays) // 2, round(0.64 * math.sqrt(len(delays)))
-    return len(delays) >= _FEWEST_TRIALS and delays[middle + reach] <= _CLOSE * delays[middle - reach]
+    close = _CLOSE if len(delays) > 2 * _FEWEST_TRIALS else 1.0  # Few trials too often lie close by chance.
+    return len(delays) >= _FEWEST_TRIALS and delays[middle + reach] <= close * delays[middle - reach]
