@@ -202,7 +202,7 @@ class Comparison(NamedTuple):
     what: str
     planned: float  # hours; infinite for a miss
     replayed: float
-    horizon: float
+    horizon: float  # for how long the replays went on
     replays: int
 
     @property
@@ -227,7 +227,7 @@ def compared(what, wait, horizon_seconds, trial, trials):
             [trial((k + 0.5) / count, np.random.default_rng([1, k]), patience) for k in range(count)]
         )
         median = np.quantile(hours[~np.isnan(hours)], 0.5, method="inverted_cdf")
-        if (found := Comparison(what, planned, median, horizon, count)).agrees:
+        if (found := Comparison(what, planned, median, 24 * patience, count)).agrees:
             break
     return found
 
@@ -267,10 +267,14 @@ def of_gate(case, plan, trials):
 
 
 def comparisons(case, plan, trials) -> Iterator[Comparison]:
-    """Try the two smallest falls that are caught and the largest that is missed, the same early on, and the gate."""
-    for phase, first in [("settled", 2), ("early", 1)][: 2 - case.is_running]:
+    """Try the two smallest falls that are caught and the largest that is missed, one early fall, and the gate.
+
+    Replays of short intervals are slow, so they try only the smallest fall that is caught.
+    """
+    for phase in ("settled", "early")[: 2 - case.is_running]:
         caught = sum(getattr(fall, phase).median_seconds is not None for fall in plan.falls)
-        for fall in plan.falls[max(caught - first, 0) : caught + (phase == "settled")]:
+        more = phase == "settled" and parse_duration(case.every) >= HOUR
+        for fall in plan.falls[max(caught - 1 - more, 0) : caught + more]:
             yield of_fall(case, plan, fall, phase, trials)
     if not case.is_running:  # Its gate has passed long ago.
         yield of_gate(case, plan, 4 * trials + 1)
@@ -280,7 +284,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *TASKS])
+    parser.add_argument("cases", nargs="*", default=[*SIMULATED, "arrivals", "calls", "electricity"])
     parser.add_argument("--every", default="1h", help="evaluate_every of the real series")
     parser.add_argument(
         "--trials", type=int, default=11, help="replays of each fall; about twice as many of a real one"
@@ -293,7 +297,10 @@ def main() -> None:
         plan = planned(case, lift=case.lift or "100%")
         seconds.append(time.process_time() - began)
         for one in comparisons(case, plan, options.trials if case.real is None else 2 * options.trials - 1):
-            hours = (f"{each:.3g}" if each < math.inf else "missed" for each in (one.planned, one.replayed))
+            hours = (
+                f"{each:.3g}" if each < math.inf else f"over {one.horizon:.0f}"
+                for each in (one.planned, one.replayed)
+            )
             print(
                 f"| {' | '.join([Path(name).stem, one.what, *hours])} | {one.ratio:.2f} | {one.replays} |",
                 flush=True,

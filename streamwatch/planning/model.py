@@ -25,7 +25,7 @@ class Amount(Record):
     is_share: bool = False
 
     def given(self, lift: float) -> float:
-        return self.value * abs(lift) if self.is_share else self.value
+        return self.value * lift if self.is_share else self.value
 
 
 def _amounts(given: Iterable[object]) -> list[Amount]:

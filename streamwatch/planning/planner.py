@@ -154,7 +154,7 @@ class _Planner:
     def _falls(self, onsets: dict[Phase, list[Moment]]) -> list[Fall]:
         """Time the falls that were asked for, or else the whole lift and round sizes down to the first miss."""
         lift = self._lift.value
-        if asked := sorted({fall.given(lift) for fall in self._question.fall}, reverse=True):
+        if asked := sorted({fall.given(abs(lift)) for fall in self._question.fall}, reverse=True):
             falls = list(self._timed(asked, onsets))
             timed = {fall.size for fall in falls}
             self._notes += [

@@ -63,6 +63,12 @@ def test_a_plain_rule_waits_for_the_fall_to_fill_its_window():
     assert plan.falls[0].settled.median_seconds == 15 * 3600  # From +0.005, it takes 45% of ten intervals.
 
 
+def test_a_b_that_is_worse_never_passes_and_can_still_fall():
+    plan = streamwatch.plan(PAIRS, higher_is_better=False, fall="1000%", lift="100%", **QUICK).only
+    assert (plan.gate[0].lift, plan.gate[0].median_seconds) == (plan.lift.value, None)
+    assert plan.falls[0].size == pytest.approx(-10 * plan.lift.value)
+
+
 def test_a_file_without_timestamps_needs_a_rate_and_then_reads_as_a_plan(tmp_path):
     path = tmp_path / "pairs.csv"
     rows = PAIRS.drop("timestamp").with_columns(experiment=pl.lit("[bold]x"))
