@@ -131,12 +131,9 @@ def _decays(timeline: Timeline) -> list[Incident]:
 
 def _tally(incidents: Sequence[Incident], triggers: Sequence[Trigger]) -> str:
     decays = sum(is_decay(incident.firing.alert) for incident in incidents)
-    counts = {
-        "decay alert": decays,
-        "other alert": len(incidents) - decays,
-        "retraining trigger": len(triggers),
-    }
-    return listing(count(n, noun) for noun, n in counts.items() if n) if any(counts.values()) else "no alerts"
+    others = {"other alert": len(incidents) - decays, "retraining trigger": len(triggers)}
+    first = count(decays, "decay alert") if decays else "no decay alerts"
+    return listing([first, *(count(n, noun) for noun, n in others.items() if n)])
 
 
 def _alert_row(incident: Incident) -> list[str]:
