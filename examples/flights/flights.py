@@ -72,12 +72,14 @@ def write():
 
 
 def send(period, broker):
-    producer = KafkaProducer(bootstrap_servers=broker, linger_ms=50)
+    # A few days then fit in one batch, so the daemon's figures do not depend on the timing of their arrival.
+    producer = KafkaProducer(bootstrap_servers=broker, batch_size=900_000, linger_ms=10_000)
     sent = [
         producer.send(f"flight-{kind}", line, partition=0)
         for kind in ("predictions", "labels")
         for line in Path(period, f"{kind}.jsonl").read_bytes().splitlines()
     ]
+    producer.flush()
     for record in sent:
         record.get()
     producer.close()
