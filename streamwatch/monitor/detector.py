@@ -24,7 +24,8 @@ _TESTS = 12  # independent tests that the signals and scales of a series are wor
 _RARE_STEP = 1 / 8
 # Rare events come in clumps, such as the requests of one storm, so an hour is worth at most 16 events.
 PER_CLUMP = HOUR / 16
-_ONE_CLUMP = 4.0  # Fewer rare events than this may be a single clump, such as the few requests of a night.
+# Fewer rare events than this, if nearly all are in one interval, may be a single clump, such as a night's few requests.
+_ONE_CLUMP, _MOST_OF_IT = 4.0, 0.75
 MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
 
 # Depths beyond the margin, as multiples of the depth that fires.
@@ -77,7 +78,8 @@ class ControlLimits(Struct, frozen=True):
             of_one = self.variance_at(row, beyond)
             squares = of_one * (sampling * np.maximum(per_event, least) + variation / variance)
             if self.forms[row] == "rare":
-                squares[-beyond * averages.weights < _ONE_CLUMP] = np.inf
+                excess = -beyond * averages.weights  # of rare events; the first is of the latest interval
+                squares[(excess < _ONE_CLUMP) & (excess[0] > _MOST_OF_IT * excess)] = np.inf
         return np.asarray(np.sqrt(squares))
 
 
