@@ -18,12 +18,14 @@ class Reader:
         settings = Settings(source=source, **config)
         self.stream = KafkaStream(settings.source.kafka, partial(wanted, settings), 1 << 20)
         self.rows, self.raw = [], []
+        self._reached = {}  # Kept through a rebalance, when the stream has no partitions, as a store would keep it
 
     def poll(self):
         try:
             tables = self.stream.poll(0.2)
         except ReassignedError:
-            starts = self.stream.starts(self.stream.survey()) | dict(self.stream.positions)
+            self._reached |= self.stream.positions
+            starts = self.stream.starts(self.stream.survey()) | self._reached
             self.stream.seek({name: starts[name] for name in self.stream.assignment})
         else:
             for table in tables:

@@ -1,11 +1,17 @@
 """Reading Kafka as a stream, on a real broker."""
 
+from contextlib import closing
+from functools import partial
+
 import pytest
 from confluent_kafka import Producer
 
 from services.process import wait_for
 from services.registry import Registry
 from streamwatch.errors import UnavailableError
+from streamwatch.events import wanted
+from streamwatch.settings.root import Settings
+from streamwatch.sources.kafka.stream import KafkaStream
 from streamwatch.sources.stream import ReassignedError
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME
 from streamwatch.times import rfc3339
@@ -38,6 +44,27 @@ def test_a_backlog_of_many_polls_is_read_once(apache_kafka, reader):
     topic = apache_kafka.topic(3)
     apache_kafka.send(topic, [(number % 3, value) for number, value in enumerate(numbered(range(15_000)))])
     assert ids(reader(apache_kafka.source(topic)).to_end()) == list(range(15_000))
+
+
+def test_a_seek_drops_the_records_that_were_taken_ahead(apache_kafka):
+    topic, producer = apache_kafka.topic(), Producer({"bootstrap.servers": apache_kafka.address})
+    for number in range(300_000):
+        producer.produce(topic, b'{"id":%d,"more":"%060d"}' % (number, 0))
+        if number % 50_000 == 0:
+            producer.flush()
+    producer.flush()
+    settings = Settings(source=apache_kafka.source(topic))
+    with closing(KafkaStream(settings.kafka, partial(wanted, settings), 1000, alone=True)) as stream:
+        stream.seek({(topic, 0): 0})
+        (first,) = stream.poll(60)
+        assert 100_000 <= first.frame.height == stream.positions[topic, 0] < 300_000
+        stream.seek({(topic, 0): 7})
+        read = []
+        while stream.positions[topic, 0] < 300_000:
+            for table in stream.poll(1):
+                read += map(int, table.frame["id"])
+                assert table.raw(table.frame.height - 1).startswith(b'{"id":%d,' % read[-1])
+    assert read == list(range(7, 300_000))
 
 
 def test_each_codec(apache_kafka, reader):
