@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from streamwatch.results import Alert, Ending, Estimate, Reference, Trigger, Where
 from streamwatch.series import SeriesKey
-from streamwatch.times import Millis, to_datetime
+from streamwatch.times import Millis, to_datetime, to_millis
 from streamwatch.watched import AlertName, Statistic
 from streamwatch.wording import capital
 
@@ -99,10 +99,14 @@ class OpenAlerts(Struct):
         )
 
     def withdraw(self, trigger: Trigger) -> None:
-        if self.triggered_at is not None and to_datetime(self.triggered_at) == trigger.time:
+        """Take back the proposal that became this trigger of the model, or that came later and was covered by it."""
+        incident, time, last = self.current, to_millis(trigger.time), self.triggered_at or 0
+        if incident and time < incident.started <= last:
+            return  # The last proposal is that of a later fall.
+        if last >= time:
             self.triggered_at = None
-        if self.current and to_datetime(self.current.started) <= trigger.time:
-            self.current.triggered = False
+        if incident:
+            incident.triggered = False
 
 
 def closing_notice(why: str, ending: Ending) -> Notice:

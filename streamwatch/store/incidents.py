@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
@@ -9,6 +10,7 @@ from sqlalchemy import Connection
 from streamwatch.monitor import grouping
 from streamwatch.monitor.incidents import is_decay
 from streamwatch.results import Alert, Incident, Message, Trigger
+from streamwatch.series import SeriesKey
 from streamwatch.store.database import insert_new, keep_last
 from streamwatch.store.schema import incidents as table
 from streamwatch.times import Millis, to_datetime, to_millis
@@ -16,6 +18,7 @@ from streamwatch.times import Millis, to_datetime, to_millis
 MAX_ALERTS = 100_000
 
 _IS_OPEN = table.c.resolved.is_(None)
+_BY_THE_CLOCK = ("ended", "forgotten", "rewound")  # These endings are dated by the wall clock, not by events.
 
 
 def record(db: Connection, messages: Iterable[Message], window: Millis) -> list[Message]:
@@ -24,7 +27,7 @@ def record(db: Connection, messages: Iterable[Message], window: Millis) -> list[
     A model has one trigger for as long as any of its metrics stays decayed.
     """
     recorded: list[Message] = []
-    for message in sorted(messages, key=lambda one: (one.time, isinstance(one, Trigger), one.key)):
+    for message in sorted(messages, key=_place):
         if isinstance(message, Alert):
             recorded.append(
                 _fire(db, message, window) if message.state == "firing" else _resolve(db, message)
@@ -32,6 +35,12 @@ def record(db: Connection, messages: Iterable[Message], window: Millis) -> list[
         elif trigger := _trigger(db, message):
             recorded.append(trigger)
     return recorded
+
+
+def _place(message: Message) -> tuple[datetime, int, SeriesKey]:
+    """Put first what an operator has closed, so that no alert of the same moment joins it."""
+    rank = 2 if isinstance(message, Trigger) else int(message.ending not in _BY_THE_CLOCK)
+    return message.time, rank, message.key
 
 
 def _open_beside(db: Connection, message: Message) -> list[tuple[Incident, Millis, str | None]]:
@@ -52,6 +61,7 @@ def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
     ]
     incident, opened = joined[0] if joined else (grouping.incident_id(alert), to_millis(alert.started))
     alert = alert.model_copy(update={"incident": incident, "joins": bool(joined)})
+    triggers = [*(id for *_, id in beside), _trigger_of_replaced(db, alert)]
     row = {
         "id": alert.id,
         "series": alert.key.id,
@@ -60,19 +70,24 @@ def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
         "opened": opened,
         "started": to_millis(alert.started),
         "announced": False,
-        "trigger_id": next((id for *_, id in beside if id and is_decay(alert.alert)), None),
+        "trigger_id": next(filter(None, triggers), None) if is_decay(alert.alert) else None,
         "firing": alert.model_dump_json(),
     }
     insert_new(db, table, [row])
     return alert
 
 
+def _trigger_of_replaced(db: Connection, alert: Alert) -> str | None:
+    """Find the trigger of an alert whose place this one takes, in the same series and at the same time."""
+    is_replaced = table.c.series == alert.key.id, table.c.ended == to_millis(alert.time)
+    return db.scalar(sql.select(sql.func.max(table.c.trigger_id)).where(*is_replaced))
+
+
 def _resolve(db: Connection, alert: Alert) -> Alert:
     own = table.c.id == alert.id
     alert = alert.model_copy(update={"incident": db.scalar(sql.select(table.c.incident).where(own)) or ""})
-    db.execute(
-        table.update().where(own).values(resolved=alert.model_dump_json(), ended=to_millis(alert.time))
-    )
+    ended = None if alert.ending in _BY_THE_CLOCK else to_millis(alert.time)
+    db.execute(table.update().where(own).values(resolved=alert.model_dump_json(), ended=ended))
     return alert
 
 

@@ -131,7 +131,7 @@ incidents = Table(
     _text("firing"),
     Column("resolved", Text),
     _number("announced_at", nullable=True),
-    _number("ended", nullable=True),
+    _number("ended", nullable=True),  # The event time up to which it counts as open, once it is resolved
     _number("model", nullable=True),
     Column("incident", Text),
     _number("opened", nullable=True),  # When the incident began

@@ -41,7 +41,7 @@ def release(db: Connection, settings: Settings, mutes: list[Mute], created_by: M
 
     released, dropped = outbox.release(db, created_by, settings.notify, now, not_before)
     for trigger in dropped:
-        for entry in monitors.entries(db, [trigger.key.id]).values():
+        for entry in (one for one in monitors.entries(db).values() if one.key.model == trigger.key.model):
             with suppress(StreamwatchError, ValueError):  # The next evaluation sets a damaged series aside.
                 watch = Watch(db, entry, settings, Decisions())
                 watch.monitor.withdraw(trigger)
