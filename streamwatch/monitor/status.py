@@ -18,7 +18,7 @@ from streamwatch.monitor.warning import WARNING, warner_of
 from streamwatch.results import Alert, Baseline, Cause, Evaluation, FieldStatus, Gate, Record, Result
 from streamwatch.series import SeriesKey, find_metrics, find_series, fitting
 from streamwatch.settings.root import Settings
-from streamwatch.times import SECOND, Millis, rfc3339, to_datetime, to_millis
+from streamwatch.times import END_OF_TIME, SECOND, Millis, rfc3339, to_datetime, to_millis
 from streamwatch.verdict import Finding, because, decide, held_back
 from streamwatch.watched import ALERTS, HEALTH_ALERTS, SILENCES, STATISTICS, AlertName, Statistic
 from streamwatch.wording import capital
@@ -100,6 +100,7 @@ class SeriesView:
     delay: Millis | None = None
     broken: str | None = None
     heard_at: Millis | None = None  # When its last exposures arrived
+    began: Millis | None = None  # The end of its first interval, once that is evaluated
     _known: dict[object, Status] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def status(
@@ -119,6 +120,12 @@ class SeriesView:
             self._known.clear()
             status = self._known[conditions] = self._status(*conditions)
         return status
+
+    def is_established_by(self, time: Millis) -> bool:
+        """Tell whether this is a gated series in force that began before a time. A stray has but one interval."""
+        standing = self.standing
+        is_in_force = not (standing.ended or standing.superseded or self.key.is_disagreement)
+        return is_in_force and (self.began or END_OF_TIME) < min(time, standing.usable_until or 0)
 
     def _is_overdue(self, now: Millis, settings: Settings) -> bool:
         """Whether usable events should have been evaluated again by now, however it came about that none were."""
@@ -314,7 +321,25 @@ class Snapshot:
         for view in map(self._by_key.__getitem__, keys):
             status = self._status(view, now, obstacles)
             verdicts[view.key.metric] = MetricVerdict(status.gate, status.alerts, view.standing.fails_among)
-        return overall(verdicts) if len(keys) > 1 else status.gate
+        for lacking in [] if metric else self._lacking(keys):
+            why = (
+                f"This version has had no event of it, unlike {lacking}. If it was dropped, end that series."
+            )
+            verdicts[lacking.metric] = MetricVerdict(because("too_few", why), (), 0)
+        return overall(verdicts) if len(verdicts) > 1 else status.gate
+
+    def _lacking(self, keys: Sequence[SeriesKey]) -> list[SeriesKey]:
+        """List the series of earlier versions in the metrics that a model has yet to show. It must not pass unseen."""
+        own, model = [self._by_key[key] for key in keys], keys[0].model
+        if all(view.standing.ended for view in own):
+            return []
+        began, metrics = min(view.began or END_OF_TIME for view in own), {key.metric for key in keys}
+        return [
+            view.key
+            for view in self.series
+            if view.key.experiment == model.experiment and view.key.challenger == model.challenger
+            if view.key.metric not in metrics and view.is_established_by(began)
+        ]
 
     @cached_property
     def _warnings(self) -> dict[SeriesKey | None, Alert]:

@@ -9,6 +9,7 @@ from streamwatch.engine.finite.replay import Replay
 from streamwatch.errors import InputError
 from streamwatch.metrics import Exporter
 from streamwatch.monitor.mutes import Scope
+from streamwatch.series import SeriesKey
 from streamwatch.store import audit
 from streamwatch.times import DAY, HOUR, MINUTE
 from tests.records import EVERY, TEN, table, traffic
@@ -153,3 +154,49 @@ def test_a_mute_can_be_lifted_and_one_of_a_misspelt_name_is_refused(rig):
     assert [(member.alert, member.metric) for member in silence.members] == [
         ("StaleInput", metric) for metric in METRICS
     ]
+
+
+@pytest.mark.parametrize("both", [METRICS[:2], METRICS[1::-1]])
+def test_a_trigger_that_a_mute_kept_back_uses_up_the_cooldown_of_no_metric(rig, both):
+    one = rig()
+    live(one, events([GOOD] * 14, metrics=METRICS[:2]))
+    operations.mute(one.store, one.settings, Scope(experiment="x"), HOUR, "New index", one.now)
+    assert live(one, events([BAD] * 2 + [GOOD] * 12, first=14, metrics=METRICS[:2])) == []
+    records = events([GOOD] * 2, first=28, metrics=both[:1]) + events([BAD] * 2, first=28, metrics=both[1:])
+    assert said(live(one, records)) == ["MeanDecay firing", "retrain"]
+
+
+def test_an_alert_that_an_operator_closed_takes_no_trigger_from_events_that_are_behind_the_clock(rig):
+    one, behind = rig(), DAY
+
+    def late(lifts, first):
+        for number, lift in enumerate(lifts, first):
+            one.step(events([lift], number), at=TEN + (number + 1) * EVERY + behind)
+        return said(after(one, 2 * MINUTE))
+
+    assert late([GOOD] * 14 + [BAD] * 3, 0) == ["MeanDecay firing", "retrain"]
+    operations.forget(one.store, one.settings, everything(one), one.now)
+    assert late([GOOD] * 15 + [BAD] * 3, 17) == ["MeanDecay forgotten", "MeanDecay firing", "retrain"]
+
+
+def test_a_version_does_not_pass_before_it_has_the_metrics_of_the_one_before(rig):
+    one = rig()
+
+    def gate(version):
+        return one.worker.snapshot.gate(one.now, "x", version=version)
+
+    records = events([GOOD] * 12, metrics=["clicks", "dwell"])
+    live(one, records + events([GOOD] * 10, 2, metrics=["clicks", "ndcg"], version="v2"))
+    assert (gate("v1").verdict, gate("v2").verdict, gate("v2").cause) == ("pass", "inconclusive", "too_few")
+    assert {name: own.verdict for name, own in gate("v2").metrics.items()} == {
+        "clicks": "pass",
+        "dwell": "inconclusive",
+        "ndcg": "pass",
+    }
+    operations.end(one.store, one.settings, [SeriesKey("x", "dwell", "v1")], one.now)
+    one.step()
+    assert gate("v2").verdict == "pass"
+    operations.resume(one.store, one.settings, everything(one), one.now)
+    operations.end(one.store, one.settings, [key for key in everything(one) if key.version == "v2"], one.now)
+    one.step()
+    assert gate("v2").cause == "ended"

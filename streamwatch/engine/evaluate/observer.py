@@ -91,4 +91,6 @@ class Observer:
 
 def _view(entry: Entry, standing: Standing | None) -> SeriesView:
     broken = entry.broken or (None if standing else "its stored result is damaged")
-    return SeriesView(entry.key, standing or Standing(), delay=entry.delay, broken=broken)
+    return SeriesView(
+        entry.key, standing or Standing(), delay=entry.delay, broken=broken, began=entry.first_end
+    )
