@@ -252,6 +252,18 @@ def test_a_baseline_that_was_pinned_before_the_first_event_stays_and_so_does_an_
     )
 
 
+def test_an_end_that_was_undone_does_not_blind_the_rewind(new):
+    one, records = new(), pairs(lambda interval: GOOD if interval < 20 else BAD, others=())
+    run(one, records, 15)
+    operations.end(one.store, one.settings, [X], one.now)
+    run(one, records, 18)
+    operations.resume(one.store, one.settings, [X], one.now)
+    run(one, records, 24)
+    before = one.status()
+    assert rewound(one, 19).messages == []
+    assert (one.status().alerts, one.status().gate.verdict) == (before.alerts, "fail")
+
+
 def test_the_daemon_goes_on_meanwhile_and_only_this_gate_is_shut(new):
     one, clean, records, gates = new(), new(), pairs(), []
 

@@ -169,6 +169,10 @@ class Rebuild:
             if not self._has_evaluated:
                 summaries.close(db, summaries.load(db, id, 0, entry.closed_until or 0))
             if own := frontier.entries.get(id):
+                if entry.retired == "ended" != own.retired:  # It was resumed after this state was kept.
+                    watch = Watch(db, entry, self._settings, Decisions())
+                    watch.monitor.resume()
+                    watch.save()
                 monitors.set_delay(db, id, min(own.delay or 0, until - (own.closed_until or 0)))
         self._has_evaluated = True
 
