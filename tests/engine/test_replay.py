@@ -33,6 +33,15 @@ def test_exposures_without_outcomes_hold_no_pairs_back():
     assert (evaluations[-1].n, evaluations[-1].treated, rejected) == (120, 0, {"outcome_pending": 120})
 
 
+def test_outcomes_that_go_on_after_the_last_exposure_show_no_silence():
+    settings = Settings(defaults={"attribution": "10m"})
+    records = [*separate(600)[1], {"id": "r599", "timestamp": TEN + 2 * HOUR, "outcome": 1}]
+    with Replay(settings) as engine:
+        engine.read([table([one for one in records if "arm" not in one], settings)])
+        decisions = list(engine.decisions())
+    assert [one.type for one in decisions] == ["evaluation"] * 12
+
+
 def test_a_tail_of_rejected_rows_is_evaluated():
     tail = [one | {"score_b": None} for one in traffic([0.02] * 6, start=TEN + 12 * EVERY)]
     evaluations, _ = replayed(traffic([0.02] * 12), tail)

@@ -16,6 +16,7 @@ from streamwatch.engine.flows import JoinTime
 from streamwatch.engine.ingest.intake import Intake
 from streamwatch.errors import InputError
 from streamwatch.events.duplicates import Archive
+from streamwatch.events.kinds import EXPOSURES, HALVES
 from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNLABELLED, UNUSED_OUTCOME
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -32,7 +33,6 @@ class Replay:
         self.rejected = self._totals.rejected
         self._settings = settings
         self._now = wall_clock()
-        self._last_start = 0  # Of the last interval with a summary, if only of rejected rows
         self._folder = tempfile.TemporaryDirectory(prefix="streamwatch-")
         self._store = Store(f"sqlite:///{Path(self._folder.name, 'replay.db')}", create=True)
 
@@ -104,7 +104,6 @@ class Replay:
         with self._store.transaction(write=True) as db:
             work.save_events(db, 0)
         self._store.checkpoint()
-        self._last_start = max([self._last_start, *(one.start for one in work.summaries)])
         self._totals.add(
             InputTotals(
                 labels=work.labels[0],
@@ -130,11 +129,10 @@ class Replay:
     def shown(self, show: Callable[[Decision], Shown]) -> Iterator[Shown]:
         """Yield what `show` makes of each decision. It must pickle, as a long replay calls it in other processes."""
         every = self._settings.evaluate_every
-        last = max(self._totals.latest, self._last_start)
-        # Labels that go on after the last prediction show no silence of the predictions.
-        if self._totals.all_labels:
-            with self._store.transaction() as db:
-                last = max((one.start for one in summaries.open_intervals(db)), default=last)
+        # Labels and outcomes that go on after the last event of any series show no silence.
+        with self._store.transaction() as db:
+            waiting = pending.census(db, [HALVES.name, EXPOSURES.name])["start"]
+            last = max([*(one.start for one in summaries.open_intervals(db)), *waiting], default=0)
         return Rounds(self._settings, (last // every + 1) * every).show(self._store, show)
 
 
