@@ -80,7 +80,7 @@ def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
 def _trigger_of_replaced(db: Connection, alert: Alert) -> str | None:
     """Find the trigger of an alert whose place this one takes, in the same series and at the same time."""
     is_replaced = table.c.series == alert.key.id, table.c.ended == to_millis(alert.time)
-    return db.scalar(sql.select(sql.func.max(table.c.trigger_id)).where(*is_replaced))
+    return next(filter(None, db.scalars(sql.select(table.c.trigger_id).where(*is_replaced)).all()), None)
 
 
 def _resolve(db: Connection, alert: Alert) -> Alert:
