@@ -21,7 +21,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.times import Millis
 
 # `digest` is a hash of the event's values, or 0 where they are unknown.
-SEEN_ID = np.dtype([("print", "<u8"), ("time", "<i8"), ("lane", "<u4"), ("digest", "<u4")])
+SEEN_ID = np.dtype([("print", "<u8"), ("time", "<i8"), ("digest", "<u4")])
 SeenIds = npt.NDArray[np.void]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
@@ -92,7 +92,7 @@ class Memory:
         for kind, frame in _with_ids(events, self._settings):
             ids = np.empty(frame.height, SEEN_ID)
             ids["print"] = fingerprints(frame, kind)
-            ids["time"], ids["lane"] = frame["time"].fill_null(0).to_numpy(), frame["lane"].to_numpy()
+            ids["time"] = frame["time"].fill_null(0).to_numpy()
             ids["digest"] = hash_values(frame, kind.values)
             found[kind] = self._repeats(frame, kind, ids)
             seen.append(ids)  # Repeats too, so that where a batch ends makes no difference
@@ -148,7 +148,7 @@ def _with_ids(events: Events, settings: Settings) -> Iterator[tuple[Kind, pl.Dat
 def _set_aside(
     events: Events, found: dict[Kind, pl.DataFrame], settings: Settings
 ) -> tuple[Events, Counter[str]]:
-    frames = {kind.name: rows.drop("lane", "lag", strict=False) for kind, rows in events.of()}
+    frames = {kind.name: rows.drop("lag", strict=False) for kind, rows in events.of()}
     tallies, counts = [events.tallies], Counter[str]()
     for kind, repeats in found.items():
         if (

@@ -63,10 +63,7 @@ class Reach(NamedTuple):
 
 @dataclass
 class Parsed:
-    """The frames of `events` also have `lane`, the number of the partition that a row came from.
-
-    Rows of a stream that wait for a join have their `lag` too.
-    """
+    """In `events`, the rows of a stream that wait for a join also have their `lag`."""
 
     events: list[Events] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)
@@ -362,11 +359,11 @@ def _frame(
     if kind in SCOPED:
         if (has_more := rows.of(PREDICTED)).any():
             fields, values = fields.with_columns(copy=has_more), [*values, "copy"]
-        own = fields.select(pl.col("^(id|key|time|lane|experiment|metric)$"), *values).filter(chosen)
-        return own.select("time", link(own), "lane", *values).with_columns(scope=scope_of(own))
+        own = fields.select(pl.col("^(id|key|time|experiment|metric)$"), *values).filter(chosen)
+        return own.select("time", link(own), *values).with_columns(scope=scope_of(own))
     context = [name for name in fields.columns if name in ("id", "unit") or name.startswith(SEGMENT)]
     context += ["copy"] * ("copy" in fields.columns and "arm" in kind.values)
-    frame = fields.select("series", "time", "key", "lane", *context, *values)
+    frame = fields.select("series", "time", "key", *context, *values)
     if "uplift_score" in kind.values:
         if "uplift_score" not in values:
             frame = frame.with_columns(uplift_score=pl.lit(None, pl.Float64))
