@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from streamwatch.results import Alert, Ending, Estimate, Reference, Trigger, Where
+from streamwatch.results import Alert, Ending, Estimate, Message, Reference, Trigger, Where
 from streamwatch.series import SeriesKey
 from streamwatch.times import Millis, to_datetime, to_millis
 from streamwatch.watched import AlertName, Statistic
@@ -71,6 +72,14 @@ class OpenAlerts(Struct):
         when = max(to_datetime(time), alert.started)
         change = {"state": "resolved", "ending": ending, "time": when}
         return alert.model_copy(update=notice.about(alert.key) | change)
+
+    def close(self, time: Millis, names: Iterable[AlertName], ending: Ending, why: str) -> list[Message]:
+        """Resolve those of these alerts that are open."""
+        return [
+            self.resolve(name, time, closing_notice(why, ending), ending)
+            for name in names
+            if name in self.open
+        ]
 
     def renew(self, name: AlertName, time: Millis, why: Notice, onset: Millis, notice: Notice) -> list[Alert]:
         """Replace an open alert by one that says more. Its incident goes on."""

@@ -1,26 +1,24 @@
 """The monitor of one series: summaries in, evaluations and messages out. It knows only event time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import median
+from collections.abc import Callable, Mapping, Sequence
 
 from streamwatch.errors import InputError
-from streamwatch.events.reasons import OUTCOME_UNKNOWN, UNLABELLED, faulty
 from streamwatch.monitor.decay import Decay
 from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import BY_BOUNDS, ENDED, Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split, with_known_outcomes
-from streamwatch.monitor.incidents import Notice, closing_notice, is_decay
+from streamwatch.monitor.incidents import is_decay
+from streamwatch.monitor.presence import Presence
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.segments import SEGMENT_DECAY, Segments
 from streamwatch.monitor.shortfall import WORSE, Shortfall, is_made_up, shortfall_notice
-from streamwatch.monitor.state import MonitorState, Retirement, Terms
+from streamwatch.monitor.state import MonitorState, Terms
 from streamwatch.monitor.warning import rules_of_warner
 from streamwatch.monitor.whereabouts import with_where
 from streamwatch.results import (
     Alert,
     Baseline,
-    Ending,
     Evaluation,
     FieldStatus,
     Figures,
@@ -32,12 +30,9 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.stats.figures import figures
 from streamwatch.summary import Summary
-from streamwatch.times import Millis, format_duration, rfc3339, to_datetime
+from streamwatch.times import Millis, to_datetime
 from streamwatch.verdict import Finding, decide
 from streamwatch.watched import HEALTH_ALERTS, AlertName
-
-# A version is superseded once others have had this share of an interval's usual events, and this many, since its last.
-_SUCCESSOR_SHARE, _SUCCESSOR_EVENTS = 0.2, 5
 
 
 class Monitor:
@@ -52,6 +47,7 @@ class Monitor:
         self._fields = settings.segments
         self._terms = Terms.of(self._rules)
         self._state = MonitorState(self._terms) if state is None else MonitorState.decode(state)
+        self.presence = Presence(key, self._state, settings, self._rules)
 
     def encode(self) -> bytes:
         return self._state.encode()
@@ -68,23 +64,6 @@ class Monitor:
     def has_baseline(self) -> bool:
         """Whether a later version can be compared with this one."""
         return self._decay_now().is_warm
-
-    @property
-    def idle_at(self) -> Millis | None:
-        """The event time from which `idle` has something to say."""
-        state = self._state
-        is_stale = "StaleInput" in state.incidents.open or state.health.labels.is_overdue
-        has_news = bool(state.incidents.open) if state.superseded else not is_stale
-        if state.last_data is None or state.ended or not has_news:
-            return None
-        return state.last_data + self.patience
-
-    @property
-    def patience(self) -> Millis:
-        """How long the series may be silent after its last data."""
-        if (stale_after := self._rules.health.stale_after) is not None:
-            return max(stale_after or self._window, self._every)
-        return self._state.rhythm.patience(self._state.last_data or 0, self._every, self._window)
 
     def segments(self, window: Summary) -> list[FieldStatus]:
         """Say how each watched segment stands, with its figures in this window."""
@@ -136,7 +115,7 @@ class Monitor:
         messages = self._follow_settings(end)
         # Sparse traffic stands for the pauses in it, but an outage shows nothing of the daily cycle.
         span = self._every if state.last_data is None else min(end - state.last_data, self._window)
-        messages += self._note_data(end, interval)
+        messages += self.presence.note_data(end, interval)
         readings = state.reader.read(interval, start, rules.higher_is_better)
         if state.ended:
             return readings, messages
@@ -150,53 +129,6 @@ class Monitor:
             messages += [trigger] if trigger else []
         return readings, messages
 
-    def idle(self, now: Millis, predicted_until: Millis = 0) -> list[Message]:
-        """Note that event time has reached `now` without more data. Its predictions may have gone on for longer."""
-        state, due = self._state, self.idle_at
-        if due is None or now < due:
-            return []
-        if state.superseded:
-            return self._retire(
-                max(due, state.superseded_at), "superseded", "Another version has taken over."
-            )
-        since = due - self.patience
-        if predicted_until >= due:
-            return self.lacks_labels(due, since)
-        notice = Notice(
-            f"No data has come since {rfc3339(since)}.",
-            f"The series has been silent for {format_duration(self.patience)}, which is unusual for it. "
-            "Its gate is inconclusive, and alerts that were open stay open.",
-        )
-        return [state.incidents.fire(self.key, "StaleInput", due, since, notice)]
-
-    def lacks_labels(self, now: Millis, since: Millis) -> list[Message]:
-        """Note that predictions have gone on from `since` to `now`, and that no label has come for them."""
-        labels, incidents = self._state.health.labels, self._state.incidents
-        labels.is_overdue, labels.onset = True, since
-        if "NoLabels" in incidents.open:
-            return []
-        return [incidents.fire(self.key, "NoLabels", now, since, labels.notice())]
-
-    @property
-    def retired(self) -> Retirement | None:
-        return "ended" if self._state.ended else "superseded" if self._state.superseded else None
-
-    def supersede(self, now: Millis, events: int) -> None:
-        """Count events that another version has had since this one's last. Enough of them explain its silence."""
-        state, usual = self._state, self._state.rhythm.counts or [1]
-        state.successor_events += events
-        enough = max(_SUCCESSOR_SHARE * median(usual), min(_SUCCESSOR_EVENTS, sum(usual)))
-        if not state.superseded and state.successor_events >= enough:
-            state.superseded, state.superseded_at = True, now
-
-    def end(self, now: Millis) -> list[Message]:
-        """Close all alerts, and raise none until `resume`. Events that still come are evaluated."""
-        self._state.ended = True
-        return self._retire(now, "ended", "The experiment was ended.")
-
-    def resume(self) -> None:
-        self._state.ended = False
-
     def fails_among(self, window: Summary, last: Evaluation) -> int:
         """Count among how many metrics the last evaluation's failure would stand. Without one, that is 0."""
         return self._state.gate.fails_among(window, last, self._rules) if last.gate.cause in BY_BOUNDS else 0
@@ -204,9 +136,6 @@ class Monitor:
     def withdraw(self, trigger: Trigger) -> None:
         """Take back a trigger that was never sent, so that its incident may trigger again without a cooldown."""
         self._state.incidents.withdraw(trigger)
-
-    def close(self, now: Millis) -> list[Message]:
-        return self._retire(now, "forgotten", "The series was forgotten.")
 
     def inherit(self, previous: "Monitor") -> None:
         """Hold this new version against the baseline of an earlier one."""
@@ -221,7 +150,7 @@ class Monitor:
         if state.health.split.plan is None:
             state.health.split = Split()
             ended.append("SampleRatioMismatch")
-        return self._close(now, ended, "reset", "The baseline was reset.")
+        return state.incidents.close(now, ended, "reset", "The baseline was reset.")
 
     def learn_baseline(self, intervals: Mapping[Millis, Summary]) -> Decay:
         """Learn a baseline for `adopt_baseline` from intervals by their starts, oldest first. Changes nothing."""
@@ -261,14 +190,14 @@ class Monitor:
             state.health.split = state.health.split.replanned(
                 rules.treated_share, rules.attribution + self._window
             )
-            messages += self._close(
+            messages += state.incidents.close(
                 now, ["SampleRatioMismatch"], "reconfigured", "The planned split was changed."
             )
         if state.terms != self._terms:
             state.decay = self._decay_now()
             why = "The settings that raised this alert were changed."
             if self._turned():
-                messages += self._close(now, [WORSE], "reconfigured", why)
+                messages += state.incidents.close(now, [WORSE], "reconfigured", why)
                 state.gate.turn()
                 state.segments = Segments()
             if state.terms.rule != self._terms.rule:
@@ -276,24 +205,8 @@ class Monitor:
             state.decay.reconsider(rules)
             state.terms, fallen = self._terms, state.decay.fallen()
             over = [name for name in self._falls() if name not in (*fallen, SEGMENT_DECAY)]
-            messages += self._close(now, over, "reconfigured", why)
+            messages += state.incidents.close(now, over, "reconfigured", why)
         return messages
-
-    def _note_data(self, end: Millis, interval: Summary) -> list[Message]:
-        state = self._state
-        records, previous = _records(interval), state.last_data
-        start, predicted_until = end - self._every, state.health.labels.predicted_until
-        if records and start >= (previous or 0) and state.superseded_at >= end:
-            state.superseded = False  # The other version only came first in this same interval.
-        messages = [] if previous == start else self.idle(start, predicted_until)
-        if previous is not None and (not records or end == previous):
-            # Late events alone do not show that the producer is still at work.
-            return messages + self.idle(end, end if "predicted" in interval.tallies else 0)
-        if records:  # The silence of a version that had been replaced is no part of its rhythm.
-            was_away = state.superseded and start - (previous or 0) >= self.patience
-            state.rhythm.add(None if was_away else previous, end, records)
-        state.last_data, state.superseded, state.successor_events = end, False, 0
-        return messages + self._close(end, ["StaleInput"], "recovered", "Data is coming again.")
 
     def _health_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
         health, incidents = self._state.health, self._state.incidents
@@ -301,7 +214,7 @@ class Monitor:
         over = [
             name for name in incidents.open if name in HEALTH_ALERTS and name not in (*firing, "StaleInput")
         ]
-        return self._close(end, over, "recovered", "The data is back within its limit.") + [
+        return incidents.close(end, over, "recovered", "The data is back within its limit.") + [
             incidents.fire(self.key, name, end, onset, health.notice(name, interval, window(), self._rules))
             for name, onset in firing.items()
             if name not in incidents.open
@@ -348,7 +261,9 @@ class Monitor:
         state.shortfall.update(name, lift, rules)
         if is_open:
             over = [WORSE] * is_made_up(name, lift, rules)
-            return self._close(end, over, "recovered", "Over all its events, B has made up its loss.")
+            return state.incidents.close(
+                end, over, "recovered", "Over all its events, B has made up its loss."
+            )
         if not state.shortfall.has_lasted or state.incidents.current:  # A decay alert has said it already.
             return []
         return [state.incidents.fire(self.key, WORSE, end, None, shortfall_notice(name, lift, n, rules))]
@@ -382,28 +297,3 @@ class Monitor:
                 *[ENDED] * self._state.ended,
             ]
         )
-
-    def _retire(self, now: Millis, ending: Ending, why: str) -> list[Message]:
-        """Close all alerts and drop their evidence, or one straggling event would raise them again."""
-        state = self._state
-        state.decay.start_over()
-        state.shortfall.intervals, state.health.labels.is_overdue = 0, False
-        for watch in state.segments.fields.values():
-            watch.falls.clear()
-        return self._close(now, list(state.incidents.open), ending, why)
-
-    def _close(self, now: Millis, names: Iterable[AlertName], ending: Ending, why: str) -> list[Message]:
-        incidents = self._state.incidents
-        return [
-            incidents.resolve(name, now, closing_notice(why, ending), ending)
-            for name in names
-            if name in incidents.open
-        ]
-
-
-def _records(interval: Summary) -> int:
-    """Count the records that show the series' producer to be alive, whether they could be used or not."""
-    alone = interval.tallies.get("unmatched_a", 0) + interval.tallies.get("unmatched_b", 0)
-    usable = max(interval.n, interval.uplift.n if interval.uplift else 0)
-    unknown = interval.tallies.get(OUTCOME_UNKNOWN, 0) + interval.tallies.get(UNLABELLED, 0)
-    return usable + alone + unknown + sum(faulty(interval.rejected).values())

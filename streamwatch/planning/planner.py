@@ -63,7 +63,9 @@ def plan_all(
 class _Planner:
     def __init__(self, subject: Subject, settings: Settings, question: Question) -> None:
         self._subject, self._question, self._rules = subject, question, settings.rules(subject.key)
-        if subject.stored and (retired := Monitor(subject.key, settings, subject.stored.state).retired):
+        if subject.stored and (
+            retired := Monitor(subject.key, settings, subject.stored.state).presence.retired
+        ):
             raise UndefinedError(f"it was {retired}, so no more events are expected")
         slices = [one for one in subject.slices if one.summary.n]
         slices = [one for one in slices if one.start >= slices[-1].end - _LONGEST_HISTORY]

@@ -52,7 +52,7 @@ class Driver:
         later = Driver(self.key._replace(version=version), seed=self.end, settings=self.settings, **options)
         later.end = self.end
         later.monitor.inherit(self.monitor)
-        self.monitor.supersede(self.end, 500)
+        self.monitor.presence.supersede(self.end, 500)
         return later
 
     @property

@@ -113,10 +113,10 @@ def test_silence_raises_one_alert_until_data_comes(rules, after):
     series = Driver(**rules)
     series.run(3)
     monitor, due = series.monitor, series.end + after
-    assert monitor.idle_at == due and monitor.idle(due - 1) == []
-    [alert] = monitor.idle(due + HOUR)
+    assert monitor.presence.idle_at == due and monitor.presence.idle(due - 1) == []
+    [alert] = monitor.presence.idle(due + HOUR)
     assert (alert.alert, to_millis(alert.time), to_millis(alert.onset)) == ("StaleInput", due, series.end)
-    assert monitor.idle(due + 2 * HOUR) == []
+    assert monitor.presence.idle(due + 2 * HOUR) == []
     series.end = due + 2 * HOUR
     assert series.run(1) == ["StaleInput resolved"]
 
@@ -131,4 +131,4 @@ def test_a_gap_inside_a_backlog_reads_as_it_would_have_live():
 def test_forgetting_a_series_ends_its_alerts():
     series = Driver()
     series.run(1, tallied, not_finite=200)
-    assert changes(series.monitor.close(series.end)) == ["HighRejectRate resolved"]
+    assert changes(series.monitor.presence.close(series.end)) == ["HighRejectRate resolved"]

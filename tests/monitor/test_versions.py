@@ -51,9 +51,9 @@ def test_a_reset_accepts_the_new_version(old):
 def test_a_replaced_version_may_fall_silent_until_it_is_rolled_back_to(old):
     old.successor("v8")
     old.end *= 10
-    assert old.monitor.idle(old.end) == []
+    assert old.monitor.presence.idle(old.end) == []
     assert old.run(1) == []
-    assert changes(old.monitor.idle(old.end * 2)) == ["StaleInput firing"]
+    assert changes(old.monitor.presence.idle(old.end * 2)) == ["StaleInput firing"]
 
 
 def test_a_worse_ranking_is_a_regression():
@@ -64,11 +64,11 @@ def test_a_worse_ranking_is_a_regression():
 def test_the_alerts_of_a_superseded_version_end_and_a_straggler_does_not_bring_them_back(old):
     old.run(5, lift=-0.05)
     old.successor("v8")
-    assert old.monitor.idle(old.end) == []
-    due = old.monitor.idle_at
-    ended = old.monitor.idle(old.end + 100 * EVERY)
+    assert old.monitor.presence.idle(old.end) == []
+    due = old.monitor.presence.idle_at
+    ended = old.monitor.presence.idle(old.end + 100 * EVERY)
     assert {(one.change, to_millis(one.time)) for one in ended} == {("superseded", due)}
-    assert (len(ended), old.firing, old.monitor.idle_at) == (3, set(), None)
+    assert (len(ended), old.firing, old.monitor.presence.idle_at) == (3, set(), None)
     old.end += 100 * EVERY
     assert old.run(1, n=1, lift=-0.05) == []
     assert "MeanDecay firing" in old.run(3, lift=-0.05), "after a rollback it is as bad as before"
@@ -76,8 +76,8 @@ def test_the_alerts_of_a_superseded_version_end_and_a_straggler_does_not_bring_t
 
 def test_a_few_events_of_a_canary_do_not_explain_a_silence(old):
     old.run(5, lift=-0.05)
-    old.monitor.supersede(old.end + EVERY, 10)
-    assert changes(old.monitor.idle(old.end + 100 * EVERY)) == ["StaleInput firing"]
+    old.monitor.presence.supersede(old.end + EVERY, 10)
+    assert changes(old.monitor.presence.idle(old.end + 100 * EVERY)) == ["StaleInput firing"]
     assert "MeanDecay" in old.firing
 
 

@@ -258,7 +258,7 @@ class EvaluationRound:
             if is_due:
                 with suppress(_SetAsideError), self._isolating(id):
                     watch = Watch(self.db, entry, self.settings, self.decisions)
-                    watch.send(watch.monitor.idle(own, until))
+                    watch.send(watch.monitor.presence.idle(own, until))
                     watch.save()
             elif predicted and predicted.first_end and entry.first_end is None:
                 self._await_first_label(entry, predicted.first_end - self.settings.evaluate_every, until)
@@ -267,7 +267,7 @@ class EvaluationRound:
         if until >= (due := since + self.settings.rules(entry.key).health.first_label_within):
             with suppress(_SetAsideError), self._isolating(entry.id):
                 watch = Watch(self.db, entry, self.settings, self.decisions)
-                if messages := watch.monitor.lacks_labels(due, since):
+                if messages := watch.monitor.presence.lacks_labels(due, since):
                     watch.send(messages)
                     watch.save()
 

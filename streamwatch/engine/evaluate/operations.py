@@ -71,7 +71,7 @@ def end(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Millis
         for entry in (_entry(db, key) for key in keys):
             if entry.retired != "ended":
                 watch = Watch.salvaged(db, entry, settings, decisions, now)
-                watch.send(watch.monitor.end(now))
+                watch.send(watch.monitor.presence.end(now))
                 watch.note("end", now, {})
                 watch.save()
 
@@ -81,7 +81,7 @@ def resume(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Mil
         for entry in (_entry(db, key) for key in keys):
             if entry.retired == "ended":
                 watch = Watch.salvaged(db, entry, settings, decisions, now)
-                watch.monitor.resume()
+                watch.monitor.presence.resume()
                 watch.entry = watch.entry._replace(active_at=now)  # Or it would be forgotten as idle
                 watch.void_gate("The experiment was resumed, and no interval has closed since.")
                 watch.note("resume", now, {})

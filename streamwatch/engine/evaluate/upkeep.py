@@ -68,6 +68,6 @@ def _forget_burst(
 
 def forget(db: Connection, entry: Entry, settings: Settings, now: Millis, decisions: Decisions) -> None:
     watch = Watch.salvaged(db, entry, settings, decisions, now)
-    watch.send(watch.monitor.close(now))
+    watch.send(watch.monitor.presence.close(now))
     watch.note("forget", now, {})
     monitors.remove(db, entry.id)

@@ -163,7 +163,7 @@ class Watch:
             delay=delay,
             last_n=on_time.n or self.entry.last_n,
             broken=None,
-            retired=self.monitor.retired,
+            retired=self.monitor.presence.retired,
         )
         # A backlog does not show when its events came.
         if due and due.delay and due.delay.most - due.delay.least < self._settings.evaluate_every:
@@ -175,7 +175,7 @@ class Watch:
     def _note_patience(self) -> None:
         """Keep the patience that the last usable interval has left. Within a run of those, only the last matters."""
         if not self._is_repeat and self._times.get("usable_until", -1) == self.entry.closed_until:
-            self._times["patience"] = self.monitor.patience
+            self._times["patience"] = self.monitor.presence.patience
 
     def _take(self, stored: list[StoredSummary], end: Millis, *, is_late: bool) -> _Piece:
         """Mark an interval's open summaries as evaluated in the window that ends at `end`, and merge them."""
@@ -193,8 +193,8 @@ class Watch:
         return _Piece(end, known, is_late)
 
     def supersede(self, by: OpenInterval) -> None:
-        self.monitor.supersede(by.start + self._settings.evaluate_every, by.n)
-        self.entry = self.entry._replace(retired=self.monitor.retired)
+        self.monitor.presence.supersede(by.start + self._settings.evaluate_every, by.n)
+        self.entry = self.entry._replace(retired=self.monitor.presence.retired)
 
     def restart_gate(self, reason: str) -> None:
         """Note that the baseline and the gate's evidence start anew, so that the last verdict holds no longer."""
@@ -229,8 +229,8 @@ class Watch:
         now: dict[str, object] = {
             "baseline": monitor.baseline,
             "firing": monitor.firing,
-            "superseded": monitor.retired == "superseded",
-            "ended": monitor.retired == "ended",
+            "superseded": monitor.presence.retired == "superseded",
+            "ended": monitor.presence.retired == "ended",
         }
         if self._judged:
             now["segments"] = monitor.segments(self._judged)
@@ -240,9 +240,9 @@ class Watch:
             spreads = [*spreads, self._spread][-_DELIVERIES:]
         self._note_patience()
         standing = self._standing.after(self.evaluations, {**now, **self._times, "spreads": spreads})
-        idle_at = (due := monitor.idle_at) and due + batching(spreads)
+        idle_at = (due := monitor.presence.idle_at) and due + batching(spreads)
         self.entry = self.entry._replace(
-            idle_at=idle_at, retired=monitor.retired, revision=self.entry.revision + 1
+            idle_at=idle_at, retired=monitor.presence.retired, revision=self.entry.revision + 1
         )
         return StoredState(standing.model_dump_json(), monitor.encode())
 

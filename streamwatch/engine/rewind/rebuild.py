@@ -171,7 +171,7 @@ class Rebuild:
             if own := frontier.entries.get(id):
                 if entry.retired == "ended" != own.retired:  # It was resumed after this state was kept.
                     watch = Watch(db, entry, self._settings, Decisions())
-                    watch.monitor.resume()
+                    watch.monitor.presence.resume()
                     watch.save()
                 monitors.set_delay(db, id, min(own.delay or 0, until - (own.closed_until or 0)))
         self._has_evaluated = True

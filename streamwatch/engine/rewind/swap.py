@@ -69,9 +69,9 @@ class Swap:
         rebuilt = monitors.states(self.rebuilt, [new.id])[new.id]
         monitor = Monitor(new.key, self.settings, rebuilt.monitor)
         if old.retired == "ended":
-            monitor.end(self.now)
+            monitor.presence.end(self.now)
         else:
-            monitor.resume()
+            monitor.presence.resume()
         state, messages = reconcile(monitor.encode(), monitors.state(self.db, old.id)[1], self.now)
         entry = new._replace(revision=old.revision, delay=old.delay)
         watch = Watch(self.db, entry, self.settings, decisions, rebuilt._replace(monitor=state))
