@@ -11,13 +11,14 @@ from streamwatch.engine.evaluate import operations
 from streamwatch.engine.rewind.run import rewind
 from streamwatch.errors import InputError, StreamwatchError
 from streamwatch.monitor import Monitor
+from streamwatch.monitor.mutes import Scope
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.json_records import JsonRecords
 from streamwatch.sources.stream import Extent
 from streamwatch.sources.table import OFFSET, PARTITION, RecordTable
 from streamwatch.store import audit, savepoints
-from streamwatch.times import SECOND
+from streamwatch.times import DAY, SECOND
 from tests.engine.conftest import Rig
 from tests.engine.test_worker import same
 from tests.records import EVERY, TEN, encoded, pair
@@ -250,6 +251,20 @@ def test_a_baseline_that_was_pinned_before_the_first_event_stays_and_so_does_an_
         "ended",
         [],
     )
+
+
+def test_what_a_mute_held_and_a_rewind_withdrew_is_never_sent_and_delays_no_trigger(new):
+    one, records = new(), pairs(lambda interval: GOOD if interval < 26 else BAD, others=())
+    run(one, records, 18)
+    operations.mute(one.store, one.settings, Scope(experiment="x"), DAY, "Wrong mapping", one.now)
+    run(one, records, 22, mappings=SWAPPED)
+    run(one, records, 23, mappings=[])
+    assert {alert.ending for alert in rewound(one, 18).messages} == {"rewound"}
+    run(one, records, 29)
+    assert one.delivered() == []
+    operations.unmute(one.store, one.settings, Scope(experiment="x"), one.now)
+    run(one, records, 32)
+    assert one.delivered() == [("MeanDecay", "firing"), "retrain"]
 
 
 def test_an_end_that_was_undone_does_not_blind_the_rewind(new):
