@@ -61,7 +61,7 @@ class Load(threading.Thread):
 
     def _send(self, event, partition=None):
         partition = int(self._random.integers(PARTITIONS)) if partition is None else partition
-        for _ in range(1 + (self._random.random() < 0.02)):
+        for _ in range(1 + ("id" in event and self._random.random() < 0.02)):
             self._producer.produce(self.topic, json.dumps(event), partition=partition)
 
     def _interval(self, number):
@@ -69,7 +69,9 @@ class Load(threading.Thread):
         for index in range(PER_INTERVAL):
             at = self.start_time + number * EVERY + index * EVERY // PER_INTERVAL
             event = {"id": f"{number}-{index}", "timestamp": at}
-            self._send(event | {"experiment": "pairs", "score_a": 0, "score_b": draw.normal(lift, 0.05)})
+            # Half of the pairs have no id, so that de-duplication cannot hide a second reading.
+            pair = event if index % 2 else {"timestamp": at}
+            self._send(pair | {"experiment": "pairs", "score_a": 0, "score_b": draw.normal(lift, 0.05)})
             for arm, mean in (("a", 0), ("b", 0.02)):
                 self._send(event | {"experiment": "split", "arm": arm, "score": draw.normal(mean, 0.05)})
             score, treated = draw.random(), int(draw.integers(2))
