@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import OffsetSpec
@@ -127,8 +128,6 @@ class Bench:
             ]
             for daemon in daemons:
                 stack.callback(_of_checkout(daemon, checkout).launch().stop)
-            for daemon in daemons:
-                daemon.wait_for(daemon.ready, 90)
             return _drain(daemons, topic)
 
 
@@ -167,13 +166,19 @@ def _drain(daemons, topic):
     def total(name, **labels):
         return sum(daemon.metric(f"streamwatch_{name}", **labels) or 0 for daemon in daemons)
 
+    def processor_times():
+        pids = [daemon.process.pid for daemon in daemons]
+        return np.array([sum(cpu_seconds(pid, slice(first, None)) for pid in pids) for first in (0, 1)])
+
+    wait_for(lambda: any(map(assigned_at, daemons)), 90, daemons[0].log, interval=0.02)
+    at_start = processor_times()
+    for daemon in daemons:
+        daemon.wait_for(daemon.ready, 90)
     wait_for(lambda: saved(daemons[0]) == topic.records, 900, daemons[0].log, interval=0.05)
     wait_for(lambda: all(map(is_shown, daemons)), 900, daemons[0].log, interval=0.05)
-    figures = {"records/s": topic.records / (time.time() - min(map(assigned_at, daemons)))}
-    figures |= {"CPU s": sum(cpu_seconds(daemon.process.pid) for daemon in daemons)}
-    figures |= {
-        "of them to fetch": sum(cpu_seconds(daemon.process.pid, slice(1, None)) for daemon in daemons)
-    }
+    figures = {"records/s": topic.records / (time.time() - min(filter(None, map(assigned_at, daemons))))}
+    spent = (processor_times() - at_start) / topic.records * 1e6
+    figures |= {"µs of CPU a record": spent[0], "of them to fetch": spent[1]}
     assert total("events_total") + total("events_rejected_total") == topic.records
     for stage in ("read", "parse", "fold", "save", "evaluate"):
         figures[f"s to {stage}"] = total("work_seconds_total", stage=stage)
@@ -182,5 +187,5 @@ def _drain(daemons, topic):
 
 
 def assigned_at(daemon):
-    logged = re.search(r"^(\S+ \S+) INFO Reading", daemon.log(), re.MULTILINE)[1]
-    return datetime.fromisoformat(logged).timestamp()
+    logged = re.search(r"^(\S+ \S+) INFO Reading", daemon.log(), re.MULTILINE)
+    return logged and datetime.fromisoformat(logged[1]).timestamp()

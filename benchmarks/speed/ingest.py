@@ -62,7 +62,7 @@ def kafka(bench, stack):
 
 
 def replicas(bench, stack):
-    """The plain backlog on PostgreSQL, which shares the machine. `CPU s` leaves the database's time out."""
+    """The plain backlog on PostgreSQL, which shares the machine. The database's processor time is left out."""
     postgres = stack.enter_context(Postgres())
 
     def run(count):
