@@ -11,7 +11,7 @@ from numba import types
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-BYTES = types.Array(types.uint8, 1, "C", readonly=True)
+BYTES, BUFFER = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]
 INTEGERS, TABLE, FLOATS = types.int64[::1], types.int64[:, ::1], types.float64[:, ::1]
 
 # Each index is checked, so that a fault in a loop raises an error where it would read past an array.

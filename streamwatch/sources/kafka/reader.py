@@ -8,9 +8,10 @@ import polars as pl
 from streamwatch.settings.kafka import RegistrySettings
 from streamwatch.sources.json_records import chunks
 from streamwatch.sources.kafka.batches import Records
+from streamwatch.sources.kafka.columns import texts, with_nulls
 from streamwatch.sources.kafka.scanner import JsonScanner
 from streamwatch.sources.registry import ID_HEADER, RegistryRecords
-from streamwatch.sources.spans import Spans, with_nulls
+from streamwatch.sources.spans import Spans
 from streamwatch.sources.table import ERROR, OFFSET, PARTITION, RECORD_TIME, Wanted, stacked
 
 _KEY, _HEADER = "$key", "$header."
@@ -56,7 +57,7 @@ class TopicReader:
 
 def _text(name: str, values: Spans) -> pl.Series:
     with suppress(pl.exceptions.ComputeError):
-        return values.texts().alias(name)
+        return texts(values).alias(name)
     # Escaped, not replaced: binary keys that differ have to stay different.
-    texts = [None if value is None else value.decode(errors="backslashreplace") for value in values]
-    return pl.Series(name, texts, dtype=pl.String)
+    escaped = [None if value is None else value.decode(errors="backslashreplace") for value in values]
+    return pl.Series(name, escaped, dtype=pl.String)

@@ -12,9 +12,10 @@ import numpy.typing as npt
 import polars as pl
 
 from streamwatch.sources.json_records import JsonRecords, frame_from
+from streamwatch.sources.kafka.columns import texts, with_nulls
 from streamwatch.sources.kafka.compiled import BYTES, FLOATS, INTEGERS, TABLE, Bytes, compiled, inlined
 from streamwatch.sources.paths import Path
-from streamwatch.sources.spans import Integers, Spans, with_nulls
+from streamwatch.sources.spans import Integers, Spans
 from streamwatch.sources.table import interleaved
 
 # The types of values, as bits. A string with an escape and an integer beyond 64 bits are `_OTHER`.
@@ -111,11 +112,11 @@ def _column(data: bytes, kind: str, cells: Integers, floats: npt.NDArray[np.floa
     if kind != "text" and found & _STRING and found != _STRING:
         raise _MixedError
     if kind == "text" or found == _STRING:
-        return Spans(data, starts, sizes).texts()
+        return texts(Spans(data, starts, sizes))
     if kind != "number" and not found & _FLOAT:
         return with_nulls(pl.Series(integers), is_null)
     if (is_long := np.isnan(floats) & ~is_null).any():
-        floats[is_long] = Spans(data, starts, sizes)[is_long].texts().cast(pl.Float64).to_numpy()
+        floats[is_long] = texts(Spans(data, starts, sizes)[is_long]).cast(pl.Float64).to_numpy()
     return with_nulls(pl.Series(floats), is_null)
 
 
