@@ -5,7 +5,7 @@ The layout is that of https://kafka.apache.org/documentation/#recordbatch.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, compress, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,6 @@ _RAW_HEAD = np.dtype(
     (np.void, _HEAD.itemsize)
 )  # NumPy copies these whole, and those of `_HEAD` by the field.
 _COUNTED_FROM, _MAGIC_AT, _CHECKED_FROM = 12, 16, 21  # Bytes into a batch, for its length and its checksum
-_CHECKED_HEAD = _HEAD.itemsize - _CHECKED_FROM
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the attributes
 _SMALLEST_RECORD = 7
 _ZSTD = ZstdDecompressor()  # kafka-python sets one up for each batch, which takes longer than a small batch.
@@ -74,15 +73,16 @@ class Batches:
             raise _damaged(partition, start, "or after is cut short")
         everywhere = np.ndarray(len(data) - _HEAD.itemsize + 1, _RAW_HEAD, data, strides=(1,))
         heads, view = everywhere[bounds[:-1]].view(_HEAD), memoryview(data)
-        places = zip((bounds[:-1] + _CHECKED_FROM).tolist(), bounds[1:].tolist(), strict=True)
-        bodies = [view[first:end] for first, end in places]
+        checked = map(
+            view.__getitem__, map(slice, (bounds[:-1] + _CHECKED_FROM).tolist(), bounds[1:].tolist())
+        )
         # The last record may have been compacted away, but its offset stays in the head.
         lasts = heads["offset"] + heads["last_delta"]
         # The checksum does not cover a batch's offset.
         overlaps = (lasts < heads["offset"]) | np.append(lasts[:-1] >= heads["offset"][1:], False)
         for is_faulty, fault in (
             (heads["magic"] != 2, "has an unknown format"),
-            (np.fromiter(map(crc32c, bodies), np.uint32, len(bodies)) != heads["crc"], "fails its checksum"),
+            (np.fromiter(map(crc32c, checked), np.uint32, len(heads)) != heads["crc"], "fails its checksum"),
             (overlaps, "is out of order"),
         ):
             if is_faulty.any():
@@ -93,7 +93,8 @@ class Batches:
             wanted[_aborted(heads, sorted(aborted), lambda row: view[bounds[row] : bounds[row + 1]])] = False
         except Exception as error:
             raise _damaged(partition, start, "or after has an invalid transaction marker") from error
-        self.heads, self.bodies = heads.view(_RAW_HEAD)[wanted], list(compress(bodies, wanted.tolist()))
+        self.data, self.heads = view, heads.view(_RAW_HEAD)[wanted]
+        self.places = np.stack([bounds[:-1][wanted] + _HEAD.itemsize, bounds[1:][wanted]])  # Of their records
 
 
 def _bounds(data: bytes) -> Integers:
@@ -151,15 +152,17 @@ def _aborted(heads: Any, aborted: list[tuple[int, int]], batch: Callable[[int], 
 
 
 class Records:
-    """These are the records of some batches, in columns. `owners` tells which of `fetched` each batch is from."""
+    """These are the records of some batches, in columns.
 
-    def __init__(self, fetched: Sequence[Batches], owners: Integers, heads: Any, bodies: list[bytes]) -> None:
-        data = b"".join(bodies)
-        sizes, counts = np.fromiter(map(len, bodies), np.int64, len(bodies)), heads["count"].astype(np.int64)
-        ends = sizes.cumsum()
-        begins = ends - sizes + np.where(heads["attributes"] & _CODEC, 0, _CHECKED_HEAD)
+    `owners` tells which of `fetched` each batch is from, and `places` where its records begin and end in `data`.
+    """
+
+    def __init__(
+        self, fetched: Sequence[Batches], owners: Integers, heads: Any, places: Integers, data: bytes
+    ) -> None:
+        (begins, ends), counts = places, heads["count"].astype(np.int64)
         # A damaged count must not decide how much memory is taken.
-        columns = np.empty((7, counts.clip(0, sizes // _SMALLEST_RECORD).sum()), np.int64)
+        columns = np.empty((7, counts.clip(0, (ends - begins) // _SMALLEST_RECORD).sum()), np.int64)
         if (bad := _walk(np.frombuffer(data, np.uint8), begins, ends, counts, columns)) >= 0:
             raise _damaged(fetched[owners[bad]].partition, heads["offset"][bad], "has malformed records")
 
@@ -253,19 +256,32 @@ def pieces(fetched: Sequence[Batches]) -> Iterator[tuple[Records, dict[Partition
     """Yield the records of some partitions of one topic a piece at a time, each with the positions after it."""
     heads = np.concatenate([one.heads for one in fetched]).view(_HEAD)
     owners = np.arange(len(fetched)).repeat([len(one.heads) for one in fetched])
-    first, size, bodies = 0, 0, list[Any]()
-    codecs = (heads["attributes"] & _CODEC).tolist()
-    for row, body in enumerate(chain.from_iterable(one.bodies for one in fetched)):
+    places = np.concatenate([one.places for one in fetched], axis=1)
+    codecs = heads["attributes"] & _CODEC
+    # Uncompressed batches of one partition are taken many at a time, up to the next of these rows.
+    stops = np.append(np.flatnonzero((codecs > 0) | (np.diff(owners, prepend=0) > 0)), len(heads))
+    first, row, size, parts = 0, 0, 0, list[bytes | memoryview]()
+
+    def piece() -> Records:
+        return Records(fetched, owners[first:row], heads[first:row], places[:, first:row], b"".join(parts))
+
+    while row < len(heads):
+        owner, begin = fetched[owners[row]], places[0, row]
         if size >= PIECE_BYTES:
-            owner = fetched[owners[row]]
             reached = {one.partition: one.end for one in fetched[: owners[row]]}
-            reached[owner.partition] = max(owner.start, int(heads["offset"][row]))
-            yield Records(fetched, owners[first:row], heads[first:row], bodies), reached
-            first, size, bodies = row, 0, []
-        try:
-            bodies.append(_DECOMPRESS[codecs[row]](bytes(body[_CHECKED_HEAD:])) if codecs[row] else body)
-        except Exception as error:
-            partition = fetched[owners[row]].partition
-            raise _damaged(partition, heads["offset"][row], "cannot be decompressed") from error
-        size += len(bodies[-1])
-    yield Records(fetched, owners[first:], heads[first:], bodies), {one.partition: one.end for one in fetched}
+            yield piece(), reached | {owner.partition: max(owner.start, int(heads["offset"][row]))}
+            first, size, parts = row, 0, []
+        if codecs[row]:
+            try:
+                parts.append(_DECOMPRESS[codecs.item(row)](bytes(owner.data[begin : places[1, row]])))
+            except Exception as error:
+                raise _damaged(owner.partition, heads["offset"][row], "cannot be decompressed") from error
+            places[0, row], places[1, row], row = size, size + len(parts[-1]), row + 1
+        else:
+            stop = stops[stops.searchsorted(row, "right")]
+            stop = row + int(places[0, row:stop].searchsorted(begin + PIECE_BYTES - size))
+            parts.append(owner.data[begin : places[1, stop - 1]])
+            places[:, row:stop] += size - begin
+            row = stop
+        size += len(parts[-1])
+    yield piece(), {one.partition: one.end for one in fetched}
