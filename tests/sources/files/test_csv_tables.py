@@ -18,7 +18,7 @@ LAYOUTS = {
     "CR": PLAIN.replace("\n", "\r"),
     "CR CR LF": PLAIN.replace("\n", "\r\r\n"),
     "no last line end": PLAIN.strip(),
-    "gzip": gzip.compress(PLAIN.encode()),
+    "gzip": gzip.compress(PLAIN.encode(), mtime=0),
     "tabs": PLAIN.replace(",", "\t"),
     "decimal commas": "id;score_a;score_b\n007;0,5;-2\n1.10;1,25;3\n",
     "sep line": "sep=^\n" + PLAIN.replace(",", "^"),
@@ -119,7 +119,7 @@ def test_an_experiment_may_be_called_total(read):
         (PLAIN.encode("utf-16"), "not UTF-8"),
         (PLAIN.encode("utf-16-le"), "not UTF-8"),
         (b"PK\x03\x04\x14\x00", "spreadsheet"),
-        (gzip.compress(PLAIN.encode())[:-12], "cut short"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "cut short"),
         ("\n", "is empty"),
     ],
 )
