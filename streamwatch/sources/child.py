@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from array import array
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from streamwatch.allocator import keep_freed_memory
 from streamwatch.errors import StreamwatchError
 from streamwatch.logs import configure_logging
 
-_HUNG_UP = EOFError, ConnectionError, pickle.UnpicklingError  # The last if a message is cut off
+_HUNG_UP = EOFError, ConnectionError
 _PARENTS_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
@@ -28,27 +29,49 @@ class Hosted(Protocol):
 
 
 class _Pipe:
-    """This pipe sends pickles straight through a socket. Those of `multiprocessing` copy each three times more."""
+    """This pipe sends pickles through a socket, and bytes in a `PickleBuffer` beside them without a copy.
+
+    Each part is received by one call, so a thread that receives need not win the GIL back again and again.
+    """
 
     def __init__(self, end: socket.socket) -> None:
-        with end:  # The file keeps it open.
-            self._file = end.makefile("rwb")
-            self._arrivals = select.poll()
-            self._arrivals.register(end, select.POLLIN)
+        self._socket = end
+        self._arrivals = select.poll()
+        self._arrivals.register(end, select.POLLIN)
 
     def send(self, message: object) -> None:
-        pickle.dump(message, self._file, pickle.HIGHEST_PROTOCOL)
-        self._file.flush()
+        parts: list[bytes] = []
+
+        def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+            """Arrays do, since they would arrive as read-only bytes."""
+            if not isinstance(held := memoryview(buffer).obj, bytes):
+                return True
+            parts.append(held)
+            return False
+
+        parts.append(pickle.dumps(message, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside))
+        self._socket.sendall(array("Q", [len(parts), *map(len, parts)]))
+        for part in parts:
+            self._socket.sendall(part)
 
     def recv(self) -> Any:
-        return pickle.load(self._file)
+        (count,) = array("Q", self._exactly(8))
+        *buffers, pickled = map(self._exactly, array("Q", self._exactly(8 * count)))
+        return pickle.loads(pickled, buffers=buffers)
+
+    def _exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:  # A signal can end a call early.
+            if not (more := self._socket.recv(size - len(data), socket.MSG_WAITALL)):
+                raise EOFError
+            data += more
+        return data
 
     def poll(self) -> bool:
         return bool(self._arrivals.poll(0))
 
     def close(self) -> None:
-        with suppress(ConnectionError):
-            self._file.close()
+        self._socket.close()
 
 
 class Child:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pickle import PickleBuffer
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,13 @@ class Spans(Sequence[bytes | None]):
     data: bytes
     starts: Integers
     sizes: Integers
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spans, (
+            PickleBuffer(self.data),
+            self.starts,
+            self.sizes,
+        )  # Between processes, this saves two copies.
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 from contextlib import closing
 from functools import partial
 
@@ -33,7 +34,7 @@ def test_a_killed_child_is_a_clear_error(child):
 
 def test_so_is_one_that_dies_in_the_middle_of_an_answer(child):
     child._pipe.send((getattr, ("absent", bytes(LARGE))))
-    child._pipe._file.peek(1)
+    child._pipe._socket.recv(1, socket.MSG_PEEK)
     os.kill(child._process.pid, signal.SIGKILL)
     child._pipe.send = lambda message: None
     with pytest.raises(StreamwatchError, match="status -9"):

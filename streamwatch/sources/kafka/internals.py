@@ -20,14 +20,21 @@ def adapt(consumer: Any) -> None:
     consumer._fetcher.PartitionRecords = _WholeFetch
     _Joins(consumer)
     parser.KafkaBytes = _Response
-    build_transport = consumer._manager._build_transport
+    fetch_records, build_transport = consumer._fetcher.fetch_records, consumer._manager._build_transport
+
+    def with_next_fetch(*arguments: Any, **options: Any) -> Any:
+        """The library sends the next fetch ahead only if it did not have to wait for this one."""
+        fetched, is_idle = fetch_records(*arguments, **options)
+        if fetched:
+            consumer._fetcher.send_fetches()
+        return fetched, is_idle
 
     async def with_large_reads(*arguments: Any, **options: Any) -> Any:
         transport = await build_transport(*arguments, **options)
         transport._sock = _LargeReads(transport._sock)
         return transport
 
-    consumer._manager._build_transport = with_large_reads
+    consumer._fetcher.fetch_records, consumer._manager._build_transport = with_next_fetch, with_large_reads
 
 
 class _WholeFetch:
