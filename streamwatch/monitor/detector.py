@@ -25,7 +25,7 @@ _RARE_STEP = 1 / 8
 # Rare events come in clumps, such as the requests of one storm, so an hour is worth at most 16 events.
 PER_CLUMP = HOUR / 16
 # Fewer rare events than this, if nearly all are in one interval, may be a single clump, such as a night's few requests.
-_ONE_CLUMP, _MOST_OF_IT = 4.0, 0.75
+_ONE_CLUMP, _MOST_OF_IT = 3.5, 0.75
 MOST_UNREST = 6.0  # the largest factor by which the control widens a variance
 
 # Depths beyond the margin, as multiples of the depth that fires.
