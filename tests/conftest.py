@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import uuid
 from pathlib import Path
@@ -19,6 +20,13 @@ def require(present, what):
     """Skip a test for lack of a program or of data. In CI, fail it."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(autouse=True)
+def _log_level():
+    """Undo the level that a command has set, or later tests would find their log empty."""
+    yield
+    logging.getLogger("streamwatch").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
