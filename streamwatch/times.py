@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TypeAlias
 
 Millis: TypeAlias = int
@@ -39,6 +40,7 @@ def format_duration(duration: Millis) -> str:
     return "".join(parts) or "0s"
 
 
+@lru_cache(maxsize=256)  # All series end their windows at the same times.
 def to_datetime(instant: Millis) -> datetime:
     return _EPOCH + timedelta(milliseconds=instant)
 

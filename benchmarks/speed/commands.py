@@ -18,8 +18,8 @@ ROWS = 10_000_000
 _TIMER = """import json, resource, subprocess, sys, time
 began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(json.dumps({"s": time.perf_counter() - began, "MB": peak * 1024 / 1e6}))"""
+used, took = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - began
+print(json.dumps({"s": took, "CPU s": used.ru_utime + used.ru_stime, "MB": used.ru_maxrss * 1024 / 1e6}))"""
 
 
 def timed(*command):

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -24,6 +25,9 @@ from streamwatch.cli import (
 from streamwatch.errors import StreamwatchError
 from streamwatch.escapes import visible
 from streamwatch.logs import configure_logging
+
+# Commands make records by the thousand, and none is in a cycle. By default a tenth of the time goes on looking for one.
+_YOUNG_OBJECTS = 200_000
 
 app = typer.Typer(
     help="Watches live A/B experiments, and alerts when B's advantage over A decays.",
@@ -56,6 +60,7 @@ app.add_typer(audit.app, name="audit")
 def main() -> None:
     configure_logging()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin at start-up, and get no work here.
+    gc.set_threshold(_YOUNG_OBJECTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that temporary files are removed
     try:
         app()

@@ -31,6 +31,15 @@ class Areas(NamedTuple):
     qini: Measured
 
 
+class _Running(NamedTuple):
+    """These are the sums over all steps so far, and the gain that they give."""
+
+    weights: Floats  # [arm, step]
+    outcomes: Floats
+    targeted: Floats
+    gain: Floats
+
+
 class _Influence(NamedTuple):
     slope: Floats  # [arm, step]; negative for control
     level: Floats  # [arm, step]
@@ -47,7 +56,7 @@ def score_steps(uplift: Uplift) -> tuple[Floats, ArmSums]:
 def gain_curve(uplift: Uplift) -> GainCurve:
     scores, sums = score_steps(uplift)
     with np.errstate(all="ignore"):
-        targeted, gain = _gains(sums)
+        _, _, targeted, gain = _running(sums)
     return GainCurve(np.append(0.0, targeted), np.append(0.0, gain), scores)
 
 
@@ -69,14 +78,14 @@ def areas(uplift: Uplift) -> Areas | None:
         return None
     with np.errstate(all="ignore"):
         sums = score_steps(uplift)[1]
-        targeted, gain = _gains(sums)
+        _, _, targeted, gain = running = _running(sums)
         n = float(targeted[-1])
         auuc = _area(sums.n[0] + sums.n[1], gain) / (n * n)
         if len(targeted) > _STEPS:
             starts = np.unique(targeted.searchsorted(np.linspace(0, n, _STEPS, endpoint=False), "right"))
-            sums = _regrouped(sums, starts)
+            running = _running(sums := _regrouped(sums, starts))
         values = (auuc, auuc - float(gain[-1]) / n / 2)
-        measured = zip(values, _area_influences(sums), _area_designs(uplift), strict=True)
+        measured = zip(values, _area_influences(sums, running), _area_designs(uplift), strict=True)
         return Areas(
             *(_measured(uplift, value, sums, influence, units) for value, influence, units in measured)
         )
@@ -137,10 +146,10 @@ def _effect(sums: ArmSums) -> float:
     return float(treated - control)
 
 
-def _gains(sums: ArmSums) -> tuple[Floats, Floats]:
-    weights = sums.w.cumsum(axis=1)
+def _running(sums: ArmSums) -> _Running:
+    weights, outcomes = sums.w.cumsum(axis=1), sums.wy.cumsum(axis=1)
     targeted = weights[0] + weights[1] if sums.w is sums.n else (sums.n[0] + sums.n[1]).cumsum()
-    return targeted, _gain(targeted, weights, sums.wy.cumsum(axis=1))
+    return _Running(weights, outcomes, targeted, _gain(targeted, weights, outcomes))
 
 
 def _gain(targeted: Floats, weights: _PerArm, outcomes: _PerArm) -> Floats:
@@ -177,12 +186,10 @@ def _effect_influence(sums: ArmSums) -> _Influence:
     return _Influence(slope, slope * sums.wy.sum(axis=1, keepdims=True) / weights, np.zeros(1))
 
 
-def _area_influences(sums: ArmSums) -> tuple[_Influence, _Influence]:
+def _area_influences(sums: ArmSums, running: _Running) -> tuple[_Influence, _Influence]:
     """Compute the influence functions of the AUUC and of Qini."""
-    sizes = sums.n[0] + sums.n[1]
-    weights, outcomes = sums.w.cumsum(axis=1), sums.wy.cumsum(axis=1)
-    targeted = weights[0] + weights[1] if sums.w is sums.n else sizes.cumsum()
-    gain, n = _gain(targeted, weights, outcomes), targeted[-1]
+    weights, outcomes, targeted, gain = running
+    sizes, n = sums.n[0] + sums.n[1], targeted[-1]
     widths = (sizes + np.append(sizes[1:], 0.0)) / (2 * n * n)  # what each point's gain counts for
     inverse = 1 / weights
     inverse[:, : max(arm.searchsorted(0, "right") for arm in weights)] = 0.0  # while an arm is missing
@@ -232,7 +239,7 @@ def _area_designs(uplift: Uplift) -> list[Design]:
     sums = _regrouped(sums, np.unique(starts))
     buckets = UnitSums.of(coarse.sums[:, first:][:, ::-1])
     auuc, effect = _leaving_out(buckets)
-    found = zip((auuc, auuc - effect / 2), _area_influences(sums), strict=True)
+    found = zip((auuc, auuc - effect / 2), _area_influences(sums, _running(sums)), strict=True)
     return [_design(sums, influence, buckets, values) for values, influence in found]
 
 

@@ -20,6 +20,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Summand: TypeAlias = tuple[Integers | Flags, int, Floats | None]
 
 _INT64 = np.iinfo(np.int64)
+_BINS_A_COLUMN = 50  # With more, adding up a column at a time is quicker than a bin at a time.
 
 
 def relative(values: Floats) -> Integers:
@@ -118,13 +119,17 @@ class Histogram(Struct, frozen=True, array_like=True):
             values = low if total == len(low) else low.repeat(sums[0].astype(np.int64))
             values.sort()
             return cls.counting(values, grid)
-        order = low.argsort(kind="stable")  # This kind merges the runs that are already in order.
+        order = low.argsort()
         low = low[order]
         first, shift = grid.cut(low, shift)
         starts, top = first.nonzero()[0], None
         if shift:
             top = np.maximum.reduceat(np.concatenate([one.high for one in histograms])[order], starts)
-        return cls(low[starts], top, np.add.reduceat(sums.take(order, axis=1), starts, axis=1), shift)
+        if len(sums) > len(starts) / _BINS_A_COLUMN:
+            return cls(low[starts], top, np.add.reduceat(sums.take(order, axis=1), starts, axis=1), shift)
+        bins = np.empty_like(order)
+        bins[order] = first.cumsum() - 1
+        return cls(low[starts], top, np.array([np.bincount(bins, column) for column in sums]), shift)
 
     def with_sums(self, sums: Floats) -> "Histogram":
         return Histogram(self.low, self.top, sums, self.shift)
