@@ -19,7 +19,7 @@ def _month(series, events):
 
 
 def _checkouts(bench):
-    return {"this checkout": ROOT} | ({bench.against.name: bench.against} if bench.against else {})
+    return {"this checkout": ROOT} | ({bench.older.name: bench.older} if bench.older else {})
 
 
 def fleet_replay(bench, _):

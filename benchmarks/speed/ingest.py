@@ -84,6 +84,13 @@ def peers(bench, _):
     }
 
 
+def segments(bench, _):
+    return {
+        "plain pairs": ours(bench, PLAIN),
+        "two segment fields": ours(bench, VARIED["two segment fields"]),
+    }
+
+
 def predictions(bench, _, requests=3_000_000):
     """A request with a late label is two records, so its rate is half of `records/s`."""
     labelled = bench.topic(f"labelled-{requests}", w.with_late_labels(requests))

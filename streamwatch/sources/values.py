@@ -1,5 +1,7 @@
 """Decides, for every format, whether a single value is missing and how it reads as text."""
 
+from functools import reduce
+from operator import or_
 from typing import cast
 
 import polars as pl
@@ -42,10 +44,11 @@ def without_missing(column: pl.Series, words: frozenset[str] = MISSING) -> pl.Se
     if column.dtype != pl.String:
         return column
     # Lengths are far quicker to look at than text, and rule out most columns.
-    shortest = cast("int | None", column.str.len_bytes().min())
-    if shortest is None or not (possible := [word for word in words if len(word) >= shortest]):
+    lengths = column.str.len_bytes()
+    shortest, longest = (cast("int | None", each) or 0 for each in (lengths.min(), lengths.max()))
+    if not (possible := [word for word in words if shortest <= len(word) <= longest]):
         return column
-    missing = column.is_in(possible)
+    missing = reduce(or_, (column == word for word in possible))  # For so few, `is_in` is slower.
     return column.set(missing.fill_null(False), None) if missing.any() else column
 
 

@@ -1,11 +1,12 @@
 """Chooses the values of a segment field that a summary keeps, and breaks paired scores down by them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 from msgspec import Struct, structs
+from numpy.typing import NDArray
 
 from streamwatch.summary.histogram import Flags, Floats, Integers
 from streamwatch.summary.units import known
@@ -20,23 +21,29 @@ _MOST_FOR_ENUM = 4096  # values; a Polars Enum of more takes longer to build tha
 class Labels(NamedTuple):
     """The value of a segment field in each row, as a position in `values`."""
 
-    codes: Integers
+    codes: NDArray[np.integer[Any]]  # narrow, since they are gathered at random
     values: pl.Series
 
     @classmethod
     def of(cls, column: pl.Series) -> "Labels":
-        values = column.unique().drop_nulls()
-        if len(values) > _MOST_FOR_ENUM:
-            firsts = column.to_frame("value").with_row_index().select(pl.first("index").over("value"))
-            return cls(firsts.to_series().cast(pl.Int64).to_numpy(), column)
-        codes = column.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
-        return cls(codes.to_numpy(), values.extend_constant(None, 1))
+        # Most fields show all their values early, which spares a pass over the rest.
+        for rows in (column.head(_MOST_FOR_ENUM), column):
+            if len(values := rows.unique().drop_nulls()) > _MOST_FOR_ENUM:
+                break
+            codes = column.cast(pl.Enum(values), strict=False).to_physical()
+            if codes.null_count() == column.null_count():
+                return cls(
+                    codes.cast(pl.UInt16).fill_null(len(values)).to_numpy(), values.extend_constant(None, 1)
+                )
+        firsts = column.to_frame("value").with_row_index().select(pl.first("index").over("value"))
+        return cls(firsts.to_series().to_numpy(), column)
 
     def taken(self, rows: Integers | slice) -> "Labels":
         return Labels(self.codes[rows], self.values)
 
     def counted(self) -> "Counted":
-        codes, present = self.codes, np.arange(len(self.values) * (len(self.values) <= len(self.codes)))
+        codes = self.codes.astype(np.int64)
+        present = np.arange(len(self.values) * (len(self.values) <= len(codes)))
         if not len(present):
             present, codes = np.unique(codes, return_inverse=True)
         n = np.bincount(codes, minlength=len(present)).astype(np.float64)
@@ -112,8 +119,12 @@ class Breakdown(Struct, frozen=True, array_like=True):
     def of(cls, labels: Labels, a: Floats, d: Floats, buckets: Integers | None) -> "Breakdown":
         counted, units = labels.counted(), None
         codes, n, kept, values = counted
-        signs = (np.bincount(codes, each, len(n)) for each in (d > 0, d < 0))
-        table = np.array([n, *_moments(codes, d, n), *_moments(codes, a, n), *signs, counted.largest(d)])
+        cells = codes * 3
+        cells += (d > 0).view(np.int8) + (d >= 0).view(np.int8)
+        losses, _, wins = np.bincount(cells, minlength=3 * len(n)).reshape(-1, 3).T
+        table = np.array(
+            [n, *_moments(codes, d, n), *_moments(codes, a, n), wins, losses, counted.largest(d)]
+        )
         if buckets is not None and (named := known(buckets)):
             rows, groups = named.rows, named.buckets % UNIT_BUCKETS
             units = np.concatenate(
@@ -154,12 +165,16 @@ class Breakdown(Struct, frozen=True, array_like=True):
 
 
 def _moments(
-    codes: Integers, means: Floats, n: Floats, sizes: Floats | float = 1.0, squares: Floats | float = 0.0
+    codes: Integers, means: Floats, n: Floats, sizes: Floats | None = None, squares: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """Pool single values, or parts with their own sizes and squares, into a mean and squares for each code."""
-    mean = np.bincount(codes, means * sizes, len(n)) / np.maximum(n, 1)
-    off = means - mean[codes]
-    return mean, np.asarray(np.bincount(codes, off * off * sizes + squares, len(n)), np.float64)
+    mean = np.bincount(codes, means if sizes is None else means * sizes, len(n)) / np.maximum(n, 1)
+    off = mean.take(codes)
+    off -= means
+    off *= off
+    return mean, np.asarray(
+        np.bincount(codes, off if sizes is None else off * sizes + squares, len(n)), np.float64
+    )
 
 
 def aligned(batches: Sequence[list[Value]]) -> tuple[list[Value], list[Integers]]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from streamwatch.sources.kafka.consumer import Consumer
 
 _TAKE_ROWS, _TAKE_BYTES = 100_000, 24 << 20  # Enough to make the fixed cost of each later step small
-_LEAST_AHEAD, _MAX_BYTES = 400_000, 128 << 20  # Limits on the records fetched ahead
+_LEAST_AHEAD, _MAX_BYTES = 400_000, 192 << 20  # Limits on the records fetched ahead
 _AHEAD_SECONDS = 0.02  # The longest that a call of the worker waits for a fetch ahead
 
 
