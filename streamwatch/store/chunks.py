@@ -1,10 +1,14 @@
 """The encodings inside a chunk of pending rows."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 import zstandard
+
+# Packing and unpacking release the interpreter's lock, and while joins run, the reader's core has time to spare.
+in_parallel = ThreadPoolExecutor(2, "chunks").map
 
 
 def pack(rows: pl.DataFrame) -> bytes:

@@ -14,7 +14,7 @@ from streamwatch.events.attribution import arm_prints, link
 from streamwatch.events.batch import stack
 from streamwatch.events.duplicates import Sieve
 from streamwatch.events.kinds import EXPOSURES, OUTCOMES, WAITING_IN_SERIES
-from streamwatch.store.chunks import pack, pack_census, unpack
+from streamwatch.store.chunks import in_parallel, pack, pack_census, unpack
 from streamwatch.store.database import batches, delete_ids, get, insert_all, put
 from streamwatch.store.schema import pending
 from streamwatch.times import Millis
@@ -139,8 +139,10 @@ def frames(db: Connection, chunks: Sequence[Listed]) -> dict[int, pl.DataFrame]:
     """Return the rows of each chunk by its id. A damaged one is deleted, and counted for `take_lost`."""
     found, query = {}, sql.select(pending.c.id, pending.c.height, pending.c.frame).order_by(pending.c.id)
     for batch in batches([chunk.id for chunk in chunks]):
-        for id, height, packed in db.execute(query.where(pending.c.id.in_(batch))).all():
-            if (rows := unpack(packed)) is not None:
+        stored = db.execute(query.where(pending.c.id.in_(batch))).all()
+        unpacked = in_parallel(unpack, [row.frame for row in stored])
+        for (id, height, _), rows in zip(stored, unpacked, strict=True):
+            if rows is not None:
                 found[id] = rows
             else:
                 delete_ids(db, pending, [id])

@@ -151,8 +151,8 @@ class LabelJoin:
         return self._now + max(self.settings.longest_attribution, DAY)
 
     def _keep(self, kind: str, rows: pl.DataFrame) -> None:
-        for some in rows.iter_slices(CHUNK_ROWS):
-            pending.append(self.db, whole(kind, some, some.select(pl.max(DUE)).item()))
+        chunks = [whole(kind, some, some.select(pl.max(DUE)).item()) for some in rows.iter_slices(CHUNK_ROWS)]
+        pending.append(self.db, chain.from_iterable(chunks))
 
     def _ends_before(self, chunk: Listed, time: Millis) -> bool:
         rows = pending.load(self.db, [chunk])

@@ -28,6 +28,7 @@ from streamwatch.store import (
     stream_counts,
     summaries,
 )
+from streamwatch.store.chunks import in_parallel
 from streamwatch.store.flows import FlowBatch
 from streamwatch.store.pending import Chunk, PendingKind
 from streamwatch.store.summaries import StoredSummary
@@ -219,8 +220,10 @@ def chunks_of(
 
 def whole(kind: PendingKind, rows: pl.DataFrame, due: Millis = 0) -> Iterator[Chunk]:
     """Make chunks of rows in their order, whatever their intervals."""
-    for some in rows.iter_slices(CHUNK_ROWS):
-        yield Chunk.of(kind, some.select(pl.min("time")).item() or 0, due, some)
+    return in_parallel(
+        lambda some: Chunk.of(kind, some.select(pl.min("time")).item() or 0, due, some),
+        rows.iter_slices(CHUNK_ROWS),
+    )
 
 
 def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:
