@@ -172,9 +172,9 @@ def _moments(
     off = mean.take(codes)
     off -= means
     off *= off
-    return mean, np.asarray(
-        np.bincount(codes, off if sizes is None else off * sizes + squares, len(n)), np.float64
-    )
+    if sizes is not None and squares is not None:
+        off = off * sizes + squares
+    return mean, np.asarray(np.bincount(codes, off, len(n)), np.float64)
 
 
 def aligned(batches: Sequence[list[Value]]) -> tuple[list[Value], list[Integers]]:
