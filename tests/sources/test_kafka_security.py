@@ -2,6 +2,7 @@
 
 import base64
 import json
+import ssl
 import time
 from contextlib import closing
 
@@ -117,6 +118,18 @@ def failure_of(source):
     with pytest.raises(InputError) as failure, closing(Cluster(KafkaSettings(**source["kafka"]))) as cluster:
         cluster.survey()
     return str(failure.value)
+
+
+def test_a_refusal_that_is_read_together_with_the_end_of_the_connection_is_named(broker, monkeypatch):
+    receive = ssl.SSLSocket.recv
+
+    def late(socket, size):
+        data = receive(socket, size)
+        time.sleep(0.1)  # As on a busy machine, where the broker has closed by the next read
+        return data
+
+    monkeypatch.setattr(ssl.SSLSocket, "recv", late)
+    assert "wrong sasl.username" in failure_of(with_sasl(broker, "PLAIN", None, "wrong-horse"))
 
 
 def test_an_untrusted_token_endpoint_is_not_taken_for_kafka(broker, tmp_path):

@@ -11,6 +11,7 @@ from kafka.admin import OffsetSpec
 
 from streamwatch.errors import InputError, StreamwatchError, UnavailableError
 from streamwatch.settings.kafka import ClusterSettings, KafkaSettings
+from streamwatch.sources.kafka.internals import keep_last_answers
 from streamwatch.sources.kafka.options import kafka_python_options
 from streamwatch.sources.stream import Extent, Partition
 from streamwatch.times import Millis, to_millis
@@ -35,6 +36,7 @@ class _Causes(logging.Handler):
 
 def connect(client_type: Callable[..., Any], cluster: ClusterSettings, **options: Any) -> Any:
     """Connect a kafka-python client, or raise an error that names the cause."""
+    keep_last_answers()
     networks = []
 
     def network(**config: Any) -> Any:

@@ -4,15 +4,33 @@
 """
 
 from contextlib import suppress
-from typing import Any
+from functools import cache, partialmethod
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from kafka import errors
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol import parser
 
-from streamwatch.sources.kafka.batches import Batches
+if TYPE_CHECKING:
+    from streamwatch.sources.kafka.batches import Batches
 
 _READ_BYTES = 256 << 10
+
+
+@cache
+def keep_last_answers() -> None:
+    """Stop the library from dropping what it reads together with the end of a connection.
+
+    A broker that refuses a login answers and closes at once, so on a busy machine the cause would be lost.
+    """
+    for transport in KafkaTCPTransport, KafkaSSLTransport:
+        transport._sock_recv = partialmethod(_before_the_end, transport._sock_recv)
+
+
+def _before_the_end(transport: Any, receive: Any) -> tuple[bytes, Exception | None]:
+    data, error = receive(transport)
+    return data, None if data else error  # The next read meets the end again.
 
 
 def adapt(consumer: Any) -> None:
@@ -52,7 +70,9 @@ class _WholeFetch:
     def __bool__(self) -> bool:
         return bool(self._data)
 
-    def take(self, _: int) -> list[Batches]:
+    def take(self, _: int) -> list["Batches"]:
+        from streamwatch.sources.kafka.batches import Batches  # It loads Numba, which only the reader needs.
+
         data, (topic, number) = self._data, self.topic_partition
         self.drain()
         batches = Batches((topic, number), self.next_fetch_offset, data, self._aborted)
