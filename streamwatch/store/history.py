@@ -12,14 +12,12 @@ from streamwatch.store.database import insert_all, keep_last
 from streamwatch.store.errors import DamagedStoreError
 from streamwatch.store.schema import evaluation_blocks as blocks
 from streamwatch.store.schema import evaluations as rows
-from streamwatch.times import Millis, to_millis
+from streamwatch.times import END_OF_TIME, Millis, to_millis
 
-BLOCK = (
-    32  # Evaluations. They differ in little but their figures, and several blocks fit in a database's page.
-)
+# Evaluations. They differ in little but their figures, and several blocks fit in a database's page.
+BLOCK = 32
 
 _LEVEL = 1  # Higher ones gain nothing on digits.
-_END = 2**62
 _COUNT = sql.select(sql.func.count()).where(rows.c.series == sql.bindparam("of"))
 
 
@@ -35,7 +33,7 @@ def append(db: Connection, new: Mapping[int, Iterable[Evaluation]]) -> None:
 
 def load(db: Connection, id: int, since: Millis | None, until: Millis | None, limit: int) -> list[Evaluation]:
     """Load the last `limit` evaluations in a range, which includes both its ends, oldest first."""
-    since, until = -_END if since is None else since, _END if until is None else until
+    since, until = -END_OF_TIME if since is None else since, END_OF_TIME if until is None else until
     query = sql.select(rows.c.record).where(rows.c.series == id, rows.c.time.between(since, until))
     latest = db.scalars(query.order_by(rows.c.time.desc()).limit(limit)).all()
     newest_first = chain(map(Evaluation.model_validate_json, latest), _packed(db, id, since, until))
@@ -54,7 +52,7 @@ def _packed(db: Connection, id: int, since: Millis, until: Millis) -> Iterator[E
         yield from (one for one in evaluations if since <= to_millis(one.time) <= until)
 
 
-def drop_from(db: Connection, id: int, time: Millis = -_END) -> None:
+def drop_from(db: Connection, id: int, time: Millis = -END_OF_TIME) -> None:
     """Delete the evaluations of the windows that end at this time or later; by default, all."""
     reaching = blocks.c.series == id, blocks.c.last >= time
     if (first := db.scalar(sql.select(sql.func.min(blocks.c.first)).where(*reaching))) is not None:

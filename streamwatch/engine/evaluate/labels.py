@@ -29,7 +29,7 @@ from streamwatch.store.database import get, put
 from streamwatch.store.monitors import Entry
 from streamwatch.store.pending import HELD_TALLIES, KEPT_LABELS, MATURING, UNPAIRED, Listed
 from streamwatch.store.summaries import Delay
-from streamwatch.times import DAY, Millis
+from streamwatch.times import DAY, END_OF_TIME, Millis
 
 _NEW_ROWS = 1_000_000  # Of each kind in one sweep, which bounds its memory
 # A sweep is due when there is a new row for so many stored ones, or else after a millisecond for so many.
@@ -240,7 +240,7 @@ class LabelJoin:
         oldest = dict(census.group_by("series").agg(pl.min("start")).iter_rows())
         for id, key in self.names.items():
             if key.loss and id in reached:
-                reached[id] = max(reached[id], oldest.get(key.disagreement.id, 2**62) // every * every)
+                reached[id] = max(reached[id], oldest.get(key.disagreement.id, END_OF_TIME) // every * every)
         chunks = pending.listing(db, HELD_TALLIES)
         held = split(pending.load(db, chunks), list(reached))[0]
         is_reached = pl.col("time") < pl.col("series").replace_strict(reached, return_dtype=pl.Int64)

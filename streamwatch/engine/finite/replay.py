@@ -22,9 +22,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
 from streamwatch.store import Slice, Store, flows, pending, summaries
-from streamwatch.times import Millis, wall_clock
-
-_END_OF_TIME = 2**62
+from streamwatch.times import END_OF_TIME, Millis, wall_clock
 
 
 class Replay:
@@ -64,7 +62,7 @@ class Replay:
         replace(
             totals, accepted=totals.accepted + repeats.total(), rejected=self.rejected - repeats
         ).require_usable()
-        self._join(Joiner.join_halves, _END_OF_TIME)
+        self._join(Joiner.join_halves, END_OF_TIME)
         self._label(as_of)
         self._attribute(as_of)
 
@@ -120,7 +118,7 @@ class Replay:
 
     def intervals(self, key: SeriesKey) -> list[Slice]:
         """Return the summaries of a series, which `decisions` uses up."""
-        return self._store.slices(key, 0, _END_OF_TIME, samples=False)
+        return self._store.slices(key, 0, END_OF_TIME, samples=False)
 
     def decisions(self) -> Iterator[Decision]:
         """Yield the decisions in order of time, an evaluation before the messages that it gave rise to."""
