@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 def generated():
     """Return the text that each file should have."""
     grafana, docs = ROOT / "config/grafana", ROOT / "docs"
-    pages = {"metrics.md": with_tables, "configuration.md": with_settings, "events.md": with_reasons}
+    pages = {"metrics.md": with_tables, "configuration.md": with_settings, "rejections.md": with_reasons}
     daemon, incidents = (ROOT / f"config/prometheus/rules/{name}.yml" for name in ("daemon", "incidents"))
     incident_rules = with_incident_rules(incidents.read_text())
     rules = yaml.safe_dump(alert_rules([daemon.read_text(), incident_rules]), sort_keys=False, width=110)
