@@ -133,12 +133,15 @@ SIMULATED = {
     "normal, 5 minutes": simulated(normal, 3000, lift=0.005, every="5m"),
     "heavy tails": simulated(heavy, 3000, lift=0.004),
     "daily cycle": simulated(cycle, 3000, lift=0.005, days=7),
+    "daily cycle, 4 weeks": simulated(cycle, 3000, lift=0.005, days=28),
     "running": simulated(normal, 3000, lift=0.005, days=15, is_running=True),
     "sessions": simulated(sessions, 3000, lift=0.005),
     "accuracy": simulated(classifiers, 3000, lift=0.02, plant=mistaken, keywords={"loss": "accuracy"}),
     "conversions": simulated(conversions, 6000, lift=0.02, plant=unconverted),
     "uplift": simulated(uplift, 10_000, plant=scrambled, days=10),
 }
+REAL = ["arrivals", "calls", "electricity"]
+AT_5_MINUTES = {"calls, 5 minutes": "calls"}
 
 
 def of_predictions(path):
@@ -155,6 +158,8 @@ def of_predictions(path):
 def case_of(name, every):
     if name in SIMULATED:
         return SIMULATED[name]
+    if name in AT_5_MINUTES:
+        return case_of(AT_5_MINUTES[name], "5m")
     if name in TASKS:
         data = scored(TASKS[name]())
         return real(pl.DataFrame({"timestamp": data.times, "score_a": data.a, "score_b": data.b}), every)
@@ -215,21 +220,19 @@ class Comparison(NamedTuple):
         return 1 / FACTOR <= self.ratio <= FACTOR
 
 
-def compared(what, wait, horizon_seconds, trial, trials):
+def compared(what, wait, horizon_seconds, trial, trials, rng):
     """Take the median of some replays. They end at three times the planned wait, which is a failure anyway.
 
-    The median of a few is itself off by a quarter, so one that disagrees is measured again with four times as many.
+    Each takes a random place in its own part of the weeks. Even steps would keep meeting the same hour of the day.
     """
     horizon, planned = horizon_seconds * SECOND / HOUR, (wait.median_seconds or math.inf) * SECOND / HOUR
     patience = min(max(3 * planned, 6), horizon) / 24
-    for count in (trials, 4 * trials + 1):
-        hours = np.array(
-            [trial((k + 0.5) / count, np.random.default_rng([1, k]), patience) for k in range(count)]
-        )
-        median = np.quantile(hours[~np.isnan(hours)], 0.5, method="inverted_cdf")
-        if (found := Comparison(what, planned, median, 24 * patience, count)).agrees:
-            break
-    return found
+    places = (np.arange(trials) + rng.random(trials)) / trials
+    hours = np.array([trial(through, rng.spawn(1)[0], patience) for through in places.tolist()])
+    hours = hours[~np.isnan(hours)]
+    return Comparison(
+        what, planned, np.quantile(hours, 0.5, method="inverted_cdf"), 24 * patience, len(hours)
+    )
 
 
 def run_on(frame, address, **config):
@@ -251,44 +254,44 @@ def planned(case, **asked):
     return streamwatch.plan(frame, evaluate_every=case.every, **case.keywords, **rate, **asked).only
 
 
-def of_fall(case, plan, fall, phase, trials):
+def of_fall(case, plan, fall, phase, trials, rng):
     def trial(through, rng, patience):
         return hours_to_alert(case, phase, fall.size, through, rng, patience)
 
     what = f"{fall.size / plan.std:.2g} s.d., {phase}"
-    return compared(what, getattr(fall, phase), plan.fall_horizon_seconds, trial, trials)
+    return compared(what, getattr(fall, phase), plan.fall_horizon_seconds, trial, trials, rng)
 
 
-def of_gate(case, plan, trials):
+def of_gate(case, plan, trials, rng):
     def trial(through, rng, patience):
         return hours_to_pass(case, through, rng, patience)
 
-    return compared("gate", plan.gate[0], plan.gate_horizon_seconds, trial, trials)
+    return compared("gate", plan.gate[0], plan.gate_horizon_seconds, trial, trials, rng)
 
 
-def comparisons(case, plan, trials) -> Iterator[Comparison]:
+def comparisons(case, plan, trials, rng) -> Iterator[Comparison]:
     """Try the two smallest falls that are caught and the largest that is missed, one early fall, and the gate.
 
-    Replays of short intervals are slow, so they try only the smallest fall that is caught.
+    Replays of short intervals are slow, so they try only the smallest fall that is caught. Those of an early fall
+    and of the gate are short and vary more, so there are about twice as many.
     """
+    counts = {"settled": trials, "early": 2 * trials + 3}
     for phase in ("settled", "early")[: 2 - case.is_running]:
         caught = sum(getattr(fall, phase).median_seconds is not None for fall in plan.falls)
         more = phase == "settled" and parse_duration(case.every) >= HOUR
         for fall in plan.falls[max(caught - 1 - more, 0) : caught + more]:
-            yield of_fall(case, plan, fall, phase, trials)
+            yield of_fall(case, plan, fall, phase, counts[phase], rng)
     if not case.is_running:  # Its gate has passed long ago.
-        yield of_gate(case, plan, 4 * trials + 1)
+        yield of_gate(case, plan, counts["early"], rng)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cases", nargs="*", default=[*SIMULATED, "arrivals", "calls", "electricity"])
+    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *REAL, *AT_5_MINUTES])
     parser.add_argument("--every", default="1h", help="evaluate_every of the real series")
-    parser.add_argument(
-        "--trials", type=int, default=11, help="replays of each fall; about twice as many of a real one"
-    )
+    parser.add_argument("--trials", type=int, default=21, help="replays of each fall from week 3")
     options = parser.parse_args()
     print("| Traffic | Fall | Planned, hours | Replayed, hours | Ratio | Replays |\n|" + " --- |" * 6)
     found, seconds = [], []
@@ -296,7 +299,9 @@ def main() -> None:
         case, began = case_of(name, options.every), time.process_time()
         plan = planned(case, lift=case.lift or "100%")
         seconds.append(time.process_time() - began)
-        for one in comparisons(case, plan, options.trials if case.real is None else 2 * options.trials - 1):
+        # With the same draws in every case, their luck would look like a bias of the plans.
+        rng = np.random.default_rng(list(Path(name).stem.encode()))
+        for one in comparisons(case, plan, options.trials, rng):
             hours = (
                 f"{each:.3g}" if each < math.inf else f"over {one.horizon:.0f}"
                 for each in (one.planned, one.replayed)

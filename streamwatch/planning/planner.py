@@ -30,7 +30,7 @@ from streamwatch.wording import brief, span
 from streamwatch.wording import count as counted
 
 _TRIALS = 63  # at most, for each time
-_LAUNCHES = 21  # Each costs days of healthy traffic, and so serves several trials.
+_PER_BASELINE = 3  # trials in steady traffic, since a settled baseline costs weeks of it
 _SETTLED = EARNED_AT + DAY
 _LONGEST_HISTORY = 12 * WEEK
 _FEWEST, _ROUGH = 30, 1000  # events
@@ -81,7 +81,7 @@ class _Planner:
             else Steady(self._table, self._per_day)
         )
         self._trials = Trials(subject.key, settings, traffic, question.seed)
-        self._notes = list(_cautions(self._figures))
+        self._notes = list(_cautions(self._figures, traffic.length))
 
     def plan(self) -> SeriesPlan:
         trials, stored = self._trials, self._subject.stored
@@ -122,7 +122,7 @@ class _Planner:
         trials, stored = self._trials, self._subject.stored
         wait = max(_SETTLED - self._subject.age, 0)
         if trials.traffic.length is None:
-            return self._launched(wait, WEEK)
+            return self._launched(wait, WEEK, _PER_BASELINE)
         start = stored or Moment(trials.traffic.start)
         rest = 0 if stored else trials.traffic.length - _SETTLED - trials.fall_horizon
         return [trials.healthy(start, trials.spread(start.time + wait, max(rest, WEEK), _TRIALS))]
@@ -131,15 +131,17 @@ class _Planner:
         """Run through the second days of several launches, or through the next day of a young series."""
         trials, stored = self._trials, self._subject.stored
         if not stored:
-            return self._launched(DAY, DAY)
+            # A first day decides much of what the second can catch, so no two trials share one.
+            return self._launched(DAY, DAY, 1)
         is_young = self._subject.age < EARNED_AT
         return [trials.healthy(stored, trials.spread(stored.time, DAY, _TRIALS))] if is_young else []
 
-    def _launched(self, wait: Millis, length: Millis) -> list[Healthy]:
+    def _launched(self, wait: Millis, length: Millis, each: int) -> list[Healthy]:
+        """Give each launch so many onsets, in the stretch of this length that follows the wait."""
         trials = self._trials
         return [
-            trials.healthy(start, trials.spread(start.time + wait, length, _TRIALS // _LAUNCHES))
-            for start in self._starts(_LAUNCHES)
+            trials.healthy(start, trials.spread(start.time + wait, length, each))
+            for start in self._starts(_TRIALS // each)
         ]
 
     def _starts(self, number: int) -> list[Moment]:
@@ -228,7 +230,9 @@ def _rate(slices: Sequence[Slice]) -> float:
     return sum(one.summary.n for one in slices[1:-1]) * DAY / (slices[-1].start - slices[0].end)
 
 
-def _cautions(found: Figures) -> Iterator[str]:
+def _cautions(found: Figures, history: Millis | None) -> Iterator[str]:
+    if history and history < _SETTLED + WEEK:
+        yield "Under three weeks show only roughly how much this traffic swings, so the times of small falls are rough."
     if found.n < _ROUGH:
         yield f"{found.n} events show little of the scores' tails, so these times are rough."
     if found.wild_value is not None:

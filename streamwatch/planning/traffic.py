@@ -19,7 +19,7 @@ class Steady:
 
     start = 0
     length = None
-    step_share, longest_healthy_step = 1 / 20, HOUR
+    longest_healthy_step = HOUR
 
     def __init__(self, table: Table, per_day: float) -> None:
         self._table, self._rate = table, per_day / DAY / table.design_effect
@@ -40,7 +40,7 @@ class Steady:
 class History:
     """A series' own intervals in order. After the last, its latest whole weeks, or else days, come round again."""
 
-    step_share, longest_healthy_step = 1 / 50, 5 * MINUTE  # Longer steps would smooth its swings over.
+    longest_healthy_step = 5 * MINUTE  # Longer steps would smooth its swings over.
 
     def __init__(self, slices: Sequence[Slice], kind: type[Table], every: Millis, rng: Generator) -> None:
         self._intervals = dict(one for each in slices for one in _intervals(each, kind, every, rng))

@@ -23,6 +23,7 @@ from streamwatch.watched import STATISTICS, AlertName
 
 _FEWEST_TRIALS = 15
 _CLOSE = 1.25  # The ratio of the ends of a median's interval at which trials stop
+_STEP_SHARE = 1 / 20  # The longest step, as a share of the time since a run's start
 _FALLS = {one.alert for one in STATISTICS.values()}
 
 
@@ -74,7 +75,8 @@ class Trials:
         monitor, moments, incidents = self._monitor(start), [], 0
         warm_up, was_open = 0 if monitor.has_baseline else None, bool(_open(monitor))
         run = _Run(self, start)
-        for stop in sorted({self.traffic.busy_from(onset) for onset in onsets}):
+        # All times in one pause lead to the same moment, which counts once for each of them.
+        for stop in sorted(map(self.traffic.busy_from, onsets)):
             for step in run.steps(stop, self.traffic.longest_healthy_step):
                 if self._watch(monitor, step):
                     is_open = bool(_open(monitor))
@@ -151,7 +153,7 @@ class _Run:
         """To be quick, a step takes several intervals once they are a small share of the time since the start."""
         every, start, recent = self._settings.evaluate_every, self._start, self._recent
         while (begin := self._time) < until:
-            length = min((begin - start.time) * self._traffic.step_share, longest, until - begin)
+            length = min((begin - start.time) * _STEP_SHARE, longest, until - begin)
             self._time = end = begin + max(int(length // every), 1) * every
             interval = self._traffic.between(begin + start.ahead, end + start.ahead, self._drawing)
             if interval.n:

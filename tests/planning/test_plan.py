@@ -23,7 +23,7 @@ def quick(case):
 def test_the_times_are_those_of_replays_on_simulated_traffic():
     case = quick(benchmark.simulated(benchmark.conversions, 2000, plant=benchmark.unconverted))
     plan = benchmark.planned(case, fall=0.07, lift="100%")
-    found = benchmark.of_fall(case, plan, plan.falls[0], "settled", 9)
+    found = benchmark.of_fall(case, plan, plan.falls[0], "settled", 9, np.random.default_rng(0))
     assert 9 <= found.replayed < 72
     assert found.agrees, found
 
@@ -31,16 +31,26 @@ def test_the_times_are_those_of_replays_on_simulated_traffic():
 def test_the_times_are_those_of_replays_on_real_traffic(real_traffic):
     case = benchmark.case_of(real_traffic / "smog.parquet", "3h")
     plan = benchmark.planned(case, fall=benchmark.planned(case, fall=1e9, lift=1e9).std, lift="100%")
-    found = benchmark.of_fall(case, plan, plan.falls[0], "settled", 11)
+    found = benchmark.of_fall(case, plan, plan.falls[0], "settled", 11, np.random.default_rng(0))
     assert 9 <= found.replayed < 7 * 24
     assert found.agrees, found
 
 
 def test_the_gate_passes_when_it_does_in_replays():
     case = quick(benchmark.simulated(benchmark.normal, 1000))
-    found = benchmark.of_gate(case, benchmark.planned(case, fall=1), 31)
+    found = benchmark.of_gate(case, benchmark.planned(case, fall=1), 31, np.random.default_rng(0))
     assert 9 <= found.replayed < 72
     assert found.agrees, found
+
+
+def test_falls_that_begin_in_a_pause_count_by_its_length():
+    """Each night ends in one busy interval, which shows a fall at once. The day's thin traffic takes longer."""
+    rng, hours = np.random.default_rng(0), np.arange(28 * 24)
+    times = np.repeat(hours * HOUR, np.select([hours % 24 == 0, hours % 24 < 9], [2000, 1]))
+    rows = pl.DataFrame({"timestamp": benchmark.START // DAY * DAY + times, **benchmark.normal(rng, times)})
+    plan = streamwatch.plan(rows, fall=0.02, lift=1, evaluate_every="1h").only
+    assert plan.falls[0].settled.median_seconds == 3600
+    assert not any("Under three weeks" in note for note in plan.notes)
 
 
 def test_the_rules_of_the_series_decide():
@@ -102,6 +112,7 @@ def test_a_running_series_is_planned_from_its_state_and_left_as_it_is(tmp_path):
     assert (plan["is_running"], plan["warm_up_seconds"]) == (True, 0)
     assert plan["events_per_day"] == pytest.approx(3000, rel=0.05)
     assert plan["history_seconds"] * 1000 == pytest.approx(4 * DAY, abs=3 * HOUR)
+    assert plan["notes"][0].startswith("Under three weeks")
     large, small = plan["falls"]
     assert large["early"]["median_seconds"] == plan["gate"][0]["median_seconds"] == 3 * 3600
     assert (small["early"]["median_seconds"], small["settled"]["alert"]) == (None, "MeanDecay")
