@@ -43,7 +43,7 @@ def _traffic(plan: SeriesPlan) -> Iterator[Block]:
     else:
         yield Text(
             f"Planned on steady traffic drawn from them, at {rate}. Real traffic swings, which hides small "
-            "falls for longer; a week of events with timestamps would show by how much."
+            "falls for longer; some weeks of events with timestamps would show by how much."
         )
     if plan.warm_up_seconds is None:
         yield Text(
