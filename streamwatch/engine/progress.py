@@ -13,7 +13,7 @@ from typing import NamedTuple
 from streamwatch.settings.root import Settings
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import Delay, OpenInterval
-from streamwatch.times import Millis
+from streamwatch.times import END_OF_TIME, Millis
 
 # Rows that are fewer than this share of their neighbours are taken for strays, such as those of one fast clock.
 STRAY_SHARE = 0.05
@@ -62,10 +62,13 @@ def closing(
     """Yield the open intervals of a series that can close, oldest first, each with the series' delay at that time.
 
     Its delay so far stands wherever the arrivals do not contradict it, as in a backlog, or only strays do.
+    A new disagreement is taken to be as far behind as it may be, like the losses that are joined from its predictions.
     """
     every, usual = settings.evaluate_every, entry.delay or 0
     strays = STRAY_SHARE * (entry.last_n or 0)
     unknown = Delay(usual, usual, usual)
+    if entry.delay is None and entry.key.is_disagreement:
+        usual = END_OF_TIME
 
     def delay_of(one: OpenInterval) -> Delay:
         return one.delay.given(usual) if one.delay and one.n >= strays else unknown

@@ -111,3 +111,17 @@ def test_a_pause_after_a_few_unlabelled_predictions_is_not_blamed_on_the_labels(
     with Replay(settings) as replay:
         replay.read([table(records, settings)])
         assert {one.alert for one in replay.decisions() if one.type == "alert"} == {"StaleInput"}
+
+
+def test_after_a_first_backlog_of_old_events_the_warning_is_behind_until_it_falls_silent(rig):
+    daemon, behind = rig(**CONFIG, defaults={"loss": "absolute_error"}), 48 * HOUR
+    ends, intervals = zip(*traffic(20), strict=True)
+    daemon.step([row for rows in intervals for row in rows], at=ends[-1] + behind)
+    for _ in range(3):
+        daemon.step(at=daemon.now + 2 * MINUTE)
+    warning = daemon.worker.snapshot.result(LOSS.disagreement, daemon.now)
+    assert (warning.state, warning.data_until.timestamp() * SECOND) == ("behind", ends[-1])
+    assert daemon.delivered() == []
+    daemon.step(at=daemon.now + HOUR)
+    assert daemon.worker.snapshot.result(LOSS.disagreement, daemon.now).alerts == ["StaleInput"]
+    assert daemon.delivered() == [("StaleInput", "firing")]
