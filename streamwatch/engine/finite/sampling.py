@@ -29,6 +29,7 @@ _MISREAD = (
     *("no_scores", "missing_experiment", "missing_id", "missing_loss", "missing_score", "missing_arm"),
     *("unknown_arm", "unknown_treatment", "invalid_prediction", "invalid_label"),
 )
+_OF_EVERY_KIND = ("id", "timestamp")
 _YEAR_2000 = 946_684_800_000
 
 
@@ -93,7 +94,7 @@ class Sample:
             if reason in self.examples:
                 yield from _field_hints(self.examples[reason].record)
                 break
-        yield from self._unseen_paths()
+        yield from self._unseen_paths(now)
         if self.times and self.times[0] < _YEAR_2000:
             yield f"Events go back to {rfc3339(self.times[0])}. If that is wrong, check `time_unit`."
         halves = self._events.halves
@@ -122,16 +123,25 @@ class Sample:
                 "If more `--records` show none either, compare their ids: the outcomes may be used for nothing."
             )
 
-    def _unseen_paths(self) -> Iterator[str]:
-        """A misspelt path of an optional field, such as `unit`, rejects nothing."""
+    def _unseen_paths(self, now: Millis) -> Iterator[str]:
+        """A misspelt path of an optional field, such as `unit`, rejects nothing.
+
+        One mapping may serve topics with different kinds of event, each of which has only its own fields.
+        """
         seen: dict[str, set[str]] = defaultdict(set)
+        kinds: dict[str, set[str]] = defaultdict(set)
         for table in self._tables:
             seen[table.origin].update(column.name for column in table.frame if column.count())
+            kinds[table.origin].update(
+                kind.name for kind, _ in parse_all([table], self._settings, now)[1].of()
+            )
         for topic, paths in seen.items():
+            unlike = (seen[other] for other in seen if kinds[topic] and kinds[other] != kinds[topic])
+            elsewhere = set[str]().union(*unlike)
             layers = (layer for one in applying(self._settings.mappings, topic) for layer in (one, *one.each))
             mapped = (pair for layer in layers for pair in layer.fields.items())
             for name, path in dict.fromkeys(mapped):
-                if path and path not in paths:
+                if path and path not in paths and (name in _OF_EVERY_KIND or path not in elsewhere):
                     yield f"`{name}` is mapped to `{path}`, which none of these records of {topic} has."
 
     def _bounds_hints(self, now: Millis) -> Iterator[str]:
