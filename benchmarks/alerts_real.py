@@ -186,13 +186,15 @@ def cells(tally: dict[str, list]) -> Iterator[str]:
         yield f"{caught:.0%}" + (f", {median:.{1 if median < 10 else 0}f} h" if median < math.inf else "")
 
 
-def options_of(description: str, series: Collection[str], every: str) -> argparse.Namespace:
+def options_of(description: str, series: Collection[str], every: str, **numbers: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("series", nargs="*", help=f"of {', '.join(series)}; all if none")
     parser.add_argument("--every", default=every, help="evaluate_every")
     parser.add_argument("--starts", type=int, default=6, help="start dates per series")
+    for name, default in numbers.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     if unknown := set(options.series) - set(series):
         parser.error(f"no series {min(unknown)}; there are {', '.join(series)}")

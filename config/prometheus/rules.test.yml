@@ -115,28 +115,6 @@ tests:
         exp_samples: [{labels: '{alertname="UEDecay"}', value: 1}, {labels: '{alertname="FloorDecay"}', value: 1}]
       - {expr: 'count(ALERTS{alertname="MeanDecay"})', eval_time: 5m15s, exp_samples: [{value: 1}]}
 
-  - name: a gate that keeps failing alerts, unless an alert has said why or it is muted
-    interval: 1m
-    input_series:
-      - series: streamwatch_gate_verdict{experiment="failing", metric="ndcg"}
-        values: -1x130
-      - series: streamwatch_alert_firing{experiment="failing", metric="ndcg", alert="MeanDecay"}
-        values: 0x130
-      - series: streamwatch_gate_verdict{experiment="briefly", metric="ndcg"}
-        values: 0x60 -1x69
-      - series: streamwatch_gate_verdict{experiment="told", metric="ndcg"}
-        values: -1x130
-      - series: streamwatch_alert_firing{experiment="told", metric="clicks", alert="MeanDecay"}
-        values: 1x130
-      - series: streamwatch_gate_verdict{experiment="muted", metric="ndcg"}
-        values: -1x130
-      - series: streamwatch_muted_until_timestamp_seconds{experiment="muted", metric="ndcg"}
-        values: 9000x130
-    promql_expr_test:
-      - expr: count by (experiment) (ALERTS{alertname="StreamwatchGateFailing", alertstate="firing"})
-        eval_time: 125m
-        exp_samples: [{labels: '{experiment="failing"}', value: 1}]
-
   - name: a replica that is not ready, a stuck receiver and a dropped message
     interval: 15s
     input_series:

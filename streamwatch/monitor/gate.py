@@ -196,11 +196,16 @@ class Gatekeeper(Struct):
         yield from recent_loss(name, recent, least, bounds.low)
         yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
 
-    def lift(self, window: Summary, found: Figures, rules: Rules) -> tuple[Statistic, Bounds, int] | None:
-        """Give the statistic that decides, its bounds over all events, and their number."""
+    @property
+    def totals(self) -> dict[Statistic, Moments]:
+        """The moments of all events, for each statistic that they have."""
+        return {name: self.sequences[name].moments for name in STATISTICS if name in self.sequences}
+
+    def lift(self, window: Summary, found: Figures, rules: Rules) -> tuple[Statistic, Bounds, Moments] | None:
+        """Give the statistic that decides, its bounds over all events, and their moments."""
         name = self._judged_by(found)
         bounds = self._bounds(name, name, window, rules)
-        return (name, bounds, self.sequences[name].moments.n) if bounds else None
+        return (name, bounds, self.sequences[name].moments) if bounds else None
 
     def fails_among(self, window: Summary, found: Figures, rules: Rules) -> int:
         """Count among how many metrics a failure would stand, if they shared the error rate equally."""

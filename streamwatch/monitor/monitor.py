@@ -199,7 +199,7 @@ class Monitor:
             if self._turned():
                 messages += state.incidents.close(now, [WORSE], "reconfigured", why)
                 state.gate.turn()
-                state.segments = Segments()
+                state.segments, state.shortfall = Segments(), Shortfall()
             if state.terms.rule != self._terms.rule:
                 state.decay.stand_down()
             state.decay.reconsider(rules)
@@ -252,21 +252,25 @@ class Monitor:
         self, end: Millis, window: Summary, found: Figures, findings: list[Finding], problems: Sequence[str]
     ) -> list[Message]:
         state, rules = self._state, self._rules
+        state.shortfall.note(end, state.gate.totals)
         is_open = WORSE in state.incidents.open
         if state.ended or not (is_open or state.shortfall.intervals or findings[0].cause == "worse"):
             return []
         if self._troubles(problems) or not (judged := state.gate.lift(window, found, rules)):
             return []
-        name, lift, n = judged
+        name, lift, events = judged
         state.shortfall.update(name, lift, rules)
         if is_open:
             over = [WORSE] * is_made_up(name, lift, rules)
             return state.incidents.close(
                 end, over, "recovered", "Over all its events, B has made up its loss."
             )
-        if not state.shortfall.has_lasted or state.incidents.current:  # A decay alert has said it already.
+        # An open decay alert has said it already.
+        if state.incidents.current or not state.shortfall.is_shown(name, events, rules):
             return []
-        return [state.incidents.fire(self.key, WORSE, end, None, shortfall_notice(name, lift, n, rules))]
+        return [
+            state.incidents.fire(self.key, WORSE, end, None, shortfall_notice(name, lift, events.n, rules))
+        ]
 
     def _calls_for_retraining(self, end: Millis) -> bool:
         state, rules = self._state, self._rules

@@ -28,7 +28,7 @@ def rules(name):
 @pytest.mark.parametrize(
     "command",
     [
-        "promtool test rules prometheus/rules.test.yml",
+        "promtool test rules prometheus/rules.test.yml prometheus/gate.test.yml",
         "docker-compose --file compose/compose.yaml config",
         "promtool check config prometheus/prometheus.yml",
         "amtool config routes test --config.file=alertmanager/alertmanager.yml "

@@ -78,8 +78,8 @@ def test_metrics_that_fall_apart_are_one_incident_and_one_trigger_in_the_daemon_
 
 def test_an_incident_that_stays_open_hides_no_later_one(rig):
     one, hourly = rig(), 12
-    records = events([BAD] * (8 * hourly), metrics=["latency"], each=10)
-    records += events([GOOD] * 16 + [BAD] * 2, first=8 * hourly - 18)
+    records = events([BAD] * (11 * hourly), metrics=["latency"], each=10)
+    records += events([GOOD] * 16 + [BAD] * 2, first=11 * hourly - 18)
     assert said(live(one, records)) == ["WorseThanA firing", "MeanDecay firing", "retrain"]
 
 

@@ -1,6 +1,10 @@
+import numpy as np
 import pytest
+from scipy import stats
 
-from streamwatch.times import to_millis
+from streamwatch.monitor.shortfall import Hours
+from streamwatch.summary.moments import Moments
+from streamwatch.times import HOUR, to_millis
 from tests.monitor.driver import EVERY, Driver, changes, seasoned, uplift
 
 
@@ -93,3 +97,18 @@ def test_a_version_that_is_worse_from_its_first_event_alerts_until_it_has_made_t
 @pytest.mark.parametrize(("lift", "min_lift"), [(0.0, 0.0), (0.01, 0.02), (-0.01, -0.02)])
 def test_b_is_not_worse_if_it_is_level_or_ahead_or_within_what_is_accepted(lift, min_lift):
     assert Driver(gate={"min_lift": min_lift}).run(40, lift=lift) == []
+
+
+def test_a_better_model_that_loses_its_first_hours_on_busy_traffic_is_not_worse():
+    new = Driver()
+    for lift in np.repeat([-3, -12, -5, -10, -1, -3, 8, 15], 12) / 1000:
+        assert new.run(1, lift=lift, n=2000) == []
+    assert [one.gate.cause for one in new.evaluations].count("worse") > 60
+
+
+def test_the_reach_of_hours_is_that_of_a_t_test_on_their_means():
+    means, hours, seen = np.array([3.0, 1.0, 4.0, 0.0, 5.0, 1.0]), Hours(HOUR), []
+    for number, mean in enumerate(means.repeat(12), 1):
+        seen.append(Moments(10, mean, 0.0, mean, mean))
+        hours.note(number * EVERY, events := Moments.merge(seen))
+    assert hours.reach(events) == pytest.approx(stats.t.isf(stats.norm.sf(3.5), 5) * stats.sem(means))

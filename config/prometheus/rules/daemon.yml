@@ -48,8 +48,8 @@ groups:
           max by (experiment, metric, version, challenger) (streamwatch_gate_verdict) == -1
           unless on (experiment, version, challenger) streamwatch_alert_firing == 1
           unless on (experiment, metric, version, challenger) streamwatch_muted_until_timestamp_seconds
-        for: 2h
+        for: 1d  # A better model can lose for hours.
         labels: {service: streamwatch, severity: warning}
         annotations:
-          summary: The rollout gate has been failing for two hours.
+          summary: The rollout gate has been failing for a day.
           runbook: '{{ with query "topk(1, last_over_time(streamwatch_dashboard_info[1d]))" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9753{{ end }}/runbook#streamwatchgatefailing'

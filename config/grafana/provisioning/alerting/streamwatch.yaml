@@ -174,14 +174,14 @@ groups:
   - uid: streamwatch-gatefailing
     title: StreamwatchGateFailing
     condition: B
-    for: 2h
+    for: 1d
     noDataState: KeepLast
     execErrState: KeepLast
     labels:
       service: streamwatch
       severity: warning
     annotations:
-      summary: The rollout gate has been failing for two hours.
+      summary: The rollout gate has been failing for a day.
       runbook: http://127.0.0.1:9753/runbook#streamwatchgatefailing
     data:
     - refId: A
