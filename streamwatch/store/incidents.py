@@ -1,8 +1,9 @@
 """Every alert that has fired, with the incident that it belongs to and what has been sent about it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
@@ -55,13 +56,15 @@ def _open_beside(db: Connection, message: Message) -> list[tuple[Incident, Milli
 
 
 def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
-    beside = _open_beside(db, alert)
+    beside, replaced = _open_beside(db, alert), _replaced(db, alert)
     joined = [
         (one.firing.incident, at) for one, at, _ in beside if grouping.joins(alert, one.firing, at, window)
     ]
     incident, opened = joined[0] if joined else (grouping.incident_id(alert), to_millis(alert.started))
     alert = alert.model_copy(update={"incident": incident, "joins": bool(joined)})
-    triggers = [*(id for *_, id in beside), _trigger_of_replaced(db, alert)]
+    triggers = [*(id for *_, id in beside), *(one.trigger_id for one in replaced)]
+    # Alertmanager knows the two by the same labels, so there it stays open while this one is held back.
+    known = [one for one in replaced if one.announced and _is_renewal(one.resolved, alert)]
     row = {
         "id": alert.id,
         "series": alert.key.id,
@@ -69,7 +72,8 @@ def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
         "incident": incident,
         "opened": opened,
         "started": to_millis(alert.started),
-        "announced": False,
+        "announced": bool(known),
+        "announced_at": known[0].announced_at if known else None,
         "trigger_id": next(filter(None, triggers), None) if is_decay(alert.alert) else None,
         "firing": alert.model_dump_json(),
     }
@@ -77,10 +81,15 @@ def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
     return alert
 
 
-def _trigger_of_replaced(db: Connection, alert: Alert) -> str | None:
-    """Find the trigger of an alert whose place this one takes, in the same series and at the same time."""
+def _replaced(db: Connection, alert: Alert) -> Sequence[sql.Row[*tuple[Any, ...]]]:
+    """Find the alerts whose place this one takes, in the same series and at the same time."""
     is_replaced = table.c.series == alert.key.id, table.c.ended == to_millis(alert.time)
-    return next(filter(None, db.scalars(sql.select(table.c.trigger_id).where(*is_replaced)).all()), None)
+    return db.execute(table.select().where(*is_replaced)).all()
+
+
+def _is_renewal(resolved: str, alert: Alert) -> bool:
+    end = Alert.model_validate_json(resolved)
+    return (end.alert, end.ending) == (alert.alert, "replaced")
 
 
 def _resolve(db: Connection, alert: Alert) -> Alert:
@@ -103,8 +112,13 @@ def _trigger(db: Connection, proposed: Trigger) -> Trigger | None:
 
 
 def announce(db: Connection, alert: Alert, now: Millis) -> Alert | None:
-    """Return an alert's change if it is news: it is still open, or its end follows a start that was announced."""
+    """Return an alert's change if it is news: it is still open, or its end follows a start that was announced.
+
+    The end of an alert that is replaced is none, since the next goes on under the same name.
+    """
     own = table.c.id == alert.id
+    if alert.ending == "replaced":
+        return None
     if alert.state == "resolved":
         row = db.execute(sql.select(table.c.announced_at).where(own, table.c.announced)).first()
         return _as_announced(alert, row.announced_at) if row else None

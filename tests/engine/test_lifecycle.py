@@ -5,11 +5,15 @@ import json
 import pytest
 
 from streamwatch.engine.evaluate import operations
+from streamwatch.engine.evaluate.journal import commit_decisions
+from streamwatch.engine.evaluate.watch import Decisions
 from streamwatch.engine.finite.replay import Replay
 from streamwatch.errors import InputError
 from streamwatch.metrics import Exporter
+from streamwatch.monitor.incidents import Notice, OpenAlerts
 from streamwatch.monitor.mutes import Scope
 from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
 from streamwatch.store import audit
 from streamwatch.times import DAY, HOUR, MINUTE
 from tests.records import EVERY, TEN, table, traffic
@@ -200,3 +204,31 @@ def test_a_version_does_not_pass_before_it_has_the_metrics_of_the_one_before(rig
     operations.end(one.store, one.settings, [key for key in everything(one) if key.version == "v2"], one.now)
     one.step()
     assert gate("v2").cause == "ended"
+
+
+def test_an_alert_that_is_renewed_during_a_mute_stays_open_at_every_receiver(rig):
+    one, alerts, fell = rig(), OpenAlerts(), Notice("It fell.")
+    pager = Settings(notify=[{"type": "alertmanager", "url": "http://127.0.0.1/", "name": "pager"}]).notify
+    one.settings = one.settings.model_copy(update={"notify": [*one.settings.notify, *pager]})
+    one.worker, one.stream = one.new_worker()
+
+    def heard(*messages):
+        with one.store.transaction(write=True) as db:
+            commit_decisions(db, Decisions(messages=list(messages)), one.settings, one.now)
+        told, paged = said(after(one, MINUTE) + after(one, MINUTE)), []
+        while delivery := one.store.outbox.lease("pager", one.now, one.now):
+            paged.append(delivery.message.state)
+            one.store.outbox.finish(delivery)
+        return told, paged, [alert.alert for alert in one.store.outbox.announced()]
+
+    name = "SegmentDecay"
+    assert heard(alerts.fire(SeriesKey("x"), name, TEN, TEN, fell)) == (
+        [f"{name} firing"],
+        ["firing"],
+        [name],
+    )
+    operations.mute(one.store, one.settings, Scope(experiment="*"), HOUR, "New index", one.now)
+    assert heard(*alerts.renew(name, one.now, fell, TEN, fell)) == ([], [], [name])
+    operations.unmute(one.store, one.settings, Scope(experiment="*"), one.now)
+    assert heard() == ([f"{name} replaced", f"{name} firing"], ["firing"], [name])
+    assert heard(alerts.resolve(name, one.now, fell)) == ([f"{name} resolved"], ["resolved"], [])

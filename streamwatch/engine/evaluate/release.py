@@ -27,8 +27,8 @@ def release(db: Connection, settings: Settings, mutes: list[Mute], created_by: M
         return {(one.key.model, one.closed_until) for one in monitors.entries(db).values() if not one.retired}
 
     def not_before(message: Message, created: Millis) -> Millis:
-        if isinstance(message, Alert) and message.state == "resolved":
-            return 0  # It wakes nobody, and closes what a receiver has open.
+        if isinstance(message, Alert) and message.ending != "replaced" and message.state == "resolved":
+            return 0  # It wakes nobody, and closes what a receiver has open. One that is replaced waits with the next.
         if mute := mute_of(mutes, message.key, now):
             return to_millis(mute.until)
         if isinstance(message, Alert) and message.alert in HEALTH_ALERTS:
