@@ -71,6 +71,10 @@ class Events:
         names = {series: key for batch in batches for series, key in batch.names.items()}
         return cls(names, **{kind: stack(getattr(batch, kind) for batch in batches) for kind in FRAMES})
 
+    def rechunked(self) -> "Events":
+        """Return these events with each column in one piece, which NumPy can then read without a copy."""
+        return Events(self.names, **{kind: getattr(self, kind).rechunk() for kind in FRAMES})
+
     def of(self, kinds: Iterable[Kind] = KINDS) -> Iterator[tuple[Kind, pl.DataFrame]]:
         """Yield those of the kinds that have rows, each with its frame."""
         return ((kind, rows) for kind in kinds if (rows := getattr(self, kind.name)).height)
@@ -83,6 +87,11 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Concatenate frames whose columns may differ, and of which any or all may be empty."""
     filled = [frame for frame in frames if frame.height]
     return stacked(filled) if filled else pl.DataFrame()
+
+
+def constant(value: object, dtype: type[pl.DataType], length: int) -> pl.Series:
+    """Repeat a value. `pl.repeat` would plan a query, which takes forty times as long."""
+    return pl.Series([value], dtype=dtype).new_from_index(0, length)
 
 
 def tally(rows: pl.DataFrame, name: pl.Expr, every: Millis) -> pl.DataFrame:

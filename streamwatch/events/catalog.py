@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import reduce
 from operator import xor
+from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
+from streamwatch.events.batch import constant
+from streamwatch.events.grouping import factorize
 from streamwatch.series import DISAGREEMENT, SeriesKey
 from streamwatch.settings.root import Settings
 
@@ -16,45 +18,55 @@ _DEFAULTS = SeriesKey("")._asdict()
 MAX_NAME_BYTES = 256
 
 
-class Catalog:
-    def __init__(self, settings: Settings, known: Mapping[int, SeriesKey]) -> None:
-        self._settings, self._limits = settings, settings.limits
-        self._ids = {key: series for series, key in known.items()}
-        self._per_experiment = Counter(key.experiment for key in self._ids)
-        self._admitted: dict[
-            int, tuple[SeriesKey, int]
-        ] = {}  # By the hash of the fields that named the series
+class Identified(NamedTuple):
+    series: pl.Series  # Of each row, or null
+    names: dict[int, SeriesKey]
+    refusals: dict[str, pl.Series]  # The rows that have no series, by the reason
 
-    def identify(
-        self, fields: pl.DataFrame, may_predict: pl.Series | None = None
-    ) -> tuple[pl.DataFrame, dict[int, SeriesKey]]:
-        """Return each row's `series`, or the `refusal` that says why it has none, and the names of those series.
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._limits = settings, settings.limits
+        self._ids: dict[SeriesKey, int] = {}
+        self._per_experiment: Counter[str] = Counter()
+        # By the hash of the fields that named the series
+        self._admitted: dict[int, tuple[SeriesKey, int]] = {}
+
+    def learn(self, known: Mapping[int, SeriesKey]) -> None:
+        """Count just these series against the limits from now on."""
+        ids = {key: series for series, key in known.items()}
+        if not self._ids.keys() <= ids.keys():
+            self._admitted = {}
+        self._ids, self._per_experiment = ids, Counter(key.experiment for key in ids)
+
+    def identify(self, fields: pl.DataFrame, may_predict: pl.Series | None = None) -> Identified:
+        """Find the series of each row.
 
         Rows that `may_predict` belong to the series of their disagreement, if a loss is configured for them.
         """
         given = [fields[name].hash(seed) for seed, name in enumerate(_DEFAULTS) if name in fields.columns]
         if may_predict is not None:
             given.append(may_predict.hash(len(_DEFAULTS)))
-        group = reduce(xor, given) if given else pl.zeros(fields.height, pl.UInt64, eager=True)
-        first = group.arg_unique()
-        hashes = group[first].to_list()
-        which = _places(group.to_numpy(), group[first].to_numpy())
-        rows = first.filter(pl.Series([one not in self._admitted for one in hashes], dtype=pl.Boolean))
-        new = {
-            one: (key, self._admit(key))
-            for one, key in zip(group[rows], self._keys(fields, rows, may_predict), strict=True)
-        }
-        self._admitted |= {one: (key, id) for one, (key, id) in new.items() if isinstance(id, int)}
+        group = (reduce(xor, given) if given else constant(0, pl.UInt64, fields.height)).to_numpy()
+        firsts, codes = factorize(group)
+        hashes = group[firsts].tolist()
+        new = {}
+        # Near a limit, the series that comes first is admitted.
+        if rows := sorted(row for row, one in zip(firsts, hashes, strict=True) if one not in self._admitted):
+            keys = self._keys(fields, pl.Series(np.array(rows)), may_predict)
+            new = {one: (key, self._admit(key)) for one, key in zip(group[rows].tolist(), keys, strict=True)}
+            self._admitted |= {one: (key, id) for one, (key, id) in new.items() if isinstance(id, int)}
         found = [self._admitted.get(one) or new[one] for one in hashes]
-        verdicts = [verdict for _, verdict in found]
-        ids = pl.Series(
-            [verdict if isinstance(verdict, int) else None for verdict in verdicts], dtype=pl.Int64
-        )
-        columns = [ids.gather(which).alias("series")]
-        if ids.has_nulls():
-            refusals = pl.Series([v if isinstance(v, str) else None for v in verdicts], dtype=pl.String)
-            columns.append(refusals.gather(which).alias("refusal"))
-        return pl.DataFrame(columns), {id: key for key, id in found if isinstance(id, int)}
+        ids = np.array([id if isinstance(id, int) else 0 for _, id in found], np.int64)
+        refusals = {
+            reason: pl.Series(np.array([verdict == reason for _, verdict in found]).take(codes))
+            for reason in {verdict for _, verdict in new.values() if isinstance(verdict, str)}
+        }
+        series = pl.Series("series", ids.take(codes))
+        for refused in refusals.values():
+            series = series.set(refused, None)
+        names = (found[at] for at in firsts.argsort().tolist())
+        return Identified(series, {id: key for key, id in names if isinstance(id, int)}, refusals)
 
     def _keys(self, fields: pl.DataFrame, rows: pl.Series, may_predict: pl.Series | None) -> list[SeriesKey]:
         columns = (
@@ -92,13 +104,3 @@ class Catalog:
             return "limit_series_per_experiment"
         self._per_experiment[key.experiment] += 1
         return self._ids.setdefault(key, key.id)
-
-
-def _places(hashes: npt.NDArray[np.uint64], distinct: npt.NDArray[np.uint64]) -> pl.Series:
-    """Find each hash among the distinct ones. A table by their last bits places most, and a search the rest."""
-    table = np.zeros(16 << len(distinct).bit_length(), np.uint32)
-    table[distinct.view(np.int64) & (len(table) - 1)] = np.arange(len(distinct))
-    places = table.take(hashes.view(np.int64) & (len(table) - 1))
-    missed, order = np.flatnonzero(distinct.take(places) != hashes), distinct.argsort()
-    places[missed] = order[distinct[order].searchsorted(hashes[missed])]
-    return pl.Series(places)

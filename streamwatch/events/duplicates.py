@@ -1,19 +1,22 @@
 """Sets aside events that repeat (series, kind, arm, id) close in event time. The first in the input counts.
 
-Recent events are remembered as 64-bit fingerprints. Nearly every batch has no repeat. A sieve rules out most
-old fingerprints, and one sort of the rest with the new ones proves it; only those that repeat get a closer look.
+Recent events are remembered as 64-bit fingerprints. Nearly every batch has no repeat, which its sorted fingerprints
+prove quickly against the sorted old ones. Only those that occur twice get a closer look.
 """
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
 from streamwatch.events.batch import Events, originals, stack, tally
+from streamwatch.events.grouping import CACHED_ROWS
 from streamwatch.events.hashing import hash_values, hash_word
 from streamwatch.events.kinds import KINDS, SCOPED, Kind
 from streamwatch.events.reasons import CONFLICT, DUPLICATE
@@ -23,34 +26,70 @@ from streamwatch.times import Millis
 # `digest` is a hash of the event's values, or 0 where they are unknown.
 SEEN_ID = np.dtype([("print", "<u8"), ("time", "<i8"), ("digest", "<u4")])
 SeenIds = npt.NDArray[np.void]
+Prints = npt.NDArray[np.uint64]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
 _SLOTS_PER_PRINT = 16
 
 
-def fingerprints(frame: pl.DataFrame, kind: Kind) -> npt.NDArray[np.uint64]:
-    prints: npt.NDArray[np.uint64] = frame["key"].to_numpy() ^ frame[kind.owner].to_numpy().view(np.uint64)
+def fingerprints(frame: pl.DataFrame, kind: Kind) -> Prints:
+    prints: Prints = frame["key"].to_numpy() ^ frame[kind.owner].to_numpy().view(np.uint64)
     for side in kind.sides:
         prints ^= frame[side].to_numpy() * hash_word("b")
-    return prints ^ hash_word(kind.name)
+    prints ^= hash_word(kind.name)
+    return prints
 
 
 class Sieve:
-    """Passes the seen ids that have one of some fingerprints, and at most 6% of the others."""
+    """Passes the fingerprints that are among some given ones, and at most 6% of the others.
 
-    def __init__(self, prints: npt.NDArray[np.uint64]) -> None:
-        self._slots = np.zeros(1 << (_SLOTS_PER_PRINT * len(prints)).bit_length(), bool)
-        self._slots[self._places(prints)] = True
+    Its slots are in the order of the fingerprints, so it is several times as quick where those are sorted.
+    """
 
-    def _places(self, prints: npt.NDArray[np.uint64]) -> npt.NDArray[np.int64]:
-        return prints.view(np.int64) & (len(self._slots) - 1)
+    def __init__(self, prints: Prints) -> None:
+        bits = (_SLOTS_PER_PRINT * len(prints)).bit_length()
+        self._slots, self._shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
+        for _, places in self._places(prints):
+            self._slots[places] = True
 
-    def passes(self, prints: npt.NDArray[np.uint64]) -> npt.NDArray[np.intp]:
+    def _places(self, prints: Prints) -> Iterator[tuple[slice, npt.NDArray[np.int64]]]:
+        for start in range(0, len(prints), CACHED_ROWS):
+            part = slice(start, start + CACHED_ROWS)
+            yield part, (prints[part] >> self._shift).view(np.int64)
+
+    def passes(self, prints: Prints) -> npt.NDArray[np.intp]:
         """Return the positions of the fingerprints that pass."""
-        return np.flatnonzero(self._slots.take(self._places(prints)))
+        passed = np.empty(len(prints), bool)
+        for part, places in self._places(prints):
+            passed[part] = self._slots.take(places)
+        return np.flatnonzero(passed)
 
-    def __call__(self, block: SeenIds) -> SeenIds:
-        return block.take(self.passes(block["print"]))
+
+class PrintSet:
+    """This set of fingerprints or other hashes is asked for many at a time."""
+
+    def __init__(self, prints: Prints) -> None:
+        self.ordered = np.sort(prints)
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        return Sieve(self.ordered)
+
+    def repeats(self) -> Prints:
+        """Return those that it was given more than once."""
+        later = self.ordered[1:]
+        return later.compress(later == self.ordered[:-1])
+
+    def find(self, others: Prints) -> npt.NDArray[np.intp]:
+        """Return the positions of those of the others that it has. This is quickest if they are sorted."""
+        places = self._sieve.passes(others)
+        nearest = self.ordered.take(self.ordered.searchsorted(suspects := others[places]), mode="clip")
+        return places.compress(nearest == suspects)
+
+
+class _Block(NamedTuple):
+    ids: SeenIds
+    ordered: Prints  # Their fingerprints, in a few sorted runs
 
 
 class Archive:
@@ -84,46 +123,60 @@ class Memory:
         self._settings, self._archive = settings, archive
         self.within = settings.duplicates.within
         self.capacity = settings.duplicates.remember
-        self._blocks: deque[SeenIds] = deque()
+        self._blocks: deque[_Block] = deque()
 
     def filter(self, events: Events) -> tuple[Events, Counter[str], SeenIds]:
         """Return the new events with tallies of the others, the counts of those, and what to store to remember all."""
-        found, seen = {}, [np.empty(0, SEEN_ID)]
+        found, blocks = {}, []
         for kind, frame in _with_ids(events, self._settings):
-            ids = np.empty(frame.height, SEEN_ID)
-            ids["print"] = fingerprints(frame, kind)
-            ids["time"] = frame["time"].fill_null(0).to_numpy()
+            ids, times = np.empty(frame.height, SEEN_ID), frame["time"]
+            ids["print"] = prints = fingerprints(frame, kind)
+            ids["time"] = (times.fill_null(0) if times.has_nulls() else times).to_numpy()
             ids["digest"] = hash_values(frame, kind.values)
-            found[kind] = self._repeats(frame, kind, ids)
-            seen.append(ids)  # Repeats too, so that where a batch ends makes no difference
-        block = seen[1] if len(seen) == 2 else np.concatenate(seen)
-        self.remember(block)
-        return *_set_aside(events, found, self._settings), block
+            new = PrintSet(prints)
+            found[kind] = self._repeats(frame, kind, ids, new)
+            blocks.append(
+                _Block(ids, new.ordered)
+            )  # Repeats too, so that where a batch ends makes no difference
+        block = _joined(blocks or [_Block(np.empty(0, SEEN_ID), np.empty(0, np.uint64))])
+        self._keep(block)
+        return *_set_aside(events, found, self._settings), block.ids
 
-    def _repeats(self, frame: pl.DataFrame, kind: Kind, new: SeenIds) -> pl.DataFrame:
-        archived = self._archive.overlapping(new, self.within) if self._archive else ()
+    def _repeats(self, frame: pl.DataFrame, kind: Kind, ids: SeenIds, new: PrintSet) -> pl.DataFrame:
+        archived = self._archive.overlapping(ids, self.within) if self._archive else ()
         found, old = [], []
         # The oldest seen id decides, so they can be looked at a few at a time.
-        for block in map(Sieve(new["print"]), chain(archived, self._blocks)):
-            old.append(block)
+        for block in chain(archived, (one.ids for one in self._blocks if len(new.find(one.ordered)))):
+            old.append(block.take(new.find(block["print"])))
             if sum(map(len, old)) > 2 * self.capacity:
-                found.append(_repeats(frame, kind, new["print"], self.within, old))
+                found.append(_repeats(frame, kind, new, self.within, old))
                 old = []
-        repeats = stack([*found, _repeats(frame, kind, new["print"], self.within, old)])
+        repeats = stack([*found, _repeats(frame, kind, new, self.within, old)])
         if not found or not repeats.height:
             return repeats
         return repeats.sort("is_remembered", descending=True, maintain_order=True).unique("row", keep="first")
 
-    def remember(self, block: SeenIds) -> None:
-        if self._blocks and len(self._blocks[-1]) < _SMALL:
-            block = np.concatenate([self._blocks.pop(), block])
+    def remember(self, ids: SeenIds) -> None:
+        self._keep(_Block(ids, np.sort(ids["print"])))
+
+    def _keep(self, block: _Block) -> None:
+        if self._blocks and len(self._blocks[-1].ids) < _SMALL:
+            block = _joined([self._blocks.pop(), block])
         self._blocks.append(block)
-        held = sum(map(len, self._blocks))
-        while held - len(self._blocks[0]) >= self.capacity:
-            oldest = self._blocks.popleft()
+        held = sum(len(one.ids) for one in self._blocks)
+        while held - len(self._blocks[0].ids) >= self.capacity:
+            oldest = self._blocks.popleft().ids
             held -= len(oldest)
             if self._archive:
                 self._archive.keep(oldest)
+
+
+def _joined(blocks: list[_Block]) -> _Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    # NumPy copies records field by field, and plain bytes ten times as fast.
+    ids = np.concatenate([one.ids.view(np.uint8) for one in blocks]).view(SEEN_ID)
+    return _Block(ids, np.concatenate([one.ordered for one in blocks]))
 
 
 def distinct(events: Events, settings: Settings, seen: Sequence[SeenIds] = ()) -> tuple[Events, Counter[str]]:
@@ -133,9 +186,9 @@ def distinct(events: Events, settings: Settings, seen: Sequence[SeenIds] = ()) -
     """
     found = {}
     for kind, frame in _with_ids(events, settings):
-        prints = fingerprints(frame, kind)
-        old = list(map(Sieve(prints), seen)) if seen else []
-        found[kind] = _repeats(frame, kind, prints, settings.duplicates.within, old)
+        new = PrintSet(fingerprints(frame, kind))
+        old = [block.take(new.find(block["print"])) for block in seen]
+        found[kind] = _repeats(frame, kind, new, settings.duplicates.within, old)
     return _set_aside(events, found, settings)
 
 
@@ -148,7 +201,7 @@ def _with_ids(events: Events, settings: Settings) -> Iterator[tuple[Kind, pl.Dat
 def _set_aside(
     events: Events, found: dict[Kind, pl.DataFrame], settings: Settings
 ) -> tuple[Events, Counter[str]]:
-    frames = {kind.name: rows.drop("lag", strict=False) for kind, rows in events.of()}
+    frames = {kind.name: rows.drop("lag") if "lag" in rows.columns else rows for kind, rows in events.of()}
     tallies, counts = [events.tallies], Counter[str]()
     for kind, repeats in found.items():
         if (
@@ -179,11 +232,9 @@ def without(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
     return frame.filter(keep)
 
 
-def repeated(prints: Iterable[npt.NDArray[np.uint64]]) -> pl.Series:
+def repeated(prints: Iterable[Prints]) -> pl.Series:
     """Return the values that occur more than once, in all the arrays together."""
-    ordered = np.concatenate(list(prints))
-    ordered.sort()
-    return pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    return pl.Series(PrintSet(np.concatenate(list(prints))).repeats())
 
 
 def with_first(rows: pl.DataFrame, within: Millis) -> pl.DataFrame:
@@ -204,21 +255,23 @@ def with_first(rows: pl.DataFrame, within: Millis) -> pl.DataFrame:
 
 
 def _repeats(
-    frame: pl.DataFrame, kind: Kind, prints: npt.NDArray[np.uint64], within: Millis, blocks: list[SeenIds]
+    frame: pl.DataFrame, kind: Kind, given: PrintSet, within: Millis, blocks: list[SeenIds]
 ) -> pl.DataFrame:
-    """Find each `row` that repeats an earlier one or a seen id, and whether it `differs` from that."""
-    suspects = repeated([prints, *(block["print"] for block in blocks)])
+    """Find each `row` that repeats an earlier one or a seen id, and whether it `differs` from that.
+
+    The frame has the `given` fingerprints, and the blocks have no others.
+    """
+    suspects = pl.Series(np.concatenate([given.repeats(), *(block["print"] for block in blocks)]))
     if not len(suspects):
         return pl.DataFrame()
     suspect = pl.col("print").is_in(suspects.implode())
     values = [name for name in kind.values if name in frame.columns]
-    new = frame.select(pl.col("time").fill_null(0), *values).with_columns(print=prints).with_row_index("row")
+    new = frame.select(pl.col("time").fill_null(0), *values, print=fingerprints(frame, kind)).with_row_index(
+        "row"
+    )
     new = new.filter(suspect & (frame["id"].is_not_null() if "id" in frame.columns else True))
     new = new.select("row", "print", "time", digest=hash_values(new, values))
-    old = [
-        pl.DataFrame({name: block[name] for name in ("print", "time", "digest")}).filter(suspect)
-        for block in blocks
-    ]
+    old = [pl.DataFrame({name: block[name] for name in ("print", "time", "digest")}) for block in blocks]
     found = with_first(pl.concat([*old, new], how="diagonal"), 0 if kind.id_recurs else within)
     return found.drop_nulls("row").select(
         "row", "differs", is_remembered=pl.col("first") < sum(map(len, old))

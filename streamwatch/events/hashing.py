@@ -3,11 +3,14 @@
 import hashlib
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 import polars_hash
+
+from streamwatch.events.grouping import CACHED_ROWS
 
 
 def hash_text(text: pl.Expr) -> pl.Expr:
@@ -30,21 +33,38 @@ def hash_word(word: str) -> np.uint64:
 
 def hash_values(rows: pl.DataFrame, names: Iterable[str]) -> npt.NDArray[np.uint32]:
     """Hash each row's numbers in these columns, never to 0. A null is the same as an absent column."""
-    # All steps are in place, since fresh memory costs more than the arithmetic.
-    total, mixed, upper = (np.zeros(rows.height, np.uint64) for _ in range(3))
-    for column in (rows[name] for name in names if name in rows.columns):
-        into = mixed.view(np.float64) if column.dtype.is_float() else mixed
-        chunks = column.fill_null(strategy="zero").get_chunks()
-        np.concatenate([chunk.to_numpy() for chunk in chunks], out=into, casting="unsafe")
-        into += 0  # -0.0 becomes 0.0.
-        mixed += hash_word(column.name)
-        mixed ^= np.right_shift(mixed, np.uint64(32), out=upper)
-        mixed *= hash_word(column.name) | np.uint64(1)
-        if column.has_nulls():
-            mixed *= column.is_not_null().to_numpy()
-        total += mixed
-    total >>= np.uint64(32)
-    return total.astype(np.uint32) | np.uint32(1)
+    hashes = np.empty(rows.height, np.uint32)
+    columns = [_numbers(rows[name]) for name in names if name in rows.columns]
+    for start in range(0, rows.height, CACHED_ROWS):
+        part = slice(start, start + CACHED_ROWS)
+        total = np.zeros(len(hashes[part]), np.uint64)
+        for salt, values, is_given in columns:
+            # -0.0 becomes 0.0.
+            mixed = (
+                (values[part] + 0.0).view(np.uint64)
+                if values.dtype.kind == "f"
+                else values[part].astype(np.uint64)
+            )
+            mixed += salt
+            mixed ^= mixed >> np.uint64(32)
+            mixed *= salt | np.uint64(1)
+            if is_given is not None:
+                mixed *= is_given[part]
+            total += mixed
+        hashes[part] = total >> np.uint64(32)
+    hashes |= np.uint32(1)
+    return hashes
+
+
+def _numbers(column: pl.Series) -> tuple[np.uint64, npt.NDArray[Any], npt.NDArray[np.bool_] | None]:
+    """Return a hash of the column's name, its values, and which of those are not null if any is."""
+    if not column.has_nulls():
+        return hash_word(column.name), column.to_numpy(), None
+    return (
+        hash_word(column.name),
+        column.fill_null(strategy="zero").to_numpy(),
+        column.is_not_null().to_numpy(),
+    )
 
 
 def _scramble(values: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:

@@ -1,19 +1,21 @@
 """Parses a table of records into events, and gives the reason for each record that is rejected."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
 from streamwatch.events import kinds
 from streamwatch.events.attribution import link, scope_of
-from streamwatch.events.batch import SEGMENT, Events, originals, stack
-from streamwatch.events.catalog import Catalog
+from streamwatch.events.batch import SEGMENT, Events, constant, originals, stack
+from streamwatch.events.catalog import Catalog, Identified
 from streamwatch.events.hashing import hash_positions, hash_text, lanes
 from streamwatch.events.kinds import KINDS, ONE_PREDICTION, PREDICTED, RECOGNISED, SCOPED, WAITING, Kind
+from streamwatch.events.lanes import LaneTimes, Reach
 from streamwatch.events.losses import label_fits, loss_series, prediction_fits, with_missing_label
 from streamwatch.events.mapping import ARM_NAME, SPELLINGS, UNREADABLE, Plan, plans, selected
 from streamwatch.events.reasons import HARMLESS, INVALID_LABEL
@@ -27,7 +29,6 @@ from streamwatch.times import HOUR, Millis
 
 MAX_TEXT = 256  # Characters of an id or a segment that are kept for display; hashes cover all of it.
 MAX_DEAD_LETTER_BYTES = 4096
-SETTLED_ROWS = 1000
 _ROW, _LANE = "$row", "$lane"
 _PREDICTION_FIELDS = {name for kind in PREDICTED for name in kind.values} - {"arm", "context_hash"}
 _EARLIEST_CLOCK = 10**12  # A record time before 2001 is no reading of a clock, in milliseconds at least.
@@ -52,15 +53,6 @@ class Room(NamedTuple):
     takes_outcomes: bool = True
 
 
-class Reach(NamedTuple):
-    """How far the events of one table have got in a lane."""
-
-    lane: int
-    latest: Millis
-    settled: Millis  # Nine in ten of the last rows have got this far, so a few fast clocks do not move it.
-    rows: int
-
-
 @dataclass
 class Parsed:
     """In `events`, the rows of a stream that wait for a join also have their `lag`."""
@@ -82,10 +74,12 @@ class Parser:
         self._settings = settings
         self._needs_time = needs_time
         self._plans: dict[str, list[Plan]] = {}
-        self.learn(Room({}, []))
+        self._catalog, self._room = Catalog(settings), Room({}, [])
+        self._bounds = lru_cache(settings.limits.series)(lambda key: settings.rules(key).bounds)
 
     def learn(self, room: Room) -> None:
-        self._catalog, self._room = Catalog(self._settings, room.known), room
+        self._catalog.learn(room.known)
+        self._room = room
 
     def parse(self, table: RecordTable, into: Parsed, now: Millis | None = None) -> None:
         """Add a table's events and rejections to `into`. With `now`, events ahead of the clock are set aside."""
@@ -104,9 +98,7 @@ class Parser:
     def _extract(
         self, table: RecordTable, records: pl.DataFrame, plan: Plan, into: Parsed, now: Millis | None
     ) -> None:
-        fields = records.select(ERROR, OFFSET, PARTITION, RECORD_TIME, _ROW, lane=_LANE).hstack(
-            plan.fields(records)
-        )
+        fields = records[ERROR, OFFSET, PARTITION, RECORD_TIME, _ROW, _LANE].hstack(plan.fields(records))
         for name in _named_in_full(plan.mapping):
             if UNREADABLE + name not in fields.columns:
                 continue
@@ -120,16 +112,17 @@ class Parser:
         may_predict = None
         if _PREDICTION_FIELDS.intersection(fields.columns):
             may_predict = ~kinds.is_scored(FieldMasks(fields).has)
-        identity, names = self._catalog.identify(fields, may_predict)
-        stated = [name for name in ("timestamp", RECORD_TIME) if name in fields.columns]
-        fields = fields.hstack(identity).with_columns(time=pl.coalesce(stated))
+        identified = self._catalog.identify(fields, may_predict)
+        names = identified.names
+        time = _coalesced([fields[name] for name in ("timestamp", RECORD_TIME) if name in fields.columns])
+        fields = fields.hstack([identified.series, time.alias("time")])
         if "prediction_a" in fields.columns and (assumed := with_missing_label(names, self._settings)):
             fields = _with_assumed_labels(fields, assumed)
         rows = FieldMasks(fields)
         if plan.id_only_joins and "id" in fields.columns:
             fields = fields.with_columns(id=pl.when(rows.of((*WAITING, ONE_PREDICTION))).then("id"))
         ahead = self._ahead(table, records, plan, fields["time"], now)
-        faults = list(self._faults(fields, rows, names, ahead, PARTITION in table.frame.columns))
+        faults = list(self._faults(fields, rows, identified, ahead, PARTITION in table.frame.columns))
         if RECORD_TIME in table.frame.columns:  # The reader of a file can judge its column as a whole.
             faults.append(("ambiguous_timestamp", may_count_days(fields["time"], plan.mapping)))
         reasons = rows.reasons(faults)
@@ -139,24 +132,20 @@ class Parser:
             tallies = self._reject(table, fields.with_columns(reason=reasons, ahead=ahead), names, into, now)
         fields = _with_hashes(fields)
         waits = PARTITION in table.frame.columns and rows.of((*WAITING, ONE_PREDICTION)).any()
-        lag = _lag(fields, good) if waits else None
+        times = LaneTimes(fields[_LANE], fields["time"], good)
+        lag = times.lags() if waits else None
         frames = {kind.name: _frame(kind, fields, rows, good, lag) for kind in KINDS}
         if (singles := _frame(ONE_PREDICTION, fields, rows, good, lag)).height:
             frames["halves"] = stack([frames["halves"], singles.rename({"prediction": "score"})])
         into.events.append(Events(names, tallies=tallies, **frames))
-        time = pl.col("time")
-        settled = time.tail(SETTLED_ROWS).quantile(0.1, "lower").cast(pl.Int64)
-        timed, is_timed = fields.select("lane", "time"), good & fields["time"].is_not_null()
-        timed = timed if is_timed.all() else timed.filter(is_timed)
-        by_lane = timed.group_by("lane").agg(time.max(), settled=settled, rows=pl.len())
-        into.reached += map(Reach._make, by_lane.iter_rows())
+        into.reached += times.reached()
 
     def _ahead(
         self, table: RecordTable, records: pl.DataFrame, plan: Plan, times: pl.Series, now: Millis | None
     ) -> pl.Series:
         """Tell which rows are dated further ahead of the clock than `limits.clock_skew` allows."""
         if now is None:
-            return pl.repeat(False, len(times), eager=True)
+            return constant(False, pl.Boolean, len(times))
         skew, written = self._settings.limits.clock_skew, records[RECORD_TIME]
         ahead = times > now + skew
         if RECORD_TIME in table.frame.columns:
@@ -166,26 +155,23 @@ class Parser:
             # A file may hold local times. In a stream, those would make the events of other producers late.
             is_local = lacks_zone(plan.raw(records)["timestamp"], plan.mapping)
             ahead &= ~is_local | (times > now + skew + _EASTMOST_ZONE)
-        return ahead.fill_null(False)
+        return ahead.fill_null(False) if ahead.has_nulls() else ahead
 
     def _faults(
         self,
         fields: pl.DataFrame,
         rows: FieldMasks,
-        names: dict[int, SeriesKey],
+        identified: Identified,
         ahead: pl.Series,
         is_stream: bool,
     ) -> Iterator[Fault]:
-        if "refusal" in fields.columns:
+        names = identified.names
+        if identified.refusals:
             needs_series = rows.of(kind for kind in RECOGNISED if kind not in SCOPED) | ~rows.of(SCOPED)
-            for reason in fields["refusal"].drop_nulls().unique():
-                yield reason, (fields["refusal"] == reason) & needs_series
+            yield from ((reason, refused & needs_series) for reason, refused in identified.refusals.items())
         if _PREDICTION_FIELDS.intersection(fields.columns):
             yield from self._prediction_faults(fields, rows, names)
-        bounds = {
-            series: bounds for series, key in names.items() if (bounds := self._settings.rules(key).bounds)
-        }
-        if bounds:
+        if bounds := {series: own for series, key in names.items() if (own := self._bounds(key))}:
             low, high = (
                 fields["series"].replace_strict(
                     list(bounds), list(side), default=None, return_dtype=pl.Float64
@@ -193,7 +179,7 @@ class Parser:
                 for side in zip(*bounds.values(), strict=True)
             )
             yield "out_of_bounds", rows.outside(low, high)
-        if self._needs_time:
+        if self._needs_time and fields["time"].has_nulls():
             # A pair has the time of its prediction, so a file of labels needs none.
             is_exempt = rows.kinds[kinds.LABELS] & ~rows.of(PREDICTED) & (not is_stream)
             yield "missing_timestamp", fields["time"].is_null() & ~is_exempt
@@ -211,13 +197,13 @@ class Parser:
     ) -> Iterator[Fault]:
         """A label that comes on its own knows no series, so it is held against the loss when it is joined."""
         losses, predicts = loss_series(names, self._settings), rows.of(PREDICTED)
-        has_loss = fields["series"].is_in([id for keys in losses.values() for id in keys])
+        has_loss = _among(fields["series"], names, {id for keys in losses.values() for id in keys})
         yield (
             "missing_loss",
             (predicts & ~has_loss) | (rows.kinds[kinds.LABELS] & (not self._settings.has_losses)),
         )
         for loss, keys in losses.items():
-            own = fields["series"].is_in(list(keys))
+            own = _among(fields["series"], names, keys)
             for kind in PREDICTED:
                 if (chosen := own & rows.kinds[kind]).any() and {*kind.required} <= {*fields.columns}:
                     fits = (
@@ -315,36 +301,41 @@ def _with_assumed_labels(fields: pl.DataFrame, assumed: dict[int, float]) -> pl.
     return fields.with_columns(label=pl.coalesce(given["label"], pl.when(is_alone).then(default)))
 
 
+def _among(series: pl.Series, present: Collection[int], wanted: Collection[int]) -> pl.Series:
+    """Tell which rows are of the wanted series. Usually all that are present are wanted."""
+    return series.is_not_null() if all(id in wanted for id in present) else series.is_in(list(wanted))
+
+
+def _coalesced(columns: list[pl.Series]) -> pl.Series:
+    return pl.select(pl.coalesce(columns)).to_series() if columns[0].has_nulls() else columns[0]
+
+
 def _with_positions(table: RecordTable) -> pl.DataFrame:
     frame = table.frame
-    absent = {
-        ERROR: pl.lit(None, pl.String),
-        OFFSET: pl.int_range(1, pl.len() + 1),
-        PARTITION: pl.lit(0, pl.Int32),
-        RECORD_TIME: pl.lit(None, pl.Int64),
-    }
-    frame = frame.with_columns(**{name: value for name, value in absent.items() if name not in frame.columns})
+    for name, value, dtype in (
+        (ERROR, None, pl.String),
+        (PARTITION, 0, pl.Int32),
+        (RECORD_TIME, None, pl.Int64),
+    ):
+        if name not in frame.columns:
+            frame = frame.hstack([constant(value, dtype, frame.height).alias(name)])
+    if OFFSET not in frame.columns:
+        frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(OFFSET))
     lane = pl.Series(_LANE, lanes(table.identity or table.origin, frame[PARTITION]))
-    return frame.with_columns(lane).with_row_index(_ROW)
+    return frame.hstack([lane]).with_row_index(_ROW)
 
 
 def _with_hashes(fields: pl.DataFrame) -> pl.DataFrame:
     keys: list[pl.Expr | pl.Series] = [hash_text(pl.col("id"))] if "id" in fields.columns else []
     if not keys or fields["id"].has_nulls():
-        keys.append(pl.Series(hash_positions(fields["lane"].to_numpy(), fields[OFFSET].to_numpy())))
+        keys.append(pl.Series(hash_positions(fields[_LANE].to_numpy(), fields[OFFSET].to_numpy())))
     shown = [name for name in fields.columns if name == "id" or name.startswith(SEGMENT)]
-    too_long = [name for name in shown if (fields[name].str.len_bytes() > MAX_TEXT).any()]
+    too_long = [name for name in shown if cast("int", fields[name].str.len_bytes().max() or 0) > MAX_TEXT]
     return fields.with_columns(
         *(hash_text(pl.col(name)) for name in ("unit", "context_hash") if name in fields.columns),
-        pl.col(too_long).str.head(MAX_TEXT),
-        key=pl.coalesce(keys),
+        *(pl.col(name).str.head(MAX_TEXT) for name in too_long),
+        key=pl.coalesce(keys) if len(keys) > 1 else keys[0],
     )
-
-
-def _lag(fields: pl.DataFrame, good: pl.Series) -> pl.Series:
-    """Measure how far each row is behind the latest event before it in its lane."""
-    timed = fields.select("lane", time=pl.when(good).then("time"))
-    return timed.select(lag=pl.col("time").cum_max().over("lane") - pl.col("time")).to_series()
 
 
 def _frame(
@@ -355,7 +346,7 @@ def _frame(
         return pl.DataFrame()
     values = [name for name in kind.values if name in fields.columns]
     if lag is not None and kind in (*WAITING, ONE_PREDICTION):
-        fields, values = fields.with_columns(lag), [*values, "lag"]
+        fields, values = fields.hstack([lag]), [*values, "lag"]
     if kind in SCOPED:
         if (has_more := rows.of(PREDICTED)).any():
             fields, values = fields.with_columns(copy=has_more), [*values, "copy"]
@@ -363,7 +354,7 @@ def _frame(
         return own.select("time", link(own), *values).with_columns(scope=scope_of(own))
     context = [name for name in fields.columns if name in ("id", "unit") or name.startswith(SEGMENT)]
     context += ["copy"] * ("copy" in fields.columns and "arm" in kind.values)
-    frame = fields.select("series", "time", "key", *context, *values)
+    frame = fields["series", "time", "key", *context, *values]
     if "uplift_score" in kind.values:
         if "uplift_score" not in values:
             frame = frame.with_columns(uplift_score=pl.lit(None, pl.Float64))

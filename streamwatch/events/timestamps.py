@@ -5,6 +5,7 @@ from typing import cast
 
 import polars as pl
 
+from streamwatch.events.batch import constant
 from streamwatch.settings.mapping import Mapping
 from streamwatch.settings.time_format import layouts
 from streamwatch.sources.files.dates import COMPACT_DAYS, DAY_NUMBERS
@@ -37,14 +38,16 @@ def milliseconds(values: pl.Series, mapping: Mapping) -> pl.Series:
         millis = _from_text(values, mapping.time_unit)
     else:
         millis = _from_epoch(values, mapping.time_unit)
-    impossible = ~millis.is_between(0, _END_OF_TIME)
-    return millis.scatter(impossible.arg_true(), None) if impossible.any() else millis
+    impossible = (millis < 0) | (millis > _END_OF_TIME)
+    return millis.set(impossible.fill_null(False), None) if impossible.any() else millis
 
 
 def may_count_days(millis: pl.Series, mapping: Mapping) -> pl.Series:
     """Tell which times were read from a number that is likelier a count of days than of seconds."""
     is_guessed = mapping.time_unit == "auto" and not mapping.time_format
-    return millis.is_between(1000 * DAY_NUMBERS[0], 1000 * DAY_NUMBERS[1]) & is_guessed
+    if not is_guessed:
+        return constant(False, pl.Boolean, len(millis))
+    return (millis >= 1000 * DAY_NUMBERS[0]) & (millis <= 1000 * DAY_NUMBERS[1])
 
 
 def lacks_zone(values: pl.Series, mapping: Mapping) -> pl.Series:
@@ -119,11 +122,13 @@ def _with_compact_dates(numbers: pl.Series, millis: pl.Series) -> pl.Series:
         if low is not None and low < end and high >= first:
             rows = numbers.is_between(first, end, closed="left").arg_true()
             digits = numbers.gather(rows).cast(pl.Int64) * (10**6 // scale)
-            millis = millis.scatter(rows, _parsed(digits.cast(pl.String), "%Y%m%d%H%M%S"))
+            millis = millis.clone().scatter(rows, _parsed(digits.cast(pl.String), "%Y%m%d%H%M%S"))
     return millis
 
 
 def _converted(numbers: pl.Series, unit: str) -> pl.Series:
+    if unit == "ms" and numbers.dtype == pl.Int64:
+        return numbers
     if unit != "s":
         return (numbers // _PER_MILLISECOND[unit]).cast(pl.Int64, strict=False)
     # As a float, 0.001 s can fall just short of its millisecond.

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, reduce
 from operator import or_
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
+from streamwatch.events.batch import constant
 from streamwatch.events.kinds import COUNTS, PAIRS, RECOGNISED, Kind
 from streamwatch.events.mapping import NAN, NUMBERS, UNREADABLE
 from streamwatch.sources.table import ERROR
@@ -44,15 +45,22 @@ FIELD_CHECKS = {
 }
 
 
+def _is_moderate(numbers: pl.Series) -> bool:
+    """Tell from its extremes whether a column without NaN passes `NUMBER_CHECKS`."""
+    return all(abs(cast("float | None", end) or 0) < LARGEST for end in (numbers.min(), numbers.max()))
+
+
 class FieldMasks:
     """Selects rows from a frame of fields, any of which may be absent."""
 
     def __init__(self, fields: pl.DataFrame) -> None:
         self._fields = fields
         self._columns = set(fields.columns)
-        self._none = pl.repeat(False, fields.height, eager=True)
+        self._none = constant(False, pl.Boolean, fields.height)
         self._given = {
             name: fields[name].is_not_null() | self._unreadable(name)
+            if fields[name].has_nulls()
+            else ~self._none
             for name in (*NUMBERS, "arm", "treatment", "id")
             if name in self._columns
         }
@@ -94,7 +102,7 @@ class FieldMasks:
                 field = name.removeprefix(UNREADABLE)
                 reason = _UNREADABLE_AS.get(field, "not_a_number" if field in NUMBERS else "wrong_type")
                 yield reason, fields[name] & self._uses(field)
-            elif name in NUMBERS and not NUMBER_CHECKS[-1].passes(fields[name]).all():
+            elif name in NUMBERS and not _is_moderate(fields[name]):
                 yield from self._failing(name, NUMBER_CHECKS)
         for name, reason in _MISSING_AS.items():
             lacking = self.of(kind for kind in RECOGNISED if name in kind.required) & ~self.has(name)

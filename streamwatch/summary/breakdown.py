@@ -8,6 +8,7 @@ import polars as pl
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from streamwatch.events.grouping import factorize, ranked
 from streamwatch.summary.histogram import Flags, Floats, Integers
 from streamwatch.summary.units import known
 
@@ -15,28 +16,20 @@ Value: TypeAlias = str | None  # None for the events that lack the field
 
 MOST_VALUES = 500  # of one field in one summary
 UNIT_BUCKETS = 16  # It divides the number of the whole's buckets, so a unit stays in one.
-_MOST_FOR_ENUM = 4096  # values; a Polars Enum of more takes longer to build than it saves
 
 
 class Labels(NamedTuple):
     """The value of a segment field in each row, as a position in `values`."""
 
     codes: NDArray[np.integer[Any]]  # narrow, since they are gathered at random
-    values: pl.Series
+    values: NDArray[np.object_]  # sorted, None last
 
     @classmethod
     def of(cls, column: pl.Series) -> "Labels":
-        # Most fields show all their values early, which spares a pass over the rest.
-        for rows in (column.head(_MOST_FOR_ENUM), column):
-            if len(values := rows.unique().drop_nulls()) > _MOST_FOR_ENUM:
-                break
-            codes = column.cast(pl.Enum(values), strict=False).to_physical()
-            if codes.null_count() == column.null_count():
-                return cls(
-                    codes.cast(pl.UInt16).fill_null(len(values)).to_numpy(), values.extend_constant(None, 1)
-                )
-        firsts = column.to_frame("value").with_row_index().select(pl.first("index").over("value"))
-        return cls(firsts.to_series().to_numpy(), column)
+        firsts, codes = factorize(column.hash().to_numpy())
+        values = column[pl.Series(firsts)]
+        order = values.arg_sort(nulls_last=True)
+        return cls(ranked(codes, order.to_numpy()), np.array(values[order].to_list(), object))
 
     def taken(self, rows: Integers | slice) -> "Labels":
         return Labels(self.codes[rows], self.values)
@@ -48,9 +41,7 @@ class Labels(NamedTuple):
             present, codes = np.unique(codes, return_inverse=True)
         n = np.bincount(codes, minlength=len(present)).astype(np.float64)
         kept = commonest(n)
-        values = self.values.gather(present[kept]).to_list()
-        order = _order(values)
-        return Counted(codes, n, kept[order], [values[at] for at in order])
+        return Counted(codes, n, kept, self.values[present[kept]].tolist())
 
 
 class Counted(NamedTuple):
@@ -179,8 +170,9 @@ def _moments(
 
 def aligned(batches: Sequence[list[Value]]) -> tuple[list[Value], list[Integers]]:
     """Sort the values of all batches, and give the places of each batch's own among them."""
-    values = list({value for one in batches for value in one})
-    values = [values[at] for at in _order(values)]
+    if all(one == batches[0] for one in batches):  # As is usual, and each batch's own are sorted.
+        return batches[0], [np.arange(len(batches[0]))] * len(batches)
+    values = sorted({value for one in batches for value in one}, key=lambda value: (value is None, value))
     place = {value: at for at, value in enumerate(values)}
     return values, [np.array([place[value] for value in one], np.int64) for one in batches]
 
@@ -189,7 +181,3 @@ def commonest(n: Floats) -> Integers:
     """Choose the values to keep. All that tie at the limit are dropped, so a field of ids keeps none."""
     least = np.partition(n, -MOST_VALUES - 1)[-MOST_VALUES - 1] if len(n) > MOST_VALUES else 0
     return np.flatnonzero(n > least)
-
-
-def _order(values: list[Value]) -> list[int]:
-    return sorted(range(len(values)), key=lambda at: (values[at] is None, values[at]))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec import Struct, structs
 
+from streamwatch.events.grouping import slices
 from streamwatch.summary.breakdown import UNIT_BUCKETS, Breakdown, Cells, Labels
 from streamwatch.summary.histogram import Floats, Grid, Histogram, Integers, relative
 from streamwatch.summary.moments import Moments
@@ -17,6 +18,17 @@ UNIT_GRID = Grid(128, relative)
 class UnitDifferences(Struct, frozen=True, array_like=True):
     totals: Floats  # of d, per bucket
     histogram: Histogram  # coarse, with a column of counts per bucket
+
+    @classmethod
+    def of(cls, d: Floats, buckets: Integers) -> "UnitDifferences | None":
+        order = d.argsort()
+        if not (named := known(buckets[order])):
+            return None
+        ordered = d[order[named.rows]]
+        return cls(
+            np.bincount(named.buckets, ordered, BUCKETS).astype(np.float64),
+            Histogram.summing(ordered, UNIT_GRID, [(named.buckets, BUCKETS, None)]),
+        )
 
 
 class Differences(Struct, frozen=True, array_like=True):
@@ -63,26 +75,39 @@ class Differences(Struct, frozen=True, array_like=True):
         exact: bool = False,
         labels: Mapping[str, Labels] | None = None,
     ) -> "Differences":
+        return cls.of_each(a, b, np.array([0, len(a)]), buckets, exact, labels)[0]
+
+    @classmethod
+    def of_each(
+        cls,
+        a: Floats,
+        b: Floats,
+        edges: Integers,
+        buckets: Integers | None = None,
+        exact: bool = False,
+        labels: Mapping[str, Labels] | None = None,
+    ) -> list["Differences"]:
+        """Summarise the pairs between each two edges."""
+        units, segments = [], []
         with np.errstate(over="ignore", invalid="ignore"):
             d = b - a
             d += 0.0  # -0.0 has other bits than 0.0
-            segments = (
-                {field: Breakdown.of(one, a, d, buckets) for field, one in labels.items()} if labels else {}
-            )
-            units = None
-            if buckets is None:
-                d.sort()
-            else:
-                order = d.argsort()
-                d = d[order]
-                if named := known(buckets[order]):
-                    units = UnitDifferences(
-                        np.bincount(named.buckets, d[named.rows], BUCKETS).astype(np.float64),
-                        Histogram.summing(d[named.rows], UNIT_GRID, [(named.buckets, BUCKETS, None)]),
-                    )
-            wins, losses = len(d) - int(d.searchsorted(0.0, "right")), int(d.searchsorted(0.0))
-            histogram = Histogram.counting(d, GRID.unlimited(exact))
-            return cls(Moments.of(a), Moments.of(b), Moments.of(d), wins, losses, histogram, units, segments)
+            for part in slices(edges):
+                own, named = d[part], None if buckets is None else buckets[part]
+                units.append(None if named is None else UnitDifferences.of(own, named))
+                segments.append(
+                    {
+                        field: Breakdown.of(one.taken(part), a[part], own, named)
+                        for field, one in labels.items()
+                    }
+                    if labels
+                    else {}
+                )
+                own.sort()
+        moments = (Moments.of_each(values, edges) for values in (a, b, d))
+        signs = (np.add.reduceat(flags, edges[:-1], dtype=np.int64).tolist() for flags in (d > 0, d < 0))
+        histograms = Histogram.counting_each(d, edges, GRID.unlimited(exact))
+        return list(map(cls, *moments, *signs, histograms, units, segments))
 
     @classmethod
     def merge(cls, batches: Sequence["Differences"], exact: bool) -> "Differences":

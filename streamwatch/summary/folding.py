@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamwatch.errors import InputError
 from streamwatch.events.batch import SEGMENT, Events
+from streamwatch.events.grouping import Groups, slices
 from streamwatch.summary.breakdown import Labels
 from streamwatch.summary.counts import COLUMNS, Counts
 from streamwatch.summary.differences import Differences
@@ -26,12 +27,10 @@ _Group: TypeAlias = tuple[int, Millis]
 _Columns: TypeAlias = dict[str, NDArray[Any]]
 
 
-class _Members(NamedTuple):
-    rows: Integers | slice
-    last: Millis  # the time of the last of them
+class _Grouped(NamedTuple):
+    groups: Groups
+    lasts: dict[_Group, Millis]  # The time of each group's last row, in the order of the groups
 
-
-_Groups: TypeAlias = dict[_Group, _Members]
 
 _NUMBERS = {
     "pairs": ("score_a", "score_b"),
@@ -40,6 +39,7 @@ _NUMBERS = {
     "disagreements": ("score_a", "distance"),
 }
 _OTHERS = {"pairs": (), "counts": ("key",), "uplift": ("treatment", "repeat"), "disagreements": ()}
+_FIELDS = {kind: kind for kind in SAMPLED} | {"disagreements": "disagreement"}  # Of `Summary`
 
 
 def fold(
@@ -66,7 +66,7 @@ def summarize(events: Events, exact: bool = False, reservoir: int = RESERVOIR) -
 
     An exact summary has no breakdown by segments, since whoever asks for one has all the rows.
     """
-    for _, summary, _ in _summaries(events, lambda _: {(0, 0): _Members(slice(None), 0)}, exact, reservoir):
+    for _, summary, _ in _summaries(events, _as_one, exact, reservoir):
         return summary
     return Summary()
 
@@ -83,96 +83,100 @@ def without_context(events: Events) -> Events:
     return Events(events.names, tallies=events.tallies, **frames)
 
 
-def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Groups:
+def _as_one(rows: pl.DataFrame) -> _Grouped:
+    return _Grouped(Groups.single(rows.height), {(0, 0): 0})
+
+
+def _grouped(rows: pl.DataFrame, every: Millis | None) -> _Grouped:
     """Find the rows of each series and interval, and the time of the last."""
-    if every is None:
-        rows, every = rows.select("series", time=pl.lit(0)), 1
-    elif rows["time"].has_nulls():
+    if every is not None and rows["time"].has_nulls():
         raise InputError("events without a timestamp cannot be put into intervals")
-    groups = (
-        rows.select("series", pl.col("time") // every, last="time")
-        .with_row_index("row")
-        .group_by("series", "time")
-        .agg("row", pl.max("last"))
-    )
-    order = groups["row"].explode().to_numpy().astype(np.int64)
-    sizes = groups["row"].list.len()
-    return {
-        (series, interval * every): _Members(order[end - size : end], last)
-        for series, interval, last, size, end in zip(
-            groups["series"], groups["time"], groups["last"], sizes, sizes.cum_sum(), strict=True
-        )
-    }
+    series = rows["series"].cast(pl.Int64).to_numpy()
+    times, every = (rows["time"].cast(pl.Int64).to_numpy(), every) if every else (np.zeros_like(series), 1)
+    groups = Groups.by(series, times // every)
+    lasts = np.concatenate([np.maximum.reduceat(times[run.rows], run.edges[:-1]) for run in groups.runs()])
+    owners = series[groups.positions[groups.edges[:-1]]]
+    names = zip(owners.tolist(), (lasts // every * every).tolist(), strict=True)
+    return _Grouped(groups, dict(zip(names, lasts.tolist(), strict=True)))
 
 
 def _summaries(
-    events: Events, grouping: Callable[[pl.DataFrame], _Groups], exact: bool, reservoir: int
+    events: Events, grouping: Callable[[pl.DataFrame], _Grouped], exact: bool, reservoir: int
 ) -> Iterator[tuple[_Group, Summary, Millis | None]]:
-    frames: dict[str, pl.DataFrame] = {
-        kind: rows for kind in FOLDED if (rows := getattr(events, kind)).height
-    }
-    if reservoir:  # Gathering its rows from several pieces takes ten times as long.
-        frames = {kind: rows.rechunk() for kind, rows in frames.items()}
-    groups = {kind: grouping(rows) for kind, rows in frames.items()}
-    columns = {kind: _columns(kind, rows) for kind, rows in frames.items()}
-    samples = {
-        kind: _samples(frames[kind], groups[kind], reservoir)
-        for kind in SAMPLED
-        if reservoir and kind in frames
-    }
-    labels = {
-        kind: _labels(rows)
-        for kind, rows in frames.items()
-        if not exact and _is_broken_down(kind, columns[kind])
-    }
+    lasts, parts, samples = {}, {}, {}
+    for kind in FOLDED:
+        if (rows := getattr(events, kind)).height:
+            if reservoir:  # Gathering its rows from several pieces takes ten times as long.
+                rows = rows.rechunk()
+            groups, lasts[kind] = grouping(rows)
+            parts[kind] = _parts(kind, rows, groups, exact)
+            if reservoir and kind in SAMPLED:
+                samples[kind] = _samples(rows, groups, reservoir)
     tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
-    for group in sorted(set(tallies).union(*groups.values())):
-        taken, own_labels, rows_kept, last = {}, {}, {}, None
-        for kind, of_kind in groups.items():
-            if members := of_kind.get(group):
-                taken[kind] = {name: column[members.rows] for name, column in columns[kind].items()}
-                last = members.last if last is None else max(last, members.last)
-                if fields := labels.get(kind):
-                    own_labels[kind] = {field: one.taken(members.rows) for field, one in fields.items()}
+    for group in sorted(set(tallies).union(*lasts.values())):
+        n, own, kept, times = 0, {}, {}, []
+        for kind, of_kind in lasts.items():
+            if group in of_kind:
+                own[_FIELDS[kind]], count = next(parts[kind])
+                n += count
+                times.append(of_kind[group])
                 if kind in samples:
-                    rows_kept[kind] = samples[kind][group]
-        yield group, _summary(taken, own_labels, tallies.get(group, {}), exact, reservoir, rows_kept), last
+                    kept[kind] = next(samples[kind])
+        if own:
+            summary = Summary(
+                n, tallies=tallies.get(group, {}), exact=exact, reservoir=reservoir, rows=kept, **own
+            )
+            yield group, summary, max(times)
+        else:
+            yield group, Summary(tallies=tallies[group]), None
 
 
-def _summary(
-    taken: dict[str, _Columns],
-    labels: dict[str, dict[str, Labels]],
-    tallies: dict[str, int],
-    exact: bool,
-    size: int,
-    rows: dict[str, pl.DataFrame],
-) -> Summary:
-    n, pairs, counts, uplift, apart = 0, None, None, None, None
-    if of := taken.get("pairs"):
-        pairs = Differences.of(of["score_a"], of["score_b"], of.get("bucket"), exact, labels.get("pairs"))
-        n += pairs.n
-    if of := taken.get("counts"):
-        table = np.stack([of[name] for name in COLUMNS])
-        counts = Counts.of(table, of["key"], of.get("bucket"), exact, labels.get("counts"))
-        n += counts.n
-    if of := taken.get("uplift"):
-        uplift = Uplift.of(
-            of["uplift_score"],
-            of["treatment"],
-            of["outcome"],
-            of.get("propensity"),
-            of.get("bucket"),
-            exact,
-            labels.get("uplift"),
-        )
-        n += uplift.n - int(np.count_nonzero(of.get("repeat", False)))
-    if of := taken.get("disagreements"):
-        apart = Differences.of(np.zeros(len(of["distance"])), of["distance"], of.get("bucket"), exact)
-        apart = structs.replace(apart, a=Moments.of(of["score_a"]))
-        n += apart.n
-    if not taken:
-        return Summary(tallies=tallies)
-    return Summary(n, pairs, counts, uplift, tallies, exact, size, rows, apart)
+def _parts(kind: str, rows: pl.DataFrame, groups: Groups, exact: bool) -> Iterator[tuple[Any, int]]:
+    """Yield each group's summary of this kind, and how many events that adds to the whole."""
+    columns = _columns(kind, rows)
+    labels = _labels(rows) if not exact and _is_broken_down(kind, columns) else {}
+    for run in groups.runs():
+        of, own_labels = _taken(columns, labels, run.rows)
+        if kind == "pairs":
+            pairs = Differences.of_each(
+                of["score_a"], of["score_b"], run.edges, of.get("bucket"), exact, own_labels
+            )
+            yield from ((one, one.n) for one in pairs)
+        elif kind == "disagreements":
+            distance = of["distance"]
+            apart = Differences.of_each(np.zeros(len(distance)), distance, run.edges, of.get("bucket"), exact)
+            for one, a in zip(apart, Moments.of_each(of["score_a"], run.edges), strict=True):
+                yield structs.replace(one, a=a), one.n
+        else:
+            fold_one = _counts if kind == "counts" else _uplift
+            yield from (fold_one(*_taken(of, own_labels, part), exact) for part in slices(run.edges))
+
+
+def _taken(
+    columns: _Columns, labels: dict[str, Labels], rows: Integers | slice
+) -> tuple[_Columns, dict[str, Labels]]:
+    return (
+        {name: column[rows] for name, column in columns.items()},
+        {field: one.taken(rows) for field, one in labels.items()},
+    )
+
+
+def _counts(of: _Columns, labels: dict[str, Labels], exact: bool) -> tuple[Counts, int]:
+    counts = Counts.of(np.stack([of[name] for name in COLUMNS]), of["key"], of.get("bucket"), exact, labels)
+    return counts, counts.n
+
+
+def _uplift(of: _Columns, labels: dict[str, Labels], exact: bool) -> tuple[Uplift, int]:
+    uplift = Uplift.of(
+        of["uplift_score"],
+        of["treatment"],
+        of["outcome"],
+        of.get("propensity"),
+        of.get("bucket"),
+        exact,
+        labels,
+    )
+    return uplift, uplift.n - int(np.count_nonzero(of.get("repeat", False)))
 
 
 def _columns(kind: str, rows: pl.DataFrame) -> _Columns:
@@ -194,29 +198,23 @@ def _labels(rows: pl.DataFrame) -> dict[str, Labels]:
     return {name.removeprefix(SEGMENT): Labels.of(rows[name]) for name in fields}
 
 
-def _samples(rows: pl.DataFrame, groups: _Groups, size: int) -> dict[_Group, pl.DataFrame]:
+def _samples(rows: pl.DataFrame, groups: Groups, size: int) -> Iterator[pl.DataFrame]:
     """Sample each group's rows in one gather, since each call into Polars costs as much as a thousand rows."""
-    keys = rows["key"].to_numpy()
-    chosen = []
-    for members, _ in groups.values():
-        if isinstance(members, slice):
-            chosen.append(smallest(keys, size))
-        else:
-            chosen.append(members if len(members) <= size else members[smallest(keys[members], size)])
-    gathered = rows[np.concatenate(chosen)]
-    samples, start = {}, 0
-    for group, kept in zip(groups, chosen, strict=True):
-        samples[group] = trimmed(gathered.slice(start, len(kept)), size)
+    keys, positions = rows["key"].to_numpy(), groups.positions
+    chosen = [
+        members if len(members) <= size else members[smallest(keys[members], size)]
+        for members in map(positions.__getitem__, slices(groups.edges))
+    ]
+    gathered, start = rows[pl.Series(np.concatenate(chosen, dtype=np.uint32, casting="unsafe"))], 0
+    for kept in chosen:
+        yield trimmed(gathered.slice(start, len(kept)), size)
         start += len(kept)
-    return samples
 
 
-def _tallies(rows: pl.DataFrame, groups: _Groups) -> dict[_Group, dict[str, int]]:
-    owners = np.empty(rows.height, np.int64)
-    for number, (members, _) in enumerate(groups.values()):
-        owners[members] = number
+def _tallies(rows: pl.DataFrame, grouped: _Grouped) -> dict[_Group, dict[str, int]]:
+    owners, names = np.empty(rows.height, np.int64), list(grouped.lasts)
+    owners[grouped.groups.rows] = np.arange(len(names)).repeat(np.diff(grouped.groups.edges))
     totals = rows.with_columns(owner=owners).group_by("owner", "tally").agg(pl.col("count").sum())
-    names = list(groups)
     tallies: dict[_Group, dict[str, int]] = defaultdict(dict)
     for owner, tally, count in totals.sort("tally").iter_rows():
         tallies[names[owner]][tally] = count

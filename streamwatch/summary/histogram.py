@@ -12,6 +12,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from streamwatch.events.grouping import slices
+
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -86,6 +88,18 @@ class Histogram(Struct, frozen=True, array_like=True):
         return cls(
             low, top, np.ones((1, len(low))) if sizes is None else sizes[None].astype(np.float64), shift
         )
+
+    @classmethod
+    def counting_each(cls, values: Floats, edges: Integers, grid: Grid) -> list["Histogram"]:
+        """Build the histogram of `counting` for the ascending values between each two edges."""
+        if len(edges) == 2 or (grid.limit and np.diff(edges).max() > grid.limit):
+            return [cls.counting(values[part], grid) for part in slices(edges)]
+        # No part can have too many bins, so all are cut at once.
+        first = grid.unlimited(True).cut(values)[0]
+        first[edges[:-1]] = True
+        starts = first.nonzero()[0]
+        low, counts = values.take(starts), np.diff(starts, append=len(values)).astype(np.float64)
+        return [cls(low[bins], None, counts[None, bins], 0) for bins in slices(starts.searchsorted(edges))]
 
     @classmethod
     def summing(cls, ordered: Floats, grid: Grid, columns: Sequence[Summand]) -> "Histogram":

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
-from streamwatch.summary.histogram import Floats
-
-_BLOCK = 1 << 16  # values; a block's deviations stay in the processor's cache
+from streamwatch.summary.histogram import Floats, Integers
 
 
 class Moments(Struct, frozen=True, array_like=True):
@@ -22,18 +20,26 @@ class Moments(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, values: Floats) -> "Moments":
-        n = len(values)
-        if n > _BLOCK:
-            return cls.merge(cls.of(values[start : start + _BLOCK]) for start in range(0, n, _BLOCK))
-        low, high = float(values[values.argmin()]), float(values[values.argmax()])
-        if low == high:  # a sum would round, and give a constant some spread
-            return cls(n, low, 0.0, low, high)
-        mean = float(np.add.reduce(values)) / n
-        if not math.isfinite(mean):
-            mean = float(np.add.reduce(values / n))
-        deviations = values - mean
-        deviations *= deviations
-        return cls(n, mean, float(np.add.reduce(deviations)), low, high)
+        return cls.of_each(values, np.array([0, len(values)]))[0]
+
+    @classmethod
+    def of_each(cls, values: Floats, edges: Integers) -> list["Moments"]:
+        """Take the moments of the values between each two edges."""
+        starts = edges[:-1]
+        n = edges[1:] - starts
+        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = np.add.reduceat(values, starts) / n
+            if not (fits := np.isfinite(mean)).all():
+                mean = np.where(fits, mean, np.add.reduceat(values / n.repeat(n), starts))
+            is_constant = low == high
+            mean[is_constant] = low[is_constant]  # a sum would round, and give a constant some spread
+            deviations = mean.repeat(n)
+            deviations -= values
+            deviations *= deviations
+            squares = np.add.reduceat(deviations, starts)
+        squares[is_constant] = 0.0
+        return list(map(cls, n.tolist(), mean.tolist(), squares.tolist(), low.tolist(), high.tolist()))
 
     @classmethod
     def counting(cls, values: Floats, counts: Floats) -> "Moments":

@@ -12,8 +12,9 @@ from streamwatch.engine.progress import Arrival
 from streamwatch.events.batch import Events, event_count, label_counts
 from streamwatch.events.duplicates import Archive, Memory, SeenIds, distinct
 from streamwatch.events.kinds import WAITING, WAITING_IN_SERIES, Kind
+from streamwatch.events.lanes import Reach
 from streamwatch.events.losses import route_predictions
-from streamwatch.events.parse import DeadLetter, Parsed, Parser, Reach
+from streamwatch.events.parse import DeadLetter, Parsed, Parser
 from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -99,10 +100,11 @@ class Intake:
         """If the result is not saved, drop this intake too: it remembers the events as seen."""
         parsed, self._parsed, self.rows = self._parsed, Parsed(), 0
         events = Events.concat(parsed.events)
+        parsed.events.clear()
+        events = events.rechunked()
         events = with_tiers(events, arrival) if arrival else events
         batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
         events, repeats, seen = self._memory.filter(events)
-        parsed.events.clear()
         accepted, rejected = event_count(events), parsed.rejected + repeats
         names, folded, chunks = self._prepare(events, arrival)
         limits = [

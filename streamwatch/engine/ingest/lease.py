@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.hashing import lanes
-from streamwatch.events.parse import SETTLED_ROWS, Reach
+from streamwatch.events.lanes import SETTLED_ROWS, Reach
 from streamwatch.monitor.stream import StreamCount
 from streamwatch.sources.stream import Extent, Partition, Stream
 from streamwatch.store import Store, partitions

@@ -1,0 +1,79 @@
+"""Groups the rows of arrays by their values. For a million rows this takes half the time of Polars' `group_by`."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Positions: TypeAlias = NDArray[np.int64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it mixes the bits of a value and loses none.
+CACHED_ROWS = 1 << 15  # A few arrays of this length stay in the processor's cache.
+
+
+def factorize(values: NDArray[np.uint64]) -> tuple[Positions, Positions]:
+    """Number the distinct values, in no particular order. Return the first row of each, and each row's number."""
+    bits = max(len(values).bit_length() - 1, 8)
+    slots = values * _ODD
+    slots >>= np.uint64(64 - bits)
+    # Each slot of a hash table goes to the first value that asks for it. The others get a table of their own.
+    table = np.full(1 << bits, len(values))
+    np.minimum.at(table, slots.view(np.int64), np.arange(len(values)))
+    taken = np.flatnonzero(table < len(values))
+    firsts, table[taken] = table[taken], np.arange(len(taken))
+    codes = table.take(slots.view(np.int64))
+    missed = np.flatnonzero(values[firsts].take(codes, out=slots, mode="clip") != values)
+    if not len(missed):
+        return firsts, codes
+    more, numbers = factorize(values[missed] * _ODD)
+    codes[missed] = numbers + len(firsts)
+    return np.concatenate([firsts, missed[more]]), codes
+
+
+def ranked(codes: Positions, order: NDArray[np.integer[Any]]) -> NDArray[np.integer[Any]]:
+    """Replace each code by its place in `order`, in the narrowest type, which is the quickest to sort and gather."""
+    ranks = np.empty(len(order), np.min_scalar_type(len(order)))
+    ranks[order] = np.arange(len(order))
+    return ranks.take(codes)
+
+
+def slices(edges: Positions) -> list[slice]:
+    """List the parts of an array that lie between neighbouring edges."""
+    return [slice(*ends) for ends in pairwise(edges.tolist())]
+
+
+class Groups(NamedTuple):
+    """These are the rows of some groups, one group after another. Within a group they keep their order."""
+
+    rows: Positions | slice  # A slice takes all rows as they are.
+    edges: Positions  # Where each group starts among `rows`, and where the last ends
+
+    @classmethod
+    def single(cls, size: int) -> Self:
+        return cls(slice(None), np.array([0, size]))
+
+    @classmethod
+    def by(cls, hashes: Positions, numbers: Positions) -> Self:
+        """Group rows by a hash and a small number, in ascending order of both."""
+        mixed = hashes.view(np.uint64) * _ODD
+        mixed += numbers.view(np.uint64)
+        firsts, codes = factorize(mixed)
+        order = np.lexsort((numbers[firsts], hashes[firsts]))
+        edges = np.concatenate([[0], np.bincount(codes)[order].cumsum()])
+        return cls(ranked(codes, order).argsort(kind="stable"), edges)
+
+    @property
+    def positions(self) -> Positions:
+        return np.arange(self.edges[-1]) if isinstance(self.rows, slice) else self.rows
+
+    def runs(self) -> Iterator["Groups"]:
+        """Yield the groups a few at a time: about `CACHED_ROWS` rows, or one group that has more."""
+        if isinstance(self.rows, slice):
+            yield self
+            return
+        cuts = self.edges.searchsorted([*range(0, len(self.rows), CACHED_ROWS), len(self.rows)])
+        for first, last in pairwise(dict.fromkeys(cuts.tolist())):
+            edges = self.edges[first : last + 1]
+            yield Groups(self.rows[edges[0] : edges[-1]], edges - edges[0])
