@@ -1,7 +1,8 @@
 """What streamwatch publishes: the same records in the API, the command line, the store and messages."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from functools import cache
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -60,6 +61,19 @@ ENDINGS: dict[Ending, str] = {
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def of_valid(cls, fields: dict[str, Any]) -> Self:
+        """Make a record of all its fields, in their order, as unpickling does: without validating them again."""
+        record = cls.__new__(cls)
+        unused = {"__pydantic_extra__": None, "__pydantic_private__": None}
+        record.__setstate__({"__dict__": fields, "__pydantic_fields_set__": _names(cls), **unused})
+        return record
+
+
+@cache
+def _names(record: type[Record]) -> set[str]:
+    return set(record.model_fields)
 
 
 class Estimate(Record):

@@ -34,6 +34,8 @@ def decide(findings: Iterable[Finding], earlier: Gate | None = None) -> Gate:
     found = list(findings)
     if earlier and not found:
         return earlier
+    if len(found) == 1:
+        return because(*found[0])
     found.sort(key=lambda one: _PLACES[one.cause])
     row = _PLACES[found[0].cause][0]
     reasons = dict.fromkeys(one.reason for one in found if _PLACES[one.cause][0] == row)
@@ -42,7 +44,7 @@ def decide(findings: Iterable[Finding], earlier: Gate | None = None) -> Gate:
 
 def because(cause: Cause, reason: str) -> Gate:
     """The verdict that follows from a single finding."""
-    return decide([Finding(cause, reason)])
+    return Gate(verdict=_PRECEDENCE[_PLACES[cause][0]][0], cause=cause, reason=reason)
 
 
 def held_back(gate: Gate, findings: Iterable[Finding]) -> Gate:

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from msgspec import Struct
-from scipy.special import ndtr, stdtrit
+from scipy.special.cython_special import stdtrit
 
 from streamwatch.monitor.readings import Buckets
 from streamwatch.monitor.spread import Spread
@@ -54,7 +54,7 @@ class ConfidenceSequence(Struct, frozen=True):
         squares = max(variance * effect, between) * n + (span * (1 if variance else effect)) ** 2
         time = _TUNING * n / self.first
         z = math.sqrt((1 + 1 / time) * math.log((1 + time) / (1 - confidence) ** 2))
-        reach = -float(stdtrit(min(freedom, n - 1), ndtr(-z))) * math.sqrt(squares) / n
+        reach = -stdtrit(float(min(freedom, n - 1)), math.erfc(z / math.sqrt(2)) / 2) * math.sqrt(squares) / n
         return Bounds(mean, mean - reach, mean + reach)
 
     def mirrored(self) -> "ConfidenceSequence":

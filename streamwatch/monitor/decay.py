@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from functools import lru_cache
 
 from msgspec import Struct
 
@@ -11,6 +10,7 @@ from streamwatch.monitor.baseline import LearntBaseline
 from streamwatch.monitor.detector import critical_value
 from streamwatch.monitor.estimates import View, of_stretch
 from streamwatch.monitor.explain import Fall, floor_rose, mean_held
+from streamwatch.monitor.lockstep import Staged
 from streamwatch.monitor.plain import Streak, apply_plain_rule, plain_references
 from streamwatch.monitor.readings import Kind, Reading
 from streamwatch.monitor.signals import SIGNALS
@@ -56,21 +56,23 @@ class Decay(Struct):
 
     def update(
         self, readings: Sequence[Reading], end: Millis, window: Callable[[], Figures], rules: Rules
-    ) -> None:
+    ) -> Staged[None]:
         """Judge the readings of the interval that ends at `end`, and learn from those that are healthy."""
         if readings and rules.decay.rule != "cusum":
             apply_plain_rule(self.streaks, rules.decay, self.references(rules), window(), readings[0].start)
         for reading in readings:
             tracker = self._tracker(reading.kind)
             stretch = tracker.stretch(reading, end, rules)
-            self._follow(tracker, stretch, end, rules)
+            yield from self._follow(tracker, stretch, end, rules)
             if reading.kind in self.former:
                 self._compare(tracker, stretch, end, rules)
 
     def fallen(self) -> dict[AlertName, tuple[Statistic, Millis]]:
         """Give the alerts that should be firing, each with its statistic and onset."""
         own, former = _onsets(self.own), _onsets(self.former)
-        own.update((name, streak.onset) for name, streak in self.streaks.items() if streak.firing)
+        for name, streak in self.streaks.items():
+            if streak.firing:
+                own[name] = streak.onset
         found: dict[AlertName, tuple[Statistic, Millis]] = {}
         if own or former:
             for name in _BY_RANK:
@@ -136,17 +138,22 @@ class Decay(Struct):
         return ranges
 
     def baseline(self, rules: Rules) -> Baseline:
-        learnt = [tracker.baseline for tracker in self.own.values()]
         references = self.references(rules)
-        intervals = max((each.intervals for each in learnt), default=0)
+        intervals, progress, is_warm, is_pinned = 0, 0.0, False, True
+        for tracker in self.own.values():
+            learnt = tracker.baseline
+            intervals, progress = max(intervals, learnt.intervals), max(progress, learnt.progress)
+            if learnt.is_warm:
+                is_warm, is_pinned = True, is_pinned and learnt.is_pinned
         if rules.decay.baseline.given or (rules.decay.rule == "threshold" and references):
             return Baseline(state="configured", intervals=intervals, progress=1, references=references)
-        if not (warm := [each for each in learnt if each.is_warm]):
-            progress = max((each.progress for each in learnt), default=0)
+        if not is_warm:
             return Baseline(state="warming_up", intervals=intervals, progress=progress)
-        pinned = all(each.is_pinned for each in warm)
         return Baseline(
-            state="pinned" if pinned else "learning", intervals=intervals, progress=1, references=references
+            state="pinned" if is_pinned else "learning",
+            intervals=intervals,
+            progress=1,
+            references=references,
         )
 
     def inherit(self, previous: "Decay", version: str) -> None:
@@ -195,21 +202,23 @@ class Decay(Struct):
         return self.own.get(kind) or self.own.setdefault(kind, Tracker(LearntBaseline(kind)))
 
     def _is_decayed(self, tracker: Tracker) -> bool:
-        kind = tracker.baseline.kind
-        return bool(tracker.onsets) or any(
-            streak.firing and _watches(kind, name) for name, streak in self.streaks.items()
-        )
+        for name, streak in self.streaks.items():
+            if streak.firing and _watches(tracker.baseline.kind, name):
+                return True
+        return bool(tracker.onsets)
 
-    def _follow(self, tracker: Tracker, stretch: Stretch, end: Millis, rules: Rules) -> None:
+    def _follow(self, tracker: Tracker, stretch: Stretch, end: Millis, rules: Rules) -> Staged[None]:
         was_warm, was_decayed = tracker.baseline.is_warm, self._is_decayed(tracker)
         if not was_warm:
             tracker.baseline.warm_up(stretch, rules)
         if not (was_warm or rules.decay.baseline.given) or (read := tracker.read(stretch, rules)) is None:
             return
+        yield
         for row in tracker.judge(stretch, read, rules) if rules.decay.rule == "cusum" else ():
             # A lower UE with a higher floor, on traffic that A finds easier too, is no decay.
             if (fall := _narrowing(tracker, row, end, rules)) and fall.view.moves["a"].rose:
                 tracker.dismiss(row)
+        yield
         if was_warm and (not (was_decayed or tracker.onsets) or tracker.is_recurring(stretch)):
             tracker.learn(stretch, read)
 
@@ -251,12 +260,11 @@ def _watches(kind: Kind, name: Statistic) -> bool:
 
 
 def _onsets(trackers: Mapping[Kind, Tracker]) -> dict[Statistic, Millis]:
-    return {
-        name: tracker.onsets[row]
-        for tracker in trackers.values()
-        if tracker.onsets
-        for name, row in tracker.firing().items()
-    }
+    onsets: dict[Statistic, Millis] = {}
+    for tracker in trackers.values():
+        if tracker.onsets:
+            onsets |= {name: tracker.onsets[row] for name, row in tracker.firing().items()}
+    return onsets
 
 
 def _of_uplift(trackers: Mapping[Kind, Tracker]) -> dict[Kind, Tracker]:
@@ -270,15 +278,8 @@ def _by_size(trackers: Mapping[Kind, Tracker]) -> Iterable[Tracker]:
     return sorted(trackers.values(), key=lambda each: each.baseline.intervals)
 
 
-@lru_cache(maxsize=4096)
-def _reference(value: float, margin: float) -> Reference:
-    """Build a record once, since a baseline stays the same for many evaluations."""
-    return Reference(value=value, margin=margin)
-
-
 def _references(trackers: Mapping[Kind, Tracker], rules: Rules) -> dict[Statistic, Reference]:
-    return {
-        name: _reference(line.value, line.margin)
-        for tracker in _by_size(trackers)
-        for name, line in tracker.lines(rules).items()
-    }
+    references: dict[Statistic, Reference] = {}
+    for tracker in _by_size(trackers):
+        references |= tracker.references(rules)
+    return references

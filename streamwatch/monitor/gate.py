@@ -40,6 +40,7 @@ ENDED = Finding("ended", "The experiment has been ended.")
 
 _UNFLATTERED = "mean without wild gains"
 _TAMED = "ate without wild values"
+_ALWAYS_KEPT = {*STATISTICS, _UNFLATTERED, _TAMED}  # The other sequences are of requirements.
 _NOT_GATED = Finding("not_gated", "The disagreement is an early warning. The loss series have the verdicts.")
 
 
@@ -128,11 +129,8 @@ class Gatekeeper(Struct):
             if _exceeds(self.sequences["mean"].moments, limit):
                 self._note_wild(found.wild_value)
             wanted = {_entry(tail, least): least for tail, least in _requirements(rules)}
-            self.sequences = {
-                name: sequence
-                for name, sequence in self.sequences.items()
-                if name in (*wanted, *STATISTICS, _UNFLATTERED, _TAMED)
-            }
+            for dropped in self.sequences.keys() - _ALWAYS_KEPT - wanted.keys():
+                del self.sequences[dropped]
             if reading.kind == "pairs":
                 for entry, least in wanted.items():
                     self._enter(entry, *_reaching(seen, least))
@@ -194,7 +192,8 @@ class Gatekeeper(Struct):
             events.stretches(found.n, sequence.moments, least, rules),
         )
         yield from recent_loss(name, recent, least, bounds.low)
-        yield from (self._tail(tail, needed, found, rules) for tail, needed in _requirements(rules))
+        for tail, needed in _requirements(rules):
+            yield self._tail(tail, needed, found, rules)
 
     @property
     def totals(self) -> dict[Statistic, Moments]:
@@ -220,7 +219,7 @@ class Gatekeeper(Struct):
 
     def _judged_by(self, found: Figures) -> Statistic:
         """Events that have lost their scores do not make a series a plain test, with a verdict of another kind."""
-        return next((name for name in ("mean", "qini") if name in self.sequences), found.main)
+        return "mean" if "mean" in self.sequences else "qini" if "qini" in self.sequences else found.main
 
     def _bounds(self, name: Statistic, entry: str, window: Summary, rules: Rules) -> Bounds | None:
         if (sequence := self.sequences.get(entry)) is None:
@@ -275,7 +274,7 @@ class Gatekeeper(Struct):
         self._remember("ate", _moments_of("ate", on_time, rules) if on_time else tamed, found)
 
     def _unflattered(self, name: Statistic) -> ConfidenceSequence | None:
-        tamed = {"mean": _UNFLATTERED, "ate": _TAMED}.get(name, name)
+        tamed = _UNFLATTERED if name == "mean" else _TAMED if name == "ate" else name
         return self.sequences.get(tamed) or self.sequences.get(name)
 
     def _remember(self, name: Statistic, on_time: Moments | None, found: Figures) -> None:

@@ -174,7 +174,8 @@ class Health(Struct):
     labels: Labels = field(default_factory=Labels)
 
     def update(self, interval: Summary, start: Millis, span: Millis, rules: Rules) -> None:
-        if interval.tallies or self.rejects.alarm.suspicion or self.matches.alarm.suspicion or self.firing():
+        rejects, matches = self.rejects.alarm, self.matches.alarm
+        if interval.tallies or rejects.firing or matches.firing or any(rejects.sums) or any(matches.sums):
             tallies, health = interval.tallies, rules.health
             alone = tallies.get("unmatched_a", 0) + tallies.get("unmatched_b", 0)
             rejected = _faults(_with_crossed(interval.rejected, interval))
@@ -194,13 +195,15 @@ class Health(Struct):
 
     def firing(self) -> dict[AlertName, Millis]:
         """Return the alerts that should be firing, with their onsets."""
-        alarms: tuple[tuple[AlertName, Cusum], ...] = (
+        onsets: dict[AlertName, Millis] = {}
+        for name, alarm in (
             ("HighRejectRate", self.rejects.alarm),
             ("LowMatchRate", self.matches.alarm),
             ("SampleRatioMismatch", self.split.few),
             ("SampleRatioMismatch", self.split.many),
-        )
-        onsets = {name: alarm.onset for name, alarm in alarms if alarm.firing}
+        ):
+            if alarm.firing:
+                onsets[name] = alarm.onset
         if self.outcomes.have_stopped:
             onsets["NoOutcomes"] = self.outcomes.onset
         if self.labels.have_stopped:

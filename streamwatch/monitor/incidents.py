@@ -75,6 +75,8 @@ class OpenAlerts(Struct):
 
     def close(self, time: Millis, names: Iterable[AlertName], ending: Ending, why: str) -> list[Message]:
         """Resolve those of these alerts that are open."""
+        if not self.open:
+            return []
         return [
             self.resolve(name, time, closing_notice(why, ending), ending)
             for name in names

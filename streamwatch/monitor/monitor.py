@@ -9,6 +9,7 @@ from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import BY_BOUNDS, ENDED, Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split, with_known_outcomes
 from streamwatch.monitor.incidents import is_decay
+from streamwatch.monitor.lockstep import Staged, alone
 from streamwatch.monitor.presence import Presence
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
 from streamwatch.monitor.segments import SEGMENT_DECAY, Segments
@@ -39,7 +40,7 @@ class Monitor:
     """The same calls give the same results, however often the state is saved and loaded between them."""
 
     def __init__(self, key: SeriesKey, settings: Settings, state: bytes | None = None) -> None:
-        self.key = key
+        self.key, self._names = key, key._asdict()
         self._rules = settings.rules(key)
         if key.is_disagreement and self._rules.loss:
             self._rules = rules_of_warner(self._rules)
@@ -87,23 +88,42 @@ class Monitor:
         `end` repeats if there are only such events. `problems` are sentences on what is wrong with the whole stream,
         and `late` is the number of late events in the window. If `interval` holds any, `on_time` has its others.
         """
+        return alone(self.step_in_stages(end, interval, window, problems, late, on_time))
+
+    def step_in_stages(
+        self,
+        end: Millis,
+        interval: Summary,
+        window: Summary,
+        problems: Sequence[str],
+        late: int,
+        on_time: Summary | None,
+    ) -> Staged[tuple[Evaluation, list[Message]]]:
+        """Do what `step` does, for a caller that runs many monitors in lockstep."""
         window = self._state.health.outcomes.published(window, interval)
         found = figures(window, self._rules)
-        readings, messages = self.watch(end, interval, lambda: found, problems)
+        yield
+        readings, messages = yield from self._watch(end, interval, lambda: found, problems)
+        yield
         for reading in readings:
             self._state.gate.add(reading, window, found, self._rules, on_time)
+        yield
         findings = list(self._state.gate.findings(window, found, self._rules))
         if readings:
             messages += self._shortfall_changes(end, window, found, findings, problems)
-        evaluation = Evaluation(
-            **self.key._asdict(),
-            **vars(found),
-            time=to_datetime(end),
-            baseline=self.baseline,
-            normal=self._state.decay.normal(found, self._window, self._rules),
-            alerts=list(self._state.incidents.open),
-            late=late,
-            gate=self._gate(findings, problems),
+        yield
+        evaluation = Evaluation.of_valid(
+            {
+                **self._names,
+                **vars(found),
+                "gate": self._gate(findings, problems),
+                "type": "evaluation",
+                "time": to_datetime(end),
+                "baseline": self.baseline,
+                "normal": self._state.decay.normal(found, self._window, self._rules),
+                "alerts": list(self._state.incidents.open),
+                "late": late,
+            }
         )
         return evaluation, messages
 
@@ -111,6 +131,11 @@ class Monitor:
         self, end: Millis, interval: Summary, window: Callable[[], Figures], problems: Sequence[str] = ()
     ) -> tuple[list[Reading], list[Message]]:
         """Decide on alerts, as `step` does. This asks for the window's figures only when needed."""
+        return alone(self._watch(end, interval, window, problems))
+
+    def _watch(
+        self, end: Millis, interval: Summary, window: Callable[[], Figures], problems: Sequence[str]
+    ) -> Staged[tuple[list[Reading], list[Message]]]:
         state, rules, start = self._state, self._rules, end - self._every
         messages = self._follow_settings(end)
         # Sparse traffic stands for the pauses in it, but an outage shows nothing of the daily cycle.
@@ -120,7 +145,9 @@ class Monitor:
         if state.ended:
             return readings, messages
         state.health.update(interval, start, span, rules)
-        state.decay.update(readings, end, window, rules)
+        yield
+        yield from state.decay.update(readings, end, window, rules)
+        yield
         state.segments.update(readings, end, state.decay.own, self._fields, rules)
         messages += self._health_changes(end, interval, window)
         messages += self._decay_changes(end, interval, window)
@@ -179,8 +206,9 @@ class Monitor:
 
     def _decay_now(self) -> Decay:
         """Baselines that were learnt in the other direction no longer count, even before the next step."""
-        if self._state.terms != self._terms:
-            self._state.decay.redraw()
+        if self._state.terms == self._terms:
+            return self._state.decay
+        self._state.decay.redraw()
         return self._state.decay.without_differences() if self._turned() else self._state.decay
 
     def _follow_settings(self, now: Millis) -> list[Message]:
@@ -210,7 +238,8 @@ class Monitor:
 
     def _health_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
         health, incidents = self._state.health, self._state.incidents
-        firing = health.firing()
+        if not ((firing := health.firing()) or incidents.open):
+            return []
         over = [
             name for name in incidents.open if name in HEALTH_ALERTS and name not in (*firing, "StaleInput")
         ]
@@ -223,6 +252,8 @@ class Monitor:
     def _decay_changes(self, end: Millis, interval: Summary, window: Callable[[], Figures]) -> list[Message]:
         decay, incidents, rules = self._state.decay, self._state.incidents, self._rules
         fallen, segments = decay.fallen(), self._state.segments
+        if not (fallen or incidents.open or segments.fields or segments.named):
+            return []
         messages: list[Message] = []
 
         def whole() -> View:
@@ -291,13 +322,12 @@ class Monitor:
 
     def _gate(self, findings: list[Finding], problems: Sequence[str]) -> Gate:
         labels = self._state.health.labels
-        return decide(
-            [
-                *[Finding("too_few", "No label has come yet.")]
-                * bool(labels.unlabelled and not labels.labelled),
-                *(Finding("data_fault", problem) for problem in problems),
-                *map(alert_finding, self.firing),
-                *findings,
-                *[ENDED] * self._state.ended,
-            ]
+        others = (
+            [Finding("too_few", "No label has come yet.")]
+            if labels.unlabelled and not labels.labelled
+            else []
         )
+        for problem in problems:
+            others.append(Finding("data_fault", problem))
+        others += map(alert_finding, self._state.incidents.open.values())
+        return decide(others + findings + [ENDED] * self._state.ended)

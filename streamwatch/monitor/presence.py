@@ -120,7 +120,9 @@ class Presence:
 
 def _records(interval: Summary) -> int:
     """Count the records that show the series' producer to be alive, whether they could be used or not."""
+    usable = max(interval.n, interval.uplift.n) if interval.uplift else interval.n
+    if not interval.tallies:
+        return usable
     alone = interval.tallies.get("unmatched_a", 0) + interval.tallies.get("unmatched_b", 0)
-    usable = max(interval.n, interval.uplift.n if interval.uplift else 0)
     unknown = interval.tallies.get(OUTCOME_UNKNOWN, 0) + interval.tallies.get(UNLABELLED, 0)
     return usable + alone + unknown + sum(faulty(interval.rejected).values())

@@ -1,7 +1,7 @@
 """What the detector and the gate take from one interval's summary."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -27,7 +27,7 @@ _CURVE_ARM = 10
 _MOST_POOLED = 1000
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True):
     kind: Kind
     n: int
     start: Millis

@@ -27,6 +27,7 @@ Recent: TypeAlias = Iterator[
 _FEWEST = 3  # Events in a stretch
 _STEADY_WINDOWS = 12  # A series is taken to be steady until more than these show otherwise.
 _SWINGS = 3.0  # Standard deviations
+_STEADYING = 1 / 4  # Real traffic swings for days, so a longer stretch is steadier only by this power.
 _RARER = 10  # The daemon looks again after a false alarm. A report cannot, so it allows fewer.
 CURVE_EVENTS = 100  # The Qini of fewer is too biased to be held against that of the whole.
 
@@ -89,8 +90,7 @@ class RecentEvents(Struct):
     def swing(self, n: int, window_n: int) -> float:
         """Say how far a stretch of `n` events strays by itself."""
         deviation = math.sqrt(max(self.excess, 0.0) / (self.ups + _STEADY_WINDOWS))
-        # Real traffic swings for days, so a longer stretch is steadier only by the fourth root.
-        return _SWINGS * deviation * math.sqrt(math.sqrt(max(window_n, LONGEST_STRETCH) / max(n, 1)))
+        return _SWINGS * deviation * math.pow(max(window_n, LONGEST_STRETCH) / max(n, 1), _STEADYING)
 
     def stretches(self, window_n: int, overall: Moments, least: float, rules: Rules) -> Recent:
         """Yield the statistic over stretches of growing length, up to one that shows a gain.
@@ -98,10 +98,11 @@ class RecentEvents(Struct):
         They show a loss that is too thinly spread for one window, or that late events from better times would hide.
         """
         stretch, z = None, critical(_rarer(rules.confidence), math.inf)
+        usual, swing_of_one = overall.variance or 0.0, self.swing(1, window_n)
         for block in self.blocks:
             stretch = Moments.merge([stretch, block]) if stretch else block
-            error = z * math.sqrt(max(stretch.variance or 0.0, overall.variance or 0.0) / stretch.n)
-            reach = math.hypot(error, self.swing(stretch.n, window_n))
+            error = z * math.sqrt(max(stretch.variance or 0.0, usual) / stretch.n)
+            reach = math.hypot(error, swing_of_one / stretch.n**_STEADYING)
             if stretch.mean - reach > least:
                 return
             if stretch.n >= _FEWEST and stretch.mean < least:

@@ -38,8 +38,9 @@ class Rhythm(Struct, dict=True):
             if self.gaps and gap > min(self.gaps) and 2 * gap > self._at_pace():
                 kept = [pause for pause in self.pauses if pause[0] > end - _MEMORY]
                 self.pauses = [*kept, (previous, gap)][-_MOST_PAUSES:]
-            self.gaps = [*self.gaps, gap][-_RECENT:]
-        self.counts = [*self.counts, count][-_RECENT:]
+            self.gaps.append(gap)
+        self.counts.append(count)
+        del self.gaps[:-_RECENT], self.counts[:-_RECENT]
 
     def patience(self, start: Millis, every: Millis, window: Millis) -> Millis:
         """The length of a silence from `start` that is no longer usual, in whole intervals."""

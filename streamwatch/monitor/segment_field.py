@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamwatch.monitor.baseline import unearned_at
 from streamwatch.monitor.detector import MOST_UNREST, ControlLimits, Detector
@@ -171,7 +171,7 @@ class FieldWatch(Struct):
         squares = contrast_squares(shares * seen.variances[:-1]).tolist()
         row = Deviations(interval.span, weight, contrasts(seen.means[:-1]), squares)
         off_a = of_a.means[:-1] - [member.mean_a for member in members]
-        moves_a = self.moves_a.add(row._replace(deviations=contrasts(off_a))).deviations
+        moves_a = self.moves_a.add(structs.replace(row, deviations=contrasts(off_a))).deviations
         variances = np.maximum(contrast_squares(usual * is_active * levels.variances[:-1]), _TINY)
         averages = self.detector.windows.add(row)
         hardness = (

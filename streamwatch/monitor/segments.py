@@ -59,7 +59,7 @@ class Segments(Struct):
         rules: Rules,
     ) -> None:
         """Judge the interval that ends at `end`, after the series' `own` trackers have. `names` are of the fields."""
-        for gone in self.fields.keys() - names:
+        for gone in self.fields.keys() - names if self.fields else ():
             if self.fields.pop(gone).falls:
                 self.has_recovered = False
         for reading in readings:

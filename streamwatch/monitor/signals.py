@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamwatch.monitor.readings import Kind, level_of
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.variation import Deviations, Variation
+from streamwatch.results import Reference
 from streamwatch.settings.experiment import Rules
 from streamwatch.watched import QUANTILES, Statistic
 
@@ -74,7 +76,7 @@ class ReferenceLevel(Struct, frozen=True):
     rise: float | None = None  # the margin upward, where a rise is watched too
 
 
-class Chart(Struct, frozen=True):
+class Chart(Struct, frozen=True, dict=True):
     """A baseline under given settings, ready for intervals to be held against it."""
 
     lines: dict[Statistic, ReferenceLevel]
@@ -86,6 +88,10 @@ class Chart(Struct, frozen=True):
     median: float = 0.0
     losses: list[float] = []  # distances under the median
 
+    @cached_property
+    def references(self) -> dict[Statistic, Reference]:
+        return {name: Reference(value=line.value, margin=line.margin) for name, line in self.lines.items()}
+
     def observe(self, stretch: Stretch) -> Deviations:
         levels, deviations, squares = self.limits.levels, [], []
         for row, centre in enumerate(self.centres):
@@ -96,7 +102,9 @@ class Chart(Struct, frozen=True):
             squares.append(deviation * deviation + variance)
         if self.cuts:
             # A is the control: where it found the requests harder than usual, a loss has to be larger to count.
-            harder = 1 + max(-deviations[_A], 0.0) / (math.sqrt(self.limits.variances[_A]) + self.rounding)
+            harder = 1 + max(-deviations[_A], 0.0) / (
+                math.sqrt(self.limits.variances.item(_A)) + self.rounding
+            )
             large, severe = self.losses
             *shares, from_tie, over_tie = stretch.shares_from(
                 [

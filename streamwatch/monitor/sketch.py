@@ -1,10 +1,12 @@
 """The distribution of d in a baseline, in about 3 kB: exact for few values, and finest in the tails."""
 
+from typing import Literal
+
 import numpy as np
 from msgspec import Struct
 from scipy.special import expit
 
-from streamwatch.summary.histogram import Floats
+from streamwatch.summary.histogram import Floats, Integers
 
 _LEVELS = np.concatenate([[0.0], expit(np.linspace(-7, 7, 126)), [1.0]])
 
@@ -21,26 +23,34 @@ class Sketch(Struct, frozen=True):
     @classmethod
     def of(cls, values: Floats, counts: Floats) -> "Sketch":
         """Sketch values that are distinct and ascending."""
-        return _thinned(values, *_counts(values, counts, values), exact=True)
+        upto = counts.cumsum()
+        kept = _kept(upto)
+        return cls(
+            values[kept], (upto - counts)[kept], upto[kept], upto.item(-1), len(values) <= len(_LEVELS)
+        )
 
     @property
     def n(self) -> float:
-        return float(self.upto[-1])
+        return self.upto.item(-1)
 
     def plus(self, values: Floats, counts: Floats) -> "Sketch":
         """Add values. Cuts move only when they have to, since each move interpolates the counts."""
-        under, upto = _counts(values, counts, self.cuts)
+        totals = np.zeros(len(values) + 1)  # of the values before each
+        np.add.accumulate(counts, out=totals[1:])
+        under, upto = totals[values.searchsorted(self.cuts)], totals[values.searchsorted(self.cuts, "right")]
         if self.exact:
-            fits = (upto - under).sum() == counts.sum()
+            fits = (upto - under).sum() == totals[-1]
         else:
             inside = self.cuts[0] <= values[0] and values[-1] <= self.cuts[-1]
-            fits = inside and self.n + upto[-1] < 2 * self.placed_at
+            fits = inside and self.n + totals.item(-1) < 2 * self.placed_at
         if fits:
             return Sketch(self.cuts, self.under + under, self.upto + upto, self.placed_at, self.exact)
         cuts = np.union1d(self.cuts, values)
-        under, upto = _counts(values, counts, cuts)
-        old_under, old_upto = self._counts_at(cuts)
-        return _thinned(cuts, under + old_under, upto + old_upto, self.exact)
+        upto = totals[values.searchsorted(cuts, "right")] + self._counts_at(cuts, "right")
+        is_exact = self.exact and len(cuts) <= len(_LEVELS)
+        cuts, upto = cuts[kept := _kept(upto)], upto[kept]
+        under = totals[values.searchsorted(cuts)] + self._counts_at(cuts, "left")
+        return Sketch(cuts, under, upto, upto.item(-1), is_exact)
 
     def quantile(self, level: float) -> float:
         rank = level * self.n
@@ -61,26 +71,14 @@ class Sketch(Struct, frozen=True):
         under = before + (float(self.under[at]) - before) * (threshold - low) / (high - low)
         return min(max(float(1 - under / self.n), 0.0), 1.0)
 
-    def _counts_at(self, cuts: Floats) -> tuple[Floats, Floats]:
-        """Interpolate the counts at cuts that include this sketch's own."""
-        on_cuts = (self.upto - self.under).cumsum()
-        between = np.interp(cuts, self.cuts, self.upto - on_cuts)
-        on_cuts = np.append(0.0, on_cuts)
-        return (
-            between + on_cuts[self.cuts.searchsorted(cuts)],
-            between + on_cuts[self.cuts.searchsorted(cuts, "right")],
-        )
+    def _counts_at(self, cuts: Floats, side: Literal["left", "right"]) -> Floats:
+        """Interpolate how many values lie under other cuts or, on the right side, up to them."""
+        on_cuts = np.zeros(len(self.cuts) + 1)
+        np.add.accumulate(self.upto - self.under, out=on_cuts[1:])
+        between = np.interp(cuts, self.cuts, self.upto - on_cuts[1:])
+        return np.asarray(between + on_cuts[self.cuts.searchsorted(cuts, side)])
 
 
-def _counts(values: Floats, counts: Floats, cuts: Floats) -> tuple[Floats, Floats]:
-    totals = np.zeros(len(values) + 1)
-    counts.cumsum(out=totals[1:])
-    return totals[values.searchsorted(cuts)], totals[values.searchsorted(cuts, "right")]
-
-
-def _thinned(cuts: Floats, under: Floats, upto: Floats, exact: bool) -> Sketch:
-    n = float(upto[-1])
-    if len(cuts) <= len(_LEVELS):
-        return Sketch(cuts, under, upto, n, exact)
-    kept = np.unique(upto.searchsorted(_LEVELS * n))
-    return Sketch(cuts[kept], under[kept], upto[kept], n, False)
+def _kept(upto: Floats) -> Integers | slice:
+    """Choose the cuts that stay, given how many values lie up to each."""
+    return slice(None) if len(upto) <= len(_LEVELS) else np.unique(upto.searchsorted(_LEVELS * upto[-1]))

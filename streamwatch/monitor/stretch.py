@@ -63,16 +63,20 @@ class Stretch(Struct, frozen=True):
     @classmethod
     def merge(cls, stretches: Sequence["Stretch"]) -> "Stretch":
         """Merge stretches that follow one another, oldest first."""
-        n = sum(one.n for one in stretches)
-        means, variances = [], []
-        for row in range(len(stretches[0].means)):
-            means.append(mean := sum(one.n * one.means[row] for one in stretches) / n)
-            squares = (one.n * (one.variances[row] + (one.means[row] - mean) ** 2) for one in stretches)
-            variances.append(sum(squares) / n)
+        n, span, weight, means = 0, 0, 0.0, [0.0] * len(stretches[0].means)
+        variances = means.copy()
+        for one in stretches:
+            n, span, weight = n + one.n, span + one.span, weight + one.weight
+            share = one.n / n
+            for row, mean in enumerate(one.means):
+                step = mean - means[row]
+                means[row] += share * step
+                variances[row] = (1 - share) * (variances[row] + share * step * step) + share * one.variances[
+                    row
+                ]
         values = np.concatenate([one.values for one in stretches])
         order = values.argsort()
         counts = np.concatenate([one.counts for one in stretches])[order]
-        span, weight = sum(one.span for one in stretches), sum(one.weight for one in stretches)
         return cls(stretches[0].start, span, n, weight, means, variances, values[order], counts)
 
     def thinned(self) -> "Stretch":

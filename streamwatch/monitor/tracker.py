@@ -1,17 +1,18 @@
 """Follows one kind of event in a series: reads it against a baseline, learns from it, and dates its falls."""
 
 import math
-from typing import NamedTuple
+from itertools import accumulate
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamwatch.monitor.baseline import LearntBaseline
 from streamwatch.monitor.detector import Detector, critical_value
 from streamwatch.monitor.readings import Reading
-from streamwatch.monitor.signals import SIGNALS, Chart, ReferenceLevel
+from streamwatch.monitor.signals import SIGNALS, Chart
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.variation import Averages, Deviations
+from streamwatch.results import Reference
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, HOUR, Millis
 from streamwatch.watched import Statistic
@@ -29,7 +30,7 @@ class Step(Struct, frozen=True):
     totals: list[float]  # of each signal's deviations, weighted
 
 
-class Read(NamedTuple):
+class Read(Struct, frozen=True):
     """An interval as it was held against a chart."""
 
     chart: Chart
@@ -48,10 +49,10 @@ class Tracker(Struct):
     ] = []  # the onset and length of the latest incidents that ended by themselves
     last: Millis | None = None  # the end of the latest reading
 
-    def lines(self, rules: Rules) -> dict[Statistic, ReferenceLevel]:
+    def references(self, rules: Rules) -> dict[Statistic, Reference]:
         """Give the references of the statistics that are configured or have warmed up."""
         chart = self.baseline.chart(rules)
-        return chart.lines if chart else {}
+        return chart.references if chart else {}
 
     def firing(self) -> dict[Statistic, int]:
         """Give each statistic that has fallen, with the row of the signal that showed it first."""
@@ -71,13 +72,13 @@ class Tracker(Struct):
             return None
         seen, limits = chart.observe(stretch), chart.limits
         # An outage of A looks like a huge gain. It would hide a later fall, and learning it would widen the range.
-        gain = seen.deviations[0] - limits.margins[0]
+        gain = seen.deviations[0] - limits.margins.item(0)
         is_surge = gain > 0 and gain > critical_value(rules.decay.false_alarm_every) * math.sqrt(
-            max(seen.squares[0], limits.variances[0]) / seen.weight + limits.variation[0]
+            max(seen.squares[0], limits.variances.item(0)) / seen.weight + limits.variation.item(0)
         )
         if is_surge:
-            seen = seen._replace(deviations=[min(deviation, 0.0) for deviation in seen.deviations])
-        return Read(chart, seen, self.detector.windows.add(seen), bool(is_surge))
+            seen = structs.replace(seen, deviations=[min(deviation, 0.0) for deviation in seen.deviations])
+        return Read(chart, seen, self.detector.windows.add(seen), is_surge)
 
     def judge(self, stretch: Stretch, read: Read, rules: Rules) -> list[int]:
         """Return the rows of the signals that have just fallen."""
@@ -90,6 +91,8 @@ class Tracker(Struct):
             self.trail = []
             return []
         self._extend_trail(Step(stretch.thinned(), [seen.weight * each for each in seen.deviations]))
+        if not (detector.alarms or self.onsets):
+            return []
         fallen = [row for row in detector.alarms if row not in self.onsets]
         self.onsets = {row: self.onsets[row] for row in detector.alarms if row in self.onsets}
         self.onsets |= {row: self._onset(row) for row in fallen}
@@ -140,4 +143,6 @@ class Tracker(Struct):
 
 def least_pair(weights: list[float]) -> int:
     """Find the two neighbours in a trail that are the smallest part of all that has come since they began."""
-    return min(range(len(weights) - 1), key=lambda at: (weights[at] + weights[at + 1]) / sum(weights[at:]))
+    since = [*accumulate(reversed(weights))][::-1]
+    parts = [(weights[at] + weights[at + 1]) / since[at] for at in range(len(weights) - 1)]
+    return parts.index(min(parts))

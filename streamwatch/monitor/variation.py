@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -14,7 +13,7 @@ from streamwatch.times import DAY, HOUR, Millis
 
 # Time constants of the moving averages. The first holds the latest observation alone.
 SCALES = np.array([1.0, *(HOUR * 3.0 ** np.arange(-3, 6))])
-_LENGTHS = SCALES.tolist()
+_LENGTHS, _ZEROS = SCALES.tolist(), np.zeros(len(SCALES))
 
 MEMORY = 56 * DAY  # the time constant with which variation is forgotten
 # What is observed counts after one to two periods, so that a decline cannot widen its own range.
@@ -25,7 +24,7 @@ _HEAVIEST, _HEAVY_PRIOR = 8.0, 10
 _INHERITED, _INHERITED_PRIOR = 0.7, 3
 
 
-class Deviations(NamedTuple):
+class Deviations(Struct, frozen=True):
     """One interval's value of each signal. Higher is better."""
 
     span: Millis  # since the observation before; may be 0
@@ -34,7 +33,7 @@ class Deviations(NamedTuple):
     squares: list[float]  # the mean square of one event's deviation
 
 
-class Averages(NamedTuple):
+class Averages(Struct, frozen=True):
     """Moving averages, with a row for each signal and a column for each scale."""
 
     deviations: Floats
@@ -57,7 +56,9 @@ class MovingSums(Struct):
 
     def add(self, seen: Deviations) -> Averages:
         sums = np.array([1.0, *seen.deviations, 1.0, *seen.squares]).reshape(2, -1, 1) * seen.weight
-        sums = sums + (self._table() * fading(seen.span) if len(self.sums) else np.zeros(len(SCALES)))
+        sums = sums + (
+            self.sums.reshape(2, -1, len(SCALES)) * fading(seen.span) if len(self.sums) else _ZEROS
+        )
         self.age, self.sums = self.age + seen.span, sums.ravel()
         weights = sums[0, 0]
         noise = sums[1] / (weights * weights)
@@ -71,9 +72,6 @@ class MovingSums(Struct):
         """Make room for so many signals, and clear these rows for new ones."""
         if len(self.sums):
             self.sums = restarted(self.sums, 2, [row + 1 for row in rows], signals + 1)
-
-    def _table(self) -> Floats:
-        return self.sums.reshape(2, -1, len(SCALES))
 
 
 class VariationSums(Struct):

@@ -1,7 +1,6 @@
 """Every published statistic of a summary."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from streamwatch.results import Figures
@@ -30,36 +29,26 @@ def figures(summary: Summary, rules: Rules) -> Figures:
     >>> figures(summarize(Events(pairs=pairs), reservoir=0), Rules()).mean.value
     2.0
     """
-    found: dict[str, Any] = {}
-    differences = summary.differences(rules.higher_is_better)
+    found: dict[str, Any] = {"n": summary.n, "alpha": rules.alpha, "confidence": rules.confidence}
+    differences, counted = summary.differences(rules.higher_is_better), summary.counted
     if differences:
-        span = score_span(differences, (0.0, 1.0) if summary.counted else rules.bounds)
+        span = score_span(differences, (0.0, 1.0) if counted else rules.bounds)
         found |= _of_differences(differences, rules, span)
-        if not summary.counted:
+        if not counted:
             for name, level in QUANTILES.items():
                 found[name] = quantile_interval(differences, level(rules.alpha), rules.confidence, span)
             found["method"] = "empirical"
-    if summary.counts and summary.counted and summary.counts.rows.any():
+    if summary.counts and counted and summary.counts.rows.any():
         found |= _of_counts(summary.counts, rules)
     if summary.uplift:
         found |= _of_uplift(summary.uplift, rules)
     if apart := summary.disagreement:
         found["disagreement"] = mean_interval(apart, rules.confidence, apart.d.high)
-    found |= _of_labels(summary.tallies)
-    wild = wild_value(differences if rules.may_be_wild and not summary.counted else None, summary.uplift)
-    return Figures(
-        n=summary.n,
-        absent={name: _why(summary, name) for name in STATISTICS if not found.get(name)},
-        alpha=rules.alpha,
-        confidence=rules.confidence,
-        match_rate=summary.match_rate,
-        unmatched_a=summary.tallies.get("unmatched_a", 0),
-        unmatched_b=summary.tallies.get("unmatched_b", 0),
-        rejected=summary.rejected,
-        wild_value=wild,
-        notes=_notes(summary, differences, wild),
-        **found,
-    )
+    found |= _of_tallies(summary) if summary.tallies else {"rejected": {}}
+    wild = wild_value(differences if rules.may_be_wild and not counted else None, summary.uplift)
+    found["absent"] = {name: _why(summary, name) for name in STATISTICS if not found.get(name)}
+    found["wild_value"], found["notes"] = wild, _notes(summary, differences, wild)
+    return Figures.model_validate(found)
 
 
 def score_span(differences: Differences, bounds: tuple[float, float] | None) -> float:
@@ -103,9 +92,14 @@ def _of_uplift(uplift: Uplift, rules: Rules) -> dict[str, Any]:
     return found
 
 
-def _of_labels(tallies: Mapping[str, int]) -> dict[str, Any]:
+def _of_tallies(summary: Summary) -> dict[str, Any]:
+    tallies = summary.tallies
     predicted, labelled = tallies.get("predicted", 0), tallies.get("labelled", 0)
     return {
+        "match_rate": summary.match_rate,
+        "unmatched_a": tallies.get("unmatched_a", 0),
+        "unmatched_b": tallies.get("unmatched_b", 0),
+        "rejected": summary.rejected,
         # Labels that come late are counted in a later window than their predictions.
         "labelled_share": min(labelled / predicted, 1.0) if predicted else None,
         "label_delay_seconds": tallies.get("label_delay_seconds", 0) / labelled if labelled else None,

@@ -2,7 +2,7 @@
 
 import math
 
-from scipy.special import stdtr
+from scipy.special.cython_special import stdtr
 
 from streamwatch.results import Estimate
 from streamwatch.stats.variance import INDEPENDENT, Design, Measured, critical, design, estimate
@@ -31,7 +31,7 @@ def t_test(differences: Differences) -> float | None:
     mean = mean_lift(differences)
     if not mean.variance or not math.isfinite(mean.value):
         return None
-    return float(2 * stdtr(mean.freedom, -abs(mean.value) / math.sqrt(mean.variance)))
+    return float(2 * stdtr(float(mean.freedom), -abs(mean.value) / math.sqrt(mean.variance)))
 
 
 def mean_interval(differences: Differences, confidence: float, span: float) -> Estimate | None:

@@ -1,11 +1,12 @@
 """Estimates quantiles and tail shares of d. Take it from `Summary.differences(higher_is_better)`."""
 
 import math
+from bisect import bisect_right
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betainc, ndtri
+from scipy.special.cython_special import betainc, ndtri
 
 from streamwatch.results import Estimate
 from streamwatch.stats.variance import INDEPENDENT, Design, Measured, critical, design, estimate
@@ -46,10 +47,12 @@ def quantile_interval(
         penalty = (critical(confidence, math.inf) / critical(confidence, freedom)) ** 2 if freedom else 0.0
         worth = int(n / effect * penalty)
     ranks, has_low, has_high = _interval_ranks(n, worth, level, confidence)
-    lowest, values, highest = _locate(differences, ranks)
-    low = lowest.item(0) if has_low else -span or None
-    high = highest.item(2) if has_high else span or None
-    return estimate(values.item(1), low, high)
+    if len(values := differences.histogram.low) == n:  # As in thin traffic, each value has a bin of its own.
+        low, value, high = values.item(ranks[0] - 1), values.item(ranks[1] - 1), values.item(ranks[2] - 1)
+    else:
+        lowest, values, highest = _locate(differences, np.array(ranks, np.float64))
+        low, value, high = lowest.item(0), values.item(1), highest.item(2)
+    return estimate(value, low if has_low else -span or None, high if has_high else span or None)
 
 
 def share_above(differences: Differences, threshold: float) -> Measured:
@@ -120,7 +123,9 @@ def _split(histogram: Histogram, threshold: float) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=4096)
-def _interval_ranks(n: int, worth: int, level: float, confidence: float) -> tuple[Floats, bool, bool]:
+def _interval_ranks(
+    n: int, worth: int, level: float, confidence: float
+) -> tuple[tuple[int, int, int], bool, bool]:
     """Find the ranks of a quantile's lower bound, value and upper bound, and whether each bound exists.
 
     The bounds are the closest that each miss with half the allowed chance, if the `n` values are `worth` so many.
@@ -129,14 +134,15 @@ def _interval_ranks(n: int, worth: int, level: float, confidence: float) -> tupl
     if worth:
         below, above = _lower_rank(worth, level, miss), worth + 1 - _lower_rank(worth, 1 - level, miss)
     rank, scale = rank_of(n, level), n / max(worth, 1)
-    ranks = [min(max(math.floor(below * scale), 1), rank), rank, max(min(math.ceil(above * scale), n), rank)]
-    return np.array(ranks, np.float64), below >= 1, above <= worth
+    ranks = min(max(math.floor(below * scale), 1), rank), rank, max(min(math.ceil(above * scale), n), rank)
+    return ranks, below >= 1, above <= worth
 
 
 def _lower_rank(n: int, level: float, miss: float) -> int:
-    z = float(ndtri(miss))
+    """Find the highest rank whose value lies above the quantile with a chance of at most `miss`, or else 0."""
+    z = ndtri(miss)
     guess = n * level + z * math.sqrt(n * level * (1 - level))
     slack = 3 + z * z  # more than skew can move the binomial quantile from the normal one
-    ranks = np.arange(max(int(guess - slack), 1), min(int(guess + slack), n) + 1)
-    safe = ranks[betainc(n - ranks + 1, ranks, 1 - level) <= miss]  # P(fewer than `rank` lie below it)
-    return int(safe[-1]) if len(safe) else 0
+    ranks = range(max(int(guess - slack), 1), min(int(guess + slack), n) + 1)
+    safe = bisect_right(ranks, miss, key=lambda rank: betainc(n - rank + 1.0, float(rank), 1.0 - level))
+    return ranks[safe - 1] if safe else 0

@@ -19,8 +19,6 @@ _LOOKED_AT = 32  # Bins at each end
 
 def difference_limit(differences: Differences) -> float | None:
     """Find the size above which a difference is wild, or None if none is."""
-    histogram = differences.histogram
-    values, counts = histogram.low, histogram.sums[0]
     if flood := _flood_limit(differences):
         return flood
     d = differences.d
@@ -29,9 +27,10 @@ def difference_limit(differences: Differences) -> float | None:
     if largest * largest * (_MOST + 2 * _MOST_SHARE * d.n) < d.squares:
         return None
     # More values than can be wild are at least as large as the bin that is so far from either end.
-    inward = int(max(_MOST, _MOST_SHARE * d.n))
+    values, inward = differences.histogram.low, int(max(_MOST, _MOST_SHARE * d.n))
     if inward < min(len(values), _LOOKED_AT) and largest / FACTOR < max(-values[inward], values[-1 - inward]):
         return None
+    counts = differences.histogram.sums[0]
     if len(values) > 2 * _LOOKED_AT:
         values, counts = (np.append(each[:_LOOKED_AT], each[-_LOOKED_AT:]) for each in (values, counts))
     return _limit(np.abs(values), counts, differences.n, differences.wins + differences.losses)
@@ -122,9 +121,10 @@ def wild_value(differences: Differences | None, uplift: Uplift | None) -> float 
 
 
 def _flood_limit(differences: Differences) -> float | None:
-    values, counts, d = differences.histogram.low, differences.histogram.sums[0], differences.d
+    d = differences.d
     if d.high <= _FLOOD_FACTOR * max(-d.low, 0.0):
         return None
+    values, counts = differences.histogram.low, differences.histogram.sums[0]
     sizes = np.maximum(values[:-1], -d.low)  # Of the largest difference up to each bin
     for at in np.flatnonzero((values[1:] / _FLOOD_FACTOR > sizes) & (sizes > 0)):
         gains = counts[at + 1 :].sum()

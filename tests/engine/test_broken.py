@@ -44,9 +44,11 @@ def test_a_damaged_series_is_set_aside_until_it_is_reset(rig, damage):
 
 
 def test_a_series_that_cannot_be_evaluated_goes_on_whole_once_it_can(rig, monkeypatch):
-    one, step = rig(), Monitor.step
+    one, step = rig(), Monitor.step_in_stages
     with monkeypatch.context() as patch:
-        patch.setattr(Monitor, "step", lambda self, *rest: 1 / 0 if self.key == X else step(self, *rest))
+        patch.setattr(
+            Monitor, "step_in_stages", lambda self, *rest: 1 / 0 if self.key == X else step(self, *rest)
+        )
         both(one, 3)
         assert "ZeroDivisionError" in one.status().gate.reason and len(one.history("y")) == 3
     both(one, 3)

@@ -3,6 +3,7 @@ import pytest
 
 from streamwatch.errors import StreamwatchError
 from streamwatch.monitor import Monitor
+from streamwatch.results import Evaluation
 from streamwatch.settings.root import Settings
 from streamwatch.summary import Summary
 from tests.monitor.driver import KEY, Driver, counts, tallied, uplift
@@ -57,3 +58,9 @@ def test_monitors_share_nothing():
 def test_a_state_that_cannot_be_read_is_refused(spoil, cause):
     with pytest.raises(StreamwatchError, match=cause):
         Monitor(KEY, Settings(), spoil(Driver().monitor.encode()))
+
+
+def test_an_evaluation_is_the_record_that_validation_would_make():
+    for evaluation in story()[0]:
+        validated = Evaluation(**dict(evaluation))
+        assert (evaluation, evaluation.model_dump_json()) == (validated, validated.model_dump_json())

@@ -8,8 +8,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import chain, groupby
+from dataclasses import dataclass, field
+from itertools import chain, groupby, zip_longest
 from typing import NamedTuple
 
 import polars as pl
@@ -21,6 +21,7 @@ from streamwatch.engine.evaluate.labels import awaited
 from streamwatch.engine.evaluate.watch import Decisions, Watch, save_all, window_range
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.errors import StreamwatchError
+from streamwatch.monitor.lockstep import Staged, in_lockstep
 from streamwatch.settings.root import Settings
 from streamwatch.store import history, monitors, savepoints, summaries
 from streamwatch.store.monitors import Entry
@@ -31,7 +32,11 @@ log = logging.getLogger(__name__)
 
 _MAX_STEPS = 10_000  # Per round, which bounds its memory
 _MAX_STARTS = 128  # Distinct interval starts per round
-_SERIES_AT_ONCE = 32  # So many are loaded and saved together, unless their steps are more than `_MAX_STARTS`.
+_FAMILIES_AT_ONCE = (
+    32  # So many are loaded, stepped in lockstep and saved together, unless their events are too many.
+)
+# To bound a batch's memory, a summary is taken to grow with its events between these numbers.
+_SMALLEST, _LARGEST, _MOST_EVENTS = 256, 8192, 1 << 20
 _MAX_OPEN_SUMMARIES = 16  # An open interval with more stored summaries is compacted.
 
 
@@ -42,6 +47,17 @@ class _Step(NamedTuple):
     series: int
     delay: Millis
     interval: OpenInterval | None
+
+
+@dataclass
+class _Family:
+    """The versions of a series take their steps in turn, since one hands over to the next."""
+
+    steps: list[_Step]
+    has_versions: bool
+    watches: dict[int, Watch] = field(default_factory=dict)
+    decisions: Decisions = field(default_factory=Decisions)
+    has_failed: bool = False
 
 
 class _Loaded(NamedTuple):
@@ -127,19 +143,19 @@ class EvaluationRound:
         if not has_steps and late and (has_waited or late > _MAX_STARTS):
             yield _Step(closed_until - every, entry.id, entry.delay or 0, None)
 
-    def _batches(self, steps: list[_Step]) -> Iterator[list[list[_Step]]]:
-        """Group steps by family, since one version hands over to the next, and the families into batches."""
+    def _batches(self, steps: list[_Step]) -> Iterator[list[_Family]]:
+        """Group steps by family, and the families into batches."""
         firsts = {id: ids[0] for ids in self._versions.values() for id in ids}
         families = defaultdict(list)
         for step in steps:
             families[firsts[step.series]].append(step)
-        batch, size = [], 0
-        for family in families.values():
-            batch.append(family)
-            size += len(family)
-            if len(batch) == _SERIES_AT_ONCE or size >= _MAX_STARTS:
+        batch, events = [], 0
+        for first, own in families.items():
+            batch.append(_Family(own, len(self._versions[self._entries[first].key.family]) > 1))
+            events += sum(min(max(step.interval.n, _SMALLEST), _LARGEST) for step in own if step.interval)
+            if len(batch) == _FAMILIES_AT_ONCE or events >= _MOST_EVENTS:
                 yield batch
-                batch, size = [], 0
+                batch, events = [], 0
         if batch:
             yield batch
 
@@ -148,21 +164,27 @@ class EvaluationRound:
         closed_until = self._entries[interval.series].closed_until or 0
         return interval.start + self.settings.evaluate_every >= closed_until
 
-    def _evaluate(self, families: list[list[_Step]]) -> bool:
+    def _evaluate(self, families: list[_Family]) -> bool:
         """Load, step and save some families. Return False if one was cut short by a series that broke."""
         starts = defaultdict[int, list[Millis]](list)
-        for step in chain.from_iterable(families):
+        for step in chain.from_iterable(family.steps for family in families):
             starts[step.series] += [step.start] if step.interval else []
         ranges = {id: window_range(self._entries[id], own, self.settings) for id, own in starts.items()}
         loaded = _Loaded(
             starts, monitors.states(self.db, list(starts)), summaries.in_windows(self.db, ranges)
         )
-        watches, is_whole = list[Watch](), True
-        for family in families:
-            try:
-                watches += self._step(family, loaded)
-            except _SetAsideError:
-                is_whole = False  # Its other versions still have to be evaluated.
+        for steps in zip_longest(*(family.steps for family in families)):
+            in_lockstep(
+                self._step(family, step, loaded)
+                for family, step in zip(families, steps, strict=True)
+                if step and not family.has_failed
+            )
+            if time.monotonic() > self.deadline:
+                break
+        sound = [family for family in families if not family.has_failed]
+        for family in sound:
+            self.decisions.extend(family.decisions)
+        watches = [watch for family in sound for watch in family.watches.values()]
         save_all(self.db, watches)
         if self.keeps_history:
             history.append(self.db, {watch.entry.id: watch.evaluations for watch in watches})
@@ -171,36 +193,38 @@ class EvaluationRound:
             before, self._entries[id] = self._entries[id], watch.entry
             if watch.evaluations:
                 intervals = self._open[id]
-                late = _count_before(intervals, before.closed_until or 0)
-                del intervals[late : late + len(starts[id])], intervals[: len(self._late[id])]
+                late, taken = (
+                    _count_before(intervals, one.closed_until or 0) for one in (before, watch.entry)
+                )
+                del intervals[late:taken], intervals[: len(self._late[id])]
                 with suppress(_SetAsideError), self._isolating(id):
                     self._retain(watch, before)
-        return is_whole
+        return len(sound) == len(
+            families
+        )  # The other versions of a broken series still have to be evaluated.
 
-    def _step(self, family: list[_Step], loaded: _Loaded) -> Iterable[Watch]:
-        """Take the steps of one family, and return the watches that have to be saved."""
-        decisions, watches = Decisions(), dict[int, Watch]()
-
-        def watch_of(id: int) -> Watch:
-            if id not in watches:
-                with self._isolating(id):
-                    watches[id] = Watch(
-                        self.db, self._entries[id], self.settings, decisions, loaded.states.get(id)
-                    )
-            return watches[id]
-
-        has_versions = len(self._versions[self._entries[family[0].series].key.family]) > 1
-        for _, id, delay, interval in family:
-            watch = watch_of(id)
+    def _step(self, family: _Family, step: _Step, loaded: _Loaded) -> Staged[None]:
+        _, id, delay, interval = step
+        try:
+            watch = family.watches.get(id) or self._watch(family, id, loaded)
             with self._isolating(id):
                 if not watch.evaluations:
                     watch.prepare(loaded.windows.pop(id, []), self._late[id], is_repeat=not loaded.starts[id])
-                if has_versions and interval and (interval.n or watch.entry.first_end is None):
-                    others = self._earlier_versions(watch, interval.start, watches)
-                    _hand_over(watch, interval, map(watch_of, others), id in self._burst)
-                watch.step(interval, self.now, self.problems, delay)
-        self.decisions.extend(decisions)
-        return watches.values()
+                if family.has_versions and interval and (interval.n or watch.entry.first_end is None):
+                    others = self._earlier_versions(watch, interval.start, family.watches)
+                    earlier = (family.watches.get(one) or self._watch(family, one, loaded) for one in others)
+                    _hand_over(watch, interval, earlier, id in self._burst)
+                yield from watch.step(interval, self.now, self.problems, delay)
+        except _SetAsideError:
+            family.has_failed = True
+
+    def _watch(self, family: _Family, id: int, loaded: _Loaded) -> Watch:
+        """Add the watch of one of its versions to a family."""
+        with self._isolating(id):
+            family.watches[id] = Watch(
+                self.db, self._entries[id], self.settings, family.decisions, loaded.states.get(id)
+            )
+        return family.watches[id]
 
     def _earlier_versions(self, active: Watch, start: Millis, watches: dict[int, Watch]) -> list[int]:
         """List, newest first, the other versions that began before an interval and that it may supersede."""

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from streamwatch.events.reasons import TOO_LATE
 from streamwatch.monitor import Monitor
 from streamwatch.monitor.incidents import closing_notice
+from streamwatch.monitor.lockstep import Staged
 from streamwatch.monitor.rhythm import batching
 from streamwatch.monitor.status import Standing
 from streamwatch.results import Evaluation, Message
@@ -41,7 +43,7 @@ class Decisions:
         self.rejected += other.rejected
 
 
-class _Piece(NamedTuple):
+class _Piece(Struct, frozen=True):
     """A piece is a summary that stays in the sliding window for one window's length, from `entered` on."""
 
     entered: Millis
@@ -126,10 +128,11 @@ class Watch:
                 self._take(waiting, one.start + every, is_late=False)
                 self._decisions.rejected += Counter({TOO_LATE: one.n})
 
-    def step(self, due: OpenInterval | None, now: Millis, problems: list[str], delay: Millis) -> None:
+    def step(self, due: OpenInterval | None, now: Millis, problems: list[str], delay: Millis) -> Staged[None]:
         """Evaluate an interval that is due, or else only the late events. `delay` is that of the series."""
         end = due.start + self._settings.evaluate_every if due else self.entry.closed_until or 0
-        late = [self._take(self._late.pop(), end, is_late=True) for _ in range(len(self._late))]
+        late = [self._take(one, end, is_late=True) for one in reversed(self._late)] if self._late else []
+        self._late.clear()
         own = [self._take(self._ahead.pop(due.start), end, is_late=False)] if due else []
         since = end - self._settings.window
         self._window = [piece for piece in self._window if piece.entered > since] + late + own
@@ -137,7 +140,6 @@ class Watch:
         if late:
             interval = merge([piece.summary for piece in late + own])
             self._decisions.late += sum(piece.summary.n for piece in late)
-        window = self._judged = merge([piece.summary for piece in self._window])
         late_n = sum([piece.summary.n for piece in self._window if piece.is_late])
         # Only a new interval makes a series fresh: late events may be an old job's, beside a producer that has died.
         if on_time.n or on_time.uplift:
@@ -146,7 +148,10 @@ class Watch:
             self._note_patience()
         if due or not self._standing.evaluated_at:
             self._times["evaluated_at"] = now
-        evaluation, messages = self.monitor.step(
+        yield
+        window = self._judged = merge([piece.summary for piece in self._window])
+        yield
+        evaluation, messages = yield from self.monitor.step_in_stages(
             end, interval, window, problems, late_n, on_time if late else None
         )
 
