@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from streamwatch.errors import InputError, UnavailableError
 from streamwatch.store import migration, schema
 from streamwatch.store.errors import DamagedStoreError, NoStoreError, OldStoreError, StoreGoneError
-from streamwatch.store.postgres import READ_ONLY, Postgres
+from streamwatch.store.postgres import READ_ONLY, Postgres, copy
 from streamwatch.store.sqlite import Sqlite
 
 log = logging.getLogger(__name__)
@@ -107,6 +107,7 @@ class Database:
                 if not self._create:
                     raise NoStoreError(f"the store {self.name} is empty; has `streamwatch run` used it?")
                 schema.metadata.create_all(db)
+                self._backend.tune(db, schema.metadata)
                 put(db, "format", str(schema.FORMAT))
             is_old = self._format(db) < schema.FORMAT
         if is_old:
@@ -130,6 +131,7 @@ class Database:
             for found in range(self._format(db), schema.FORMAT):  # Another replica may have been first.
                 log.info("Upgrading the store %s from format %d to %d", self.name, found, found + 1)
                 migration.STEPS[found](db)
+            self._backend.tune(db, schema.metadata)
             put(db, "format", str(schema.FORMAT))
 
 
@@ -142,7 +144,20 @@ def insert_new(db: Connection, table: sql.Table, rows: Sequence[dict[str, Any]])
 
 def insert_all(db: Connection, table: sql.Table, rows: Sequence[dict[str, Any]]) -> None:
     if rows:
-        db.execute(table.insert(), rows)
+        insert_rows(db, table, list(rows[0]), [tuple(row[name] for name in rows[0]) for row in rows])
+
+
+def insert_rows(
+    db: Connection, table: sql.Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]
+) -> None:
+    """Insert values of the named columns by the driver's quickest way, without SQLAlchemy's work on each row."""
+    if not rows:
+        return
+    target = f"{table.name} ({', '.join(map(db.dialect.identifier_preparer.quote, names))})"
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})", list(rows))
+    else:
+        copy(db, target, [table.c[name] for name in names], rows)
 
 
 def batches(ids: Sequence[int]) -> Iterator[Sequence[int]]:

@@ -1,7 +1,8 @@
 """Opens a store in PostgreSQL. Nothing outlasts a transaction, so a pooler may switch connections between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
@@ -39,6 +40,7 @@ class Postgres:
             )
         except (ProgrammingError, sql.exc.ArgumentError):
             raise InputError("store: expected hosts such as one:5432,two:5432") from None
+        sql.event.listen(self._engine, "before_cursor_execute", _read_blobs_as_binary)
 
     @contextmanager
     def begin(self, write: bool) -> Iterator[Connection]:
@@ -55,8 +57,45 @@ class Postgres:
         lock = sql.func.pg_advisory_xact_lock if wait else sql.func.pg_try_advisory_xact_lock
         return db.scalar(sql.select(lock(_LEAD_LOCK))) is not False
 
+    def tune(self, db: Connection, tables: sql.MetaData) -> None:
+        """Keep the server from compressing blobs. They are hashes or compressed already, and it is slow to find out."""
+        for table in tables.sorted_tables:
+            for column in table.columns:
+                if isinstance(column.type, sql.LargeBinary):
+                    db.exec_driver_sql(f"ALTER TABLE {table.name} ALTER {column.name} SET STORAGE EXTERNAL")
+
     def checkpoint(self) -> None:
         """Do nothing: the server makes its own."""
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def copy(
+    db: Connection, target: str, columns: Sequence[sql.Column[Any]], rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """Insert rows by a binary COPY. Without prepared statements, the server would plan an INSERT for each."""
+    from psycopg import Error
+
+    statement = f"COPY {target} FROM STDIN (FORMAT BINARY)"
+    cursor: Any = db.connection.cursor()
+    try:
+        with cursor, cursor.copy(statement) as stream:
+            stream.set_types([column.type.compile(db.dialect).lower() for column in columns])
+            for row in rows:
+                stream.write_row(row)
+    except Error as error:
+        raise sql.exc.DBAPIError.instance(statement, None, error, Error, dialect=db.dialect) from error
+
+
+def _read_blobs_as_binary(
+    _db: Connection, cursor: Any, _text: str, _values: Any, context: Any, _many: bool
+) -> None:
+    """As text they would come in hexadecimal."""
+    from psycopg.pq import Format
+
+    query = context.compiled and context.compiled.statement
+    if isinstance(query, sql.Select) and any(
+        isinstance(one.type, sql.LargeBinary) for one in query.selected_columns
+    ):
+        cursor.format = Format.BINARY

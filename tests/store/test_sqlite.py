@@ -3,12 +3,13 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 
 import pytest
 import sqlalchemy as sql
 
 from services.process import wait_for
-from streamwatch.store import Store, sqlite
+from streamwatch.store import Store, schema, sqlite
 from streamwatch.store.database import get, put
 from streamwatch.store.errors import StoreGoneError
 
@@ -37,6 +38,27 @@ def test_a_checkpoint_empties_the_log_into_the_database_and_lets_it_start_over(s
         store.checkpoint()
         wait_for(lambda least=megabytes * 10**6: file.stat().st_size > least, 10)
     assert file.with_name("s.db-wal").stat().st_size < 2 * 10**6
+
+
+def test_a_file_shrinks_to_its_spare_room_once_writing_is_quiet(store, file, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LEAST_SPARE_BYTES", 10**6)
+    for number in range(8):
+        pad(store, f"padding {number}")
+    with store.transaction(write=True) as db:
+        db.execute(schema.meta.delete().where(schema.meta.c.name.between("padding 0", "padding 6")))
+    store.checkpoint()
+    wait_for(lambda: file.stat().st_size > 8 * 10**6, 10)
+
+    def has_shrunk():
+        with store.transaction(write=True) as db:
+            put(db, "turn", str(time.time()))
+        store.checkpoint()
+        return 2 * 10**6 < file.stat().st_size < 3 * 10**6
+
+    wait_for(has_shrunk, 10)
+    with store.transaction() as db:
+        assert get(db, "padding 7") == "x" * 10**6
+        assert db.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
 
 
 @pytest.mark.parametrize("is_asked", [True, False], ids=["asked for", "because the log is long"])
