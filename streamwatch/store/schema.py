@@ -50,12 +50,13 @@ series = Table(
     _number("first_end", nullable=True),
     _number("closed_until", nullable=True),
     _number("idle_at", nullable=True),
-    _text("standing"),
-    Column("monitor", LargeBinary),
     _number("delay", nullable=True),
     _number("last_n", nullable=True),
     Column("broken", Text),
     Column("retired", Text),
+    # Large values come last, since SQLite has to read through them to reach any later column.
+    _text("standing"),
+    Column("monitor", LargeBinary),
 )
 
 summaries = Table(
@@ -67,12 +68,12 @@ summaries = Table(
     _number("span"),
     Column("closed", Boolean, nullable=False),
     _number("n"),
-    Column("body", LargeBinary, nullable=False),
-    Column("sample", LargeBinary),
     _number("least_delay", nullable=True),
     _number("most_delay", nullable=True),
     _number("stream_delay", nullable=True),
     _number("judged", nullable=True),
+    Column("body", LargeBinary, nullable=False),
+    Column("sample", LargeBinary),
     # It covers the leader's queries, which would else read through the blobs.
     Index(
         "sw_summaries_by_time",
@@ -118,7 +119,8 @@ evaluation_blocks = Table(
     _number("series", key=True),
     _number("last", key=True),  # The time of its last evaluation
     _number("first"),
-    Column("block", LargeBinary, nullable=False),  # JSON Lines, compressed with Zstandard
+    _number("height"),
+    Column("block", LargeBinary, nullable=False),
 )
 
 incidents = Table(

@@ -1,8 +1,8 @@
 """Stores summaries. Workers only append them, so they never contend; the leader merges them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -10,11 +10,15 @@ from sqlalchemy import Connection
 
 from streamwatch import summary as summaries
 from streamwatch.errors import StreamwatchError
-from streamwatch.store.database import batches, delete_ids, insert_all
+from streamwatch.store.database import batches, delete_ids, insert_rows
 from streamwatch.store.errors import DamagedStoreError
 from streamwatch.store.schema import summaries as table
 from streamwatch.summary import Summary
+from streamwatch.summary.encoding import decode_all, encode_all
 from streamwatch.times import END_OF_TIME, Millis
+
+_ENCODED_AT_ONCE, _EVENTS_AT_ONCE = 256, 200_000  # Summaries, unless their events are more
+_DECODED_AT_ONCE = 64
 
 
 class StoredSummary(NamedTuple):
@@ -30,12 +34,6 @@ class StoredSummary(NamedTuple):
     stream_delay: Millis | None = None
     judged: Millis | None = None  # Set if it came late: the end of the window that it entered
     id: int | None = None
-
-    @classmethod
-    def of(
-        cls, series: int, start: Millis, span: Millis, summary: Summary, *, compress: bool = False
-    ) -> "StoredSummary":
-        return cls(series, start, span, summary.n, *summaries.encode(summary, compress=compress))
 
     def holding(self, summary: Summary) -> "StoredSummary":
         body, sample = summaries.encode(summary)
@@ -57,12 +55,28 @@ class Delay(NamedTuple):
         return self._replace(least=min(max(usual, self.least), self.most))
 
 
+class NewSummary(NamedTuple):
+    series: int
+    start: Millis
+    span: Millis
+    summary: Summary
+    delay: Delay | None = None
+
+
 class OpenInterval(NamedTuple):
     series: int
     start: Millis
     n: int
     stored: int  # How many stored summaries it has
     delay: Delay | None  # The mean over its events
+
+
+class Group(NamedTuple):
+    """These stored summaries of one series are to become a single one, of this span."""
+
+    stored: Sequence[StoredSummary]
+    start: Millis
+    span: Millis
 
 
 _DELAY_FIELDS = "least_delay", "most_delay", "stream_delay"
@@ -75,15 +89,37 @@ _EITHER = table.c.closed.in_([sql.false(), sql.true()])
 _OF_SERIES = _EITHER & (table.c.series == sql.bindparam("of"))
 
 
+def encoded(new: Iterable[NewSummary], *, compress: bool = False) -> Iterator[StoredSummary]:
+    """Encode summaries for the store, a bounded number at a time."""
+    new = iter(new)
+    while batch := list(_leading(new)):
+        blobs = encode_all([one.summary for one in batch], compress=compress)
+        for (series, start, span, summary, delay), (body, sample) in zip(batch, blobs, strict=True):
+            yield StoredSummary(series, start, span, summary.n, body, sample, False, *(delay or ()))
+
+
+def _leading(new: Iterator[NewSummary]) -> Iterator[NewSummary]:
+    events = 0
+    for one in islice(new, _ENCODED_AT_ONCE):
+        yield one
+        if (events := events + one.summary.n) >= _EVENTS_AT_ONCE:
+            return
+
+
 def combined(stored: Iterable[StoredSummary]) -> Summary:
     try:
-        return summaries.merge(summaries.decode(one.body, one.sample) for one in stored)
+        return summaries.merge(_decoded((one.body, one.sample) for one in stored))
     except (StreamwatchError, ValueError) as error:
         raise DamagedStoreError(error) from error
 
 
+def _decoded(blobs: Iterator[tuple[bytes, bytes | None]]) -> Iterator[Summary]:
+    while batch := decode_all(islice(blobs, _DECODED_AT_ONCE)):
+        yield from batch
+
+
 def append(db: Connection, new: Iterable[StoredSummary]) -> None:
-    insert_all(db, table, [dict(zip(StoredSummary._fields[:-1], one, strict=False)) for one in new])
+    insert_rows(db, table, StoredSummary._fields[:-1], [one[:-1] for one in new])
 
 
 def _mean(delay: sql.Column[int]) -> sql.ColumnElement[Any]:
@@ -155,7 +191,9 @@ def age(db: Connection, series: int, by: Millis) -> None:
     db.execute(late.values(judged=table.c.judged - by))
 
 
-_CLOSE = table.update().where(table.c.id.in_(sql.bindparam("ids", expanding=True))).values(closed=True)
+_OF_IDS = table.c.id.in_(sql.bindparam("ids", expanding=True))
+_CLOSE = table.update().where(_OF_IDS).values(closed=True)
+_BLOBS = sql.select(table.c.id, table.c.body, table.c.sample).where(_OF_IDS)
 
 
 def close(db: Connection, stored: Iterable[StoredSummary]) -> None:
@@ -168,19 +206,39 @@ def close(db: Connection, stored: Iterable[StoredSummary]) -> None:
 
 
 def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span: Millis) -> StoredSummary:
-    """Merge summaries, with their samples, into one that is closed and judged as the first is. Write nothing."""
-    whole = (
-        StoredSummary(*row)
-        for batch in batches(_ids(stored))
-        for row in db.execute(sql.select(*_ALL).where(table.c.id.in_(batch)))
+    return all_merged(
+        db, [Group(stored, start, span)], compress=stored[0].closed and span > min(one.span for one in stored)
+    )[0]
+
+
+def all_merged(db: Connection, groups: Sequence[Group], *, compress: bool = False) -> list[StoredSummary]:
+    """Merge each group, with its samples, into a summary that is closed and judged as its first is. Write nothing."""
+    decoded = _decoded(_blobs(db, [id for group in groups for id in sorted(_ids(group.stored))]))
+    wholes = (
+        NewSummary(own[0].series, start, span, summaries.merge(islice(decoded, len(own))), _mean_delay(own))
+        for own, start, span in groups
     )
-    first, timed = stored[0], [one for one in stored if one.least_delay is not None]
-    result = StoredSummary.of(first.series, start, span, combined(whole), compress=span > first.span)
-    result = result._replace(closed=first.closed, judged=first.judged)
+    try:
+        return [
+            one._replace(closed=group.stored[0].closed, judged=group.stored[0].judged)
+            for one, group in zip(encoded(wholes, compress=compress), groups, strict=True)
+        ]
+    except (StreamwatchError, ValueError) as error:
+        raise DamagedStoreError(error) from error
+
+
+def _blobs(db: Connection, ids: Sequence[int]) -> Iterator[tuple[bytes, bytes | None]]:
+    for start in range(0, len(ids), _DECODED_AT_ONCE):
+        batch = ids[start : start + _DECODED_AT_ONCE]
+        found = {id: (body, sample) for id, body, sample in db.execute(_BLOBS, {"ids": batch}).all()}
+        yield from (found[id] for id in batch)
+
+
+def _mean_delay(stored: Sequence[StoredSummary]) -> Delay | None:
+    timed = [one for one in stored if one.least_delay is not None]
     if n := sum(one.n for one in timed):
-        means = (sum(one.n * getattr(one, name) for one in timed) // n for name in _DELAY_FIELDS)
-        return result.delayed(Delay(*means))
-    return result
+        return Delay(*(sum(one.n * getattr(one, name) for one in timed) // n for name in _DELAY_FIELDS))
+    return None
 
 
 def replace(db: Connection, old: Sequence[StoredSummary], new: Iterable[StoredSummary]) -> None:

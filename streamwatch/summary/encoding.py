@@ -1,18 +1,20 @@
 """Encodes summaries as bytes: a version byte, MessagePack, and a CRC-32C of both.
 
-The body holds all that evaluation needs. The sample holds the reservoirs' rows, as Arrow IPC.
+The body holds all that evaluation needs. The sample holds the reservoirs' rows, in columns.
 """
 
-import io
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import lz4.block
 import numpy as np
-import polars as pl
 from crc32c import crc32c
-from msgspec import DecodeError, msgpack, structs
+from msgspec import DecodeError, convert, msgpack, structs
 
 from streamwatch.errors import StreamwatchError
+from streamwatch.summary.packing import PackedNumbers, packed
+from streamwatch.summary.samples import EncodedRows, decode_rows, encode_rows
 from streamwatch.summary.whole import Summary
 
 VERSION = 1
@@ -24,32 +26,51 @@ class DamagedSummaryError(StreamwatchError):
     """Stored bytes are not a summary that this version can read."""
 
 
-def encode(summary: Summary, *, compress: bool = False) -> tuple[bytes, bytes]:
-    """Encode a summary as its body and its sample, which is empty where no rows are kept.
+def encode(summary: Summary) -> tuple[bytes, bytes]:
+    """Encode a summary as its body and its sample, which is empty where no rows are kept."""
+    return encode_all([summary])[0]
 
-    To `compress` the sample halves it, and is worth the time for one that is kept for long.
+
+def encode_all(summaries: Sequence[Summary], *, compress: bool = False) -> list[tuple[bytes, bytes]]:
+    """Encode summaries, which is far quicker than one by one if they keep rows.
+
+    To `compress` them leaves about a third of the bytes, and is worth the time for those that are kept for long.
     """
-    body = _sealed(structs.replace(summary, reservoir=0, rows={}))
-    if not summary.rows:
-        return body, b""
-    return body, _sealed(
-        (summary.reservoir, {kind: _ipc(rows, compress) for kind, rows in summary.rows.items()})
-    )
+    frames = [rows for summary in summaries for rows in summary.rows.values()]
+    rows = iter(encode_rows(frames, compress=compress) if frames else ())
+    encoder = _COMPRESSING_ENCODER if compress else _ENCODER
+    return [
+        (
+            _sealed(structs.replace(one, reservoir=0, rows={}), encoder),
+            _sealed((one.reservoir, {kind: next(rows) for kind in one.rows}), encoder) if one.rows else b"",
+        )
+        for one in summaries
+    ]
 
 
 def decode(body: bytes, sample: bytes | None = None) -> Summary:
     """Decode a summary. Without its sample it has no rows, but gives the same figures."""
-    summary = _opened(body, _BODY)
-    if not sample:
-        return summary
-    reservoir, frames = _opened(sample, _SAMPLE)
-    rows = {kind: pl.read_ipc_stream(frame) for kind, frame in frames.items()}
-    return structs.replace(summary, reservoir=reservoir, rows=rows)
+    return decode_all([(body, sample)])[0] if sample else _opened(body, _BODY)
 
 
-def _sealed(content: object) -> bytes:
+def decode_all(encoded: Iterable[tuple[bytes, bytes | None]]) -> list[Summary]:
+    """Decode bodies with their samples, which is far quicker than one by one."""
+    summaries, samples = list[Summary](), {}
+    for body, sample in encoded:
+        if sample:
+            samples[len(summaries)] = _opened(sample, _SAMPLE)
+        summaries.append(_opened(body, _BODY))
+    if samples:
+        frames = iter(decode_rows([rows for _, kinds in samples.values() for rows in kinds.values()]))
+        for at, (reservoir, kinds) in samples.items():
+            rows = {kind: next(frames) for kind in kinds}
+            summaries[at] = structs.replace(summaries[at], reservoir=reservoir, rows=rows)
+    return summaries
+
+
+def _sealed(content: object, encoder: msgpack.Encoder) -> bytes:
     buffer = bytearray([VERSION])
-    _ENCODER.encode_into(content, buffer, 1)
+    encoder.encode_into(content, buffer, 1)
     buffer += crc32c(buffer).to_bytes(4)
     return bytes(buffer)
 
@@ -71,12 +92,6 @@ def _opened(sealed: bytes, decoder: msgpack.Decoder[_T]) -> _T:
         raise DamagedSummaryError(f"a stored summary is damaged ({error})") from error
 
 
-def _ipc(rows: pl.DataFrame, compress: bool) -> memoryview:
-    buffer = io.BytesIO()
-    rows.write_ipc_stream(buffer, compression="zstd" if compress else "uncompressed")
-    return buffer.getbuffer()
-
-
 def _pack(array: Any) -> tuple[str, tuple[int, ...], bytes | memoryview]:
     """Pack an array. Tables of sums are mostly small whole numbers and shrink well; values and keys do not."""
     if array.ndim == 1:
@@ -88,13 +103,20 @@ def _pack(array: Any) -> tuple[str, tuple[int, ...], bytes | memoryview]:
     return array.dtype.str, array.shape, lz4.block.compress(array.tobytes())
 
 
-def _unpack(_: type, packed: Any) -> Any:
-    dtype, shape, content = packed
+def _pack_tightly(array: Any) -> tuple[str, tuple[int, ...], PackedNumbers]:
+    return array.dtype.str, array.shape, packed(array.ravel())
+
+
+def _unpack(_: type, stored: Any) -> Any:
+    dtype, shape, content = stored
+    if isinstance(content, list):
+        return convert(content, PackedNumbers).unpacked(math.prod(shape)).astype(dtype).reshape(shape)
     if len(shape) == 1:
         return np.frombuffer(content, dtype)
     return np.ndarray(shape, dtype, lz4.block.decompress(content)).astype(np.float64, copy=False)
 
 
 _ENCODER = msgpack.Encoder(enc_hook=_pack)
+_COMPRESSING_ENCODER = msgpack.Encoder(enc_hook=_pack_tightly)
 _BODY = msgpack.Decoder(Summary, dec_hook=_unpack)
-_SAMPLE = msgpack.Decoder(tuple[int, dict[str, bytes]])
+_SAMPLE = msgpack.Decoder(tuple[int, dict[str, EncodedRows]])

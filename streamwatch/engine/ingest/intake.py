@@ -32,7 +32,7 @@ from streamwatch.store import (
 from streamwatch.store.chunks import in_parallel
 from streamwatch.store.flows import FlowBatch
 from streamwatch.store.pending import Chunk, PendingKind
-from streamwatch.store.summaries import StoredSummary
+from streamwatch.store.summaries import NewSummary, StoredSummary
 from streamwatch.summary.folding import fold_with_times
 from streamwatch.times import Millis
 
@@ -188,11 +188,14 @@ def fold_intervals(
     events: Events, settings: Settings, reservoir: int, arrival: Arrival | None = None
 ) -> list[StoredSummary]:
     """With an `arrival`, each summary gets the delay of its last event."""
-    folded, every = [], settings.evaluate_every
-    for series, start, summary, last in fold_with_times(events, every, reservoir):
-        stored = StoredSummary.of(series, start, every, summary)
-        folded.append(stored.delayed(arrival.delay(last)) if arrival and last is not None else stored)
-    return folded
+    every = settings.evaluate_every
+    new = (
+        NewSummary(
+            series, start, every, summary, arrival.delay(last) if arrival and last is not None else None
+        )
+        for series, start, summary, last in fold_with_times(events, every, reservoir)
+    )
+    return list(summaries.encoded(new))
 
 
 def chunks_of(
