@@ -179,6 +179,8 @@ def find_series(
 
 
 def _unknown(known: Collection[SeriesKey], asked: SeriesKey) -> LookupError:
+    if own := fitting(known, asked.experiment):
+        return LookupError(f"No series {asked} is known. The experiment has {', '.join(map(str, own[:10]))}.")
     similar = difflib.get_close_matches(str(asked)[:200], list(map(str, known)), n=3)
     return LookupError(
         f"No series {asked} is known." + (f" Similar: {', '.join(similar)}." if similar else "")

@@ -28,7 +28,7 @@ def meant(tmp_path):
 @pytest.mark.parametrize("names", [{"version": ""}, {"metric": ""}])
 def test_an_empty_name_stands_for_another_only_at_the_gate(meant, names):
     assert meant([V7], "ranker") == V7
-    with pytest.raises(InputError, match="No series ranker is known"):
+    with pytest.raises(InputError, match=r"No series ranker is known\. The experiment has ranker/ndcg@v7"):
         meant([V7], "ranker", **names)
     ready = Snapshot([SeriesView(V7, Standing())], unready=None, complete_at=0)
     assert "still open" in ready.gate(0, "ranker", **names).reason
