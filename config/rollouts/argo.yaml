@@ -8,7 +8,7 @@ spec:
   args:
     - name: experiment
     - name: version
-    - {name: metric, value: score}
+    - {name: metric, value: ""} # All of them
     - {name: challenger, value: ""}
   metrics:
     - name: not-failing
@@ -28,7 +28,7 @@ spec:
   args:
     - name: experiment
     - name: version
-    - {name: metric, value: score}
+    - {name: metric, value: ""} # All of them
     - {name: challenger, value: ""}
   metrics:
     # One measurement. With `count` and `inconclusiveLimit`, Argo would take a run of inconclusive

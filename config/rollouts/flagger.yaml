@@ -16,8 +16,7 @@ spec:
         type: rollout
         url: http://streamwatch.streamwatch:9753/api/v1/gate/flagger/rollout
         metadata: &series
-          experiment: ranker
-          metric: score
+          experiment: ranker # Add `metric` to ask about only one of its metrics.
           version: v8 # Change it with each release, or the gate answers for the previous one.
       - name: streamwatch-promotion
         type: confirm-promotion

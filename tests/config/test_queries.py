@@ -125,13 +125,13 @@ def test_promtool_finds_no_fault_in_a_scrape(prometheus, demo):
 
 def test_the_rollout_manifests_ask_in_forms_that_the_daemon_answers(prometheus, demo):
     result = demo.get("/api/v1/results").json()["results"][0]
-    series = {name: result[name] for name in ("experiment", "metric", "version", "challenger")}
+    series = {name: result[name] for name in ("experiment", "version")}
     *templates, _ = yaml.safe_load_all((ROOT / "config/rollouts/argo.yaml").read_text())
     for template in templates:
         url = template["spec"]["metrics"][0]["provider"]["web"]["url"].partition(":9753")[2]
-        answer = httpx.get(
-            demo.url + re.sub(r"{{args\.(\w+)}}", lambda name: series[name[1]], url), trust_env=False
-        )
+        for arg in template["spec"]["args"]:  # The canary passes on only the experiment and the version.
+            url = url.replace("{{args." + arg["name"] + "}}", series.get(arg["name"], arg.get("value")))
+        answer = httpx.get(demo.url + url, trust_env=False)
         assert answer.json()["verdict"] in ("pass", "fail", "inconclusive")
         assert "No series" not in answer.json()["reason"]
 
