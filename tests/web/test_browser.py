@@ -85,6 +85,13 @@ def test_search_filters_as_one_types_and_survives_an_update(page, fleet):
     expect(page.get_by_text("No series matches")).to_be_visible()
 
 
+def test_the_overview_stays_within_its_card_on_a_laptop(page, fleet):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(fleet.url)
+    table, card = (page.locator(one).bounding_box() for one in (".series", ".card:has(.series)"))
+    assert table["x"] + table["width"] <= card["x"] + card["width"] - (table["x"] - card["x"])
+
+
 def test_pages_fit_a_phone_and_plots_follow_the_dark_theme(page, fleet):
     page.set_viewport_size({"width": 360, "height": 740})
     for path in (
