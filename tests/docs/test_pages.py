@@ -6,7 +6,7 @@ import yaml
 from config.generate import ROOT
 from streamwatch.settings.root import Settings
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def anchors(page):
