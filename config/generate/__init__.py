@@ -27,9 +27,7 @@ def generated():
     rules = yaml.safe_dump(alert_rules([daemon.read_text(), incident_rules]), sort_keys=False, width=110)
     return {
         incidents: incident_rules,
-        ROOT / "streamwatch/web/templates/runbook.html": runbook_page(
-            *((docs / name).read_text() for name in ("runbook.md", "metrics.md"))
-        ),
+        ROOT / "streamwatch/web/templates/runbook.html": runbook_page((docs / "runbook.md").read_text()),
         ROOT / "config/schemas/configuration.schema.json": json.dumps(configuration_schema(), indent=2)
         + "\n",
         ROOT / "config/schemas/event.schema.json": json.dumps(event_schema(), indent=2) + "\n",

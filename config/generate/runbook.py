@@ -5,7 +5,7 @@ import re
 from markdown_it import MarkdownIt
 
 _PAGE = """\
-{{# Written by `python -m config.generate`, from docs/runbook.md and docs/metrics.md. #}}
+{{# Written by `python -m config.generate`, from docs/runbook.md. #}}
 {{% extends "base.html" %}}
 {{% block title %}}Runbook{{% endblock %}}
 {{% block main %}}<article class="card runbook">{{% raw %}}
@@ -13,11 +13,9 @@ _PAGE = """\
 """
 
 
-def runbook_page(runbook, metrics):
-    entries = re.findall(r"^### Streamwatch.*?(?=^#)", metrics, re.MULTILINE | re.DOTALL)
-    text = "\n".join([runbook, "## Raised by Prometheus\n", *entries])
+def runbook_page(runbook):
     # The other pages of the manual are not served, so a link to one names its file.
-    text = re.sub(r"\[([^]]+)\]\((?!#|http)([^)#]+)[^)]*\)", r"\1 (docs/\2)", text).replace("docs/../", "")
+    text = re.sub(r"\[([^]]+)\]\((?!#|http)([^)#]+)[^)]*\)", r"\1 (docs/\2)", runbook).replace("docs/../", "")
     html = MarkdownIt("js-default").render(text)
     html = html.replace("<table>", '<div class="scroll"><table>').replace("</table>", "</table></div>")
     return _PAGE.format(re.sub(r"<(h\d)>(.*?)</", _with_anchor, html))

@@ -1,4 +1,4 @@
-# What the daemon does not report by itself. See docs/metrics.md.
+# What the daemon does not report by itself. See docs/runbook.md.
 groups:
   - name: streamwatch-daemon
     rules:
