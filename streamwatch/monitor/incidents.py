@@ -13,6 +13,8 @@ from streamwatch.times import Millis, to_datetime, to_millis
 from streamwatch.watched import AlertName, Statistic
 from streamwatch.wording import capital
 
+_REPEATS = 6  # Of a proposal, in the time of one cooldown
+
 
 class Notice(NamedTuple):
     """What an alert says, under the names of its fields."""
@@ -40,6 +42,7 @@ class RetrainingIncident(Struct):
     started: Millis
     onset: Millis
     triggered: bool = False
+    repeats: list[Millis] = []  # When its trigger is still to be proposed again
 
 
 class OpenAlerts(Struct):
@@ -97,6 +100,17 @@ class OpenAlerts(Struct):
         if self.triggered_at is not None and time - self.triggered_at < cooldown:
             return None
         incident.triggered, self.triggered_at = True, time
+        # Another metric's cooldown may hold it back, for longer than one if that metric's clock is ahead.
+        incident.repeats = [time + number * cooldown // _REPEATS for number in range(1, 2 * _REPEATS + 1)]
+        return self._proposal(key, time, incident)
+
+    def repeat(self, key: SeriesKey, time: Millis) -> Trigger:
+        """Propose the open incident's trigger again."""
+        assert self.current
+        self.current.repeats = [due for due in self.current.repeats if due > time]
+        return self._proposal(key, time, self.current)
+
+    def _proposal(self, key: SeriesKey, time: Millis, incident: RetrainingIncident) -> Trigger:
         alerts = [alert for name, alert in self.open.items() if is_decay(name)]
         return Trigger(
             **key._asdict(),
@@ -117,7 +131,7 @@ class OpenAlerts(Struct):
         if last >= time:
             self.triggered_at = None
         if incident:
-            incident.triggered = False
+            incident.triggered, incident.repeats = False, []
 
 
 def closing_notice(why: str, ending: Ending) -> Notice:

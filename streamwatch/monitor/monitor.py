@@ -8,7 +8,7 @@ from streamwatch.monitor.estimates import View, of_window
 from streamwatch.monitor.explain import fall_notice, recovery_notice
 from streamwatch.monitor.gate import BY_BOUNDS, ENDED, Gatekeeper, alert_finding
 from streamwatch.monitor.health import Split, with_known_outcomes
-from streamwatch.monitor.incidents import is_decay
+from streamwatch.monitor.incidents import RetrainingIncident, is_decay
 from streamwatch.monitor.lockstep import Staged, alone
 from streamwatch.monitor.presence import Presence
 from streamwatch.monitor.readings import WARM_UP_EVENTS, WARM_UP_INTERVALS, Reader, Reading
@@ -151,10 +151,20 @@ class Monitor:
         state.segments.update(readings, end, state.decay.own, self._fields, rules)
         messages += self._health_changes(end, interval, window)
         messages += self._decay_changes(end, interval, window)
-        if self._calls_for_retraining(end) and not self._troubles(problems):
+        incident = state.incidents.current
+        if incident and not incident.triggered and self._calls_for_retraining(incident, end, problems):
             trigger = state.incidents.trigger(self.key, end, rules.retrain.cooldown)
             messages += [trigger] if trigger else []
         return readings, messages
+
+    def repeated_trigger(self, end: Millis, problems: Sequence[str]) -> list[Message]:
+        """Propose a trigger again after a step, if that is due. Only the store knows whether the model has had it."""
+        incidents = self._state.incidents
+        if not (incident := incidents.current) or not incident.repeats or end < incident.repeats[0]:
+            return []
+        return (
+            [incidents.repeat(self.key, end)] if self._calls_for_retraining(incident, end, problems) else []
+        )
 
     def fails_among(self, window: Summary, last: Evaluation) -> int:
         """Count among how many metrics the last evaluation's failure would stand. Without one, that is 0."""
@@ -303,9 +313,11 @@ class Monitor:
             state.incidents.fire(self.key, WORSE, end, None, shortfall_notice(name, lift, events.n, rules))
         ]
 
-    def _calls_for_retraining(self, end: Millis) -> bool:
+    def _calls_for_retraining(
+        self, incident: RetrainingIncident, end: Millis, problems: Sequence[str]
+    ) -> bool:
         state, rules = self._state, self._rules
-        if (incident := state.incidents.current) is None or incident.triggered:
+        if self._troubles(problems):
             return False
         if state.segments.calls_for_retraining(state.incidents, end, rules):
             return True

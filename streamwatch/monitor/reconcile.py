@@ -20,6 +20,7 @@ def reconcile(rebuilt: bytes, known: bytes | None, now: Millis) -> tuple[bytes, 
     own.triggered_at = told.triggered_at
     if own.current:
         own.current.triggered = was_triggered or (told.triggered_at or 0) > own.current.onset
+        own.current.repeats = told.current.repeats if told.current and not over else []
     return state.encode(), [*new.values(), *over]
 
 

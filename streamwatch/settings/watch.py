@@ -95,4 +95,6 @@ class RetrainSettings(SettingsSection):
         DAY,
         description="How long a decay alert has to last before it triggers, unless the fall is unmistakable.",
     )
-    cooldown: Duration = Field(6 * HOUR, description="Least event time between two triggers of a series.")
+    cooldown: Duration = Field(
+        6 * HOUR, description="Least event time between two triggers of a version, in any of its metrics."
+    )

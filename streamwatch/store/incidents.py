@@ -12,6 +12,7 @@ from streamwatch.monitor import grouping
 from streamwatch.monitor.incidents import is_decay
 from streamwatch.results import Alert, Incident, Message, Trigger
 from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
 from streamwatch.store.database import insert_new, keep_last
 from streamwatch.store.schema import incidents as table
 from streamwatch.times import Millis, to_datetime, to_millis
@@ -22,18 +23,18 @@ _IS_OPEN = table.c.resolved.is_(None)
 _BY_THE_CLOCK = ("ended", "forgotten", "rewound")  # These endings are dated by the wall clock, not by events.
 
 
-def record(db: Connection, messages: Iterable[Message], window: Millis) -> list[Message]:
+def record(db: Connection, messages: Iterable[Message], settings: Settings) -> list[Message]:
     """Put the series' alerts into incidents, and return them in order with the triggers that stand.
 
-    A model has one trigger for as long as any of its metrics stays decayed.
+    A model has one trigger for as long as any of its metrics stays decayed, and none within the cooldown of another.
     """
     recorded: list[Message] = []
     for message in sorted(messages, key=_place):
         if isinstance(message, Alert):
             recorded.append(
-                _fire(db, message, window) if message.state == "firing" else _resolve(db, message)
+                _fire(db, message, settings.window) if message.state == "firing" else _resolve(db, message)
             )
-        elif trigger := _trigger(db, message):
+        elif trigger := _trigger(db, message, settings.rules(message.key).retrain.cooldown):
             recorded.append(trigger)
     return recorded
 
@@ -97,18 +98,36 @@ def _resolve(db: Connection, alert: Alert) -> Alert:
     alert = alert.model_copy(update={"incident": db.scalar(sql.select(table.c.incident).where(own)) or ""})
     ended = None if alert.ending in _BY_THE_CLOCK else to_millis(alert.time)
     db.execute(table.update().where(own).values(resolved=alert.model_dump_json(), ended=ended))
+    if alert.ending == "rewound":  # Its trigger was false, and must not delay a true one.
+        _free_cooldown(db, own)
     return alert
 
 
-def _trigger(db: Connection, proposed: Trigger) -> Trigger | None:
+def _trigger(db: Connection, proposed: Trigger, cooldown: Millis) -> Trigger | None:
     beside = [row for row in _open_beside(db, proposed) if is_decay(row[0].firing.alert)]
-    if any(id for *_, id in beside):
+    if not beside or any(id for *_, id in beside):
         return None
-    if not (decayed := [one for one, *_ in beside]):  # Its alerts are from a store of format 1.
-        return proposed
+    time, decayed = to_millis(proposed.time), [one for one, *_ in beside]
+    is_near = table.c.triggered_at > time - cooldown, table.c.triggered_at < time + cooldown
+    if db.scalar(sql.select(table.c.id).where(table.c.model == proposed.key.model.id, *is_near).limit(1)):
+        return None
     trigger = grouping.naming(proposed, decayed).model_copy(update={"id": grouping.trigger_id(decayed)})
-    db.execute(table.update().where(table.c.id.in_(trigger.alert_ids)).values(trigger_id=trigger.id))
+    covered = table.update().where(table.c.id.in_(trigger.alert_ids))
+    db.execute(covered.values(trigger_id=trigger.id, triggered_at=time))
     return trigger
+
+
+def withdraw(db: Connection, trigger: Trigger) -> None:
+    """Let a trigger that was never sent use up no cooldown."""
+    _free_cooldown(db, table.c.trigger_id == trigger.id)
+
+
+def forget_triggers(db: Connection, series: int) -> None:
+    _free_cooldown(db, table.c.series == series)
+
+
+def _free_cooldown(db: Connection, alerts: sql.ColumnElement[bool]) -> None:
+    db.execute(table.update().where(alerts).values(triggered_at=None))
 
 
 def announce(db: Connection, alert: Alert, now: Millis) -> Alert | None:

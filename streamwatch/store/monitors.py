@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from streamwatch.monitor.state import Retirement
 from streamwatch.monitor.status import Standing
 from streamwatch.series import SeriesKey
-from streamwatch.store import history, savepoints, summaries
+from streamwatch.store import history, incidents, savepoints, summaries
 from streamwatch.store.database import batches, insert_new
 from streamwatch.store.schema import series
 from streamwatch.times import Millis
@@ -103,4 +103,5 @@ def remove(db: Connection, id: int) -> None:
     summaries.drop_all(db, id)
     history.drop_from(db, id)
     savepoints.drop_all(db, id)
+    incidents.forget_triggers(db, id)
     db.execute(series.delete().where(series.c.id == id))

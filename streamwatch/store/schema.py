@@ -139,6 +139,7 @@ incidents = Table(
     _number("opened", nullable=True),  # When the incident began
     Column("leads", Boolean),  # Receivers have heard of the incident as this alert, and not yet of its end.
     Column("trigger_id", Text),  # Of the retraining trigger that covers it
+    _number("triggered_at", nullable=True),  # The time of that trigger, if it counts for the model's cooldown
     Index("sw_incidents_by_model", "model", "ended"),
     Index("sw_incidents_by_incident", "incident"),
     Index("sw_incidents_by_series", "series", "started"),

@@ -232,3 +232,24 @@ def test_an_alert_that_is_renewed_during_a_mute_stays_open_at_every_receiver(rig
     operations.unmute(one.store, one.settings, Scope(experiment="*"), one.now)
     assert heard() == ([f"{name} replaced", f"{name} firing"], ["firing"], [name])
     assert heard(alerts.resolve(name, one.now, fell)) == ([f"{name} resolved"], ["resolved"], [])
+
+
+def test_the_cooldown_is_that_of_the_version_and_only_delays_a_fall_that_lasts(rig):
+    one = rig(defaults={"retrain": {"cooldown": "2h"}})
+    records = events([GOOD] * 14 + [BAD] * 2 + [GOOD] * 28, metrics=["clicks"])
+    records += events([GOOD] * 30 + [BAD] * 14)
+    messages = live(one, records)
+    assert said(messages) == [
+        "MeanDecay firing",
+        "retrain",
+        "MeanDecay resolved",
+        "MeanDecay firing",
+        "retrain",
+    ]
+    first, second = triggers = [each for each in messages if each.type == "retrain"]
+    assert 120 <= (second.time - first.time).total_seconds() / 60 <= 140
+    assert (first.metrics, second.metrics) == (["clicks"], ["ndcg"])
+    with Replay(one.settings) as replay:
+        replay.read([table(records, one.settings)])
+        replayed = [(each.id, each.time) for each in replay.decisions() if each.type == "retrain"]
+    assert replayed == [(each.id, each.time) for each in triggers]

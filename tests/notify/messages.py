@@ -30,6 +30,6 @@ def enqueue(store, receivers, *messages):
     """Release the messages one by one, so that none is old news."""
     for message in messages:
         with store.transaction(write=True) as db:
-            incidents.record(db, [message] * (message.type == "alert"), 0)
+            incidents.record(db, [message] * (message.type == "alert"), Settings())
             outbox.hold(db, [message], NOW)
             outbox.release(db, NOW, receivers, NOW)

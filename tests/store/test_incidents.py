@@ -6,6 +6,7 @@ import pytest
 
 from streamwatch.monitor.incidents import Notice, OpenAlerts
 from streamwatch.series import SeriesKey
+from streamwatch.settings.root import Settings
 from streamwatch.store import Store, incidents
 from streamwatch.times import DAY, HOUR
 from tests.records import TEN
@@ -16,7 +17,7 @@ CLICKS, NDCG, FELL = SeriesKey("x", "clicks"), SeriesKey("x", "ndcg"), Notice("I
 @pytest.fixture
 def record(store_address):
     with closing(Store(store_address(), create=True)) as store, store.transaction(write=True) as db:
-        yield lambda *messages: incidents.record(db, messages, HOUR)
+        yield lambda *messages: incidents.record(db, messages, Settings())
 
 
 def decays(alerts, key, time, name="MeanDecay"):

@@ -19,7 +19,7 @@ def commit_decisions(
     db: Connection, decisions: Decisions, settings: Settings, now: Millis, *, urgent: bool = False
 ) -> None:
     """Group the messages into incidents, and record them. An urgent one is not held until the daemon has caught up."""
-    decisions.messages = incidents.record(db, decisions.messages, settings.window)
+    decisions.messages = incidents.record(db, decisions.messages, settings)
     sent = [{"kind": one.type, **one.model_dump(mode="json", exclude={"type"})} for one in decisions.messages]
     if entries := sorted(decisions.changes + sent, key=lambda entry: parse_instant(entry["time"])):
         offsets = {f"{mark.topic}[{mark.number}]": mark.position for mark in partitions.load(db)}

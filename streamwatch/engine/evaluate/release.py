@@ -11,7 +11,7 @@ from streamwatch.monitor.mutes import Mute, mute_of
 from streamwatch.results import Alert, Message
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
-from streamwatch.store import monitors, outbox
+from streamwatch.store import incidents, monitors, outbox
 from streamwatch.times import SECOND, Millis, to_millis
 from streamwatch.watched import HEALTH_ALERTS
 
@@ -41,6 +41,7 @@ def release(db: Connection, settings: Settings, mutes: list[Mute], created_by: M
 
     released, dropped = outbox.release(db, created_by, settings.notify, now, not_before)
     for trigger in dropped:
+        incidents.withdraw(db, trigger)
         for entry in (one for one in monitors.entries(db).values() if one.key.model == trigger.key.model):
             with suppress(StreamwatchError, ValueError):  # The next evaluation sets a damaged series aside.
                 watch = Watch(db, entry, settings, Decisions())

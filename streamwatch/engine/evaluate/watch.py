@@ -175,7 +175,7 @@ class Watch:
             self._spread = max(self._spread or 0, due.delay.least - delay)
         self.evaluations.append(evaluation)
         self._decisions.evaluations.append(evaluation)
-        self.send(messages)
+        self.send(messages + self.monitor.repeated_trigger(end, problems))
 
     def _note_patience(self) -> None:
         """Keep the patience that the last usable interval has left. Within a run of those, only the last matters."""

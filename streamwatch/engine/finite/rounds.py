@@ -53,7 +53,7 @@ class Rounds(NamedTuple):
                     db, self.settings, 0, [], keeps_history=False, open_intervals=intervals
                 )
                 is_done = work.run(StreamTime(self.watermark))
-                messages = incidents.record(db, work.decisions.messages, self.settings.window)
+                messages = incidents.record(db, work.decisions.messages, self.settings)
             yield from sorted([*work.decisions.evaluations, *messages], key=_place)
 
     def show(self, store: Store, shown: Callable[[Decision], Shown]) -> Iterator[Shown]:
