@@ -44,15 +44,18 @@ class StreamTime:
             return self.watermark
         return max(self.watermark or 0, self.complete_at - max(settings.limits.lag, settings.grace))
 
-    def has_passed(self, end: Millis, delay: Delay, passed_at: Millis, settings: Settings) -> bool:
+    def has_passed(
+        self, end: Millis, delay: Delay, passed_at: Millis, settings: Settings, due: Millis
+    ) -> bool:
         """Tell whether a series with this delay can expect no more events from before `end`.
 
-        The wait for other partitions counts from `passed_at`, the wall time by which its own events had got there.
+        Other partitions are waited for until they reach the event time `due`. That wait counts from `passed_at`, the
+        wall time by which the series' own events had got there.
         """
         watermark, complete_at = self.watermark or 0, self.complete_at or 0
         if end + (0 if self.is_silent else delay.in_stream) <= watermark:
             return True
-        has_waited = end <= watermark or passed_at + settings.limits.lag <= complete_at
+        has_waited = due <= watermark or passed_at + settings.limits.lag <= complete_at
         return has_waited and end + delay.least + settings.grace <= complete_at
 
 
@@ -76,13 +79,15 @@ def closing(
     by_delay = sorted([(delay_of(one).least, at) for at, one in enumerate(intervals) if one.delay])
     for at, one in enumerate(intervals):
         delay = delay_of(one)
-        passed = one.start + every + delay.most
+        due = end = one.start + every
+        passed = end + delay.most
         # A later interval that came sooner shows that the series has caught up, unless it holds only strays.
         for _, later in by_delay[: bisect_left(by_delay, (delay.least, 0))]:
             if later > at and (front := intervals[later]).n >= STRAY_SHARE * one.n:
                 delay = delay_of(front)
                 passed = min(passed, front.start + every + delay.most)
+                due += delay.in_stream  # It may have come from a partition that has been read further.
                 break
-        if not stream.has_passed(one.start + every, delay, passed, settings):
+        if not stream.has_passed(end, delay, passed, settings, due):
             return
         yield one, delay.least

@@ -10,7 +10,7 @@ import pytest
 from streamwatch.series import SeriesKey
 from streamwatch.store import pending
 from streamwatch.summary import merge
-from streamwatch.times import DAY, HOUR, MINUTE, to_millis
+from streamwatch.times import DAY, HOUR, MINUTE, SECOND, to_millis
 from tests.events.test_predictions import assert_losses, labels_of, one_each, requests
 from tests.records import EVERY, TEN
 
@@ -60,6 +60,19 @@ def test_labels_of_any_delay_are_each_judged_once(rig):
     delays = pl.Series(np.random.default_rng(0).integers(2 * HOUR, size=600))
     deliver(one, rows.drop("label").to_dicts() + labels_of(rows, delays), TEN + 3 * HOUR + 3 * EVERY)
     assert_losses(one.store.history(LOSS)[-1], rows, "brier")
+
+
+def test_in_a_backfill_the_labels_of_one_partition_do_not_close_intervals_for_those_of_another(rig):
+    one, rows = rig(2, defaults=RULES), requests(1200)
+    records = sorted(
+        rows.drop("label").to_dicts() + labels_of(rows, HOUR), key=lambda each: each["timestamp"]
+    )
+    one.step(at=TEN + DAY)
+    for number, until in (0, 80), (1, 50), (1, 500), (0, 500):
+        written = [each for each in records[number::2] if each["timestamp"] < TEN + until * MINUTE]
+        one.step(written[len(one.log[number]) :], at=one.now + SECOND, partition=number)
+    one.step(at=one.now + HOUR)
+    assert stored(one).n == 1200 and not any(each.late for each in one.store.history(LOSS))
 
 
 def test_a_prediction_still_pairs_hours_after_the_other(rig):
