@@ -27,7 +27,7 @@ from streamwatch.events.kinds import EXPOSURES, HALVES, LABELS, OUTCOMES, PREDIC
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.store import flows
-from streamwatch.store.flows import Flow, FlowBatch
+from streamwatch.store.flows import Flow, FlowBatch, flow_name
 from streamwatch.times import DAY, SECOND, Millis
 
 _DELAYS = 3  # The median of so many batches is not moved by one stray row.
@@ -71,11 +71,7 @@ def batches_of(events: Events, arrival: Arrival, every: Millis) -> Iterator[Flow
             # In a backlog only the last row tells the delay.
             delay = max(arrival.delay(latest).most, arrival.delay(int(early)).least)
             lag = max(lag, arrival.delay(latest).in_stream)
-            yield FlowBatch(_name(kind, *owner), count, latest, delay, lag, arrival.by)
-
-
-def _name(kind: Kind, *owner: int) -> str:
-    return " ".join([kind.name, *map(str, owner)])
+            yield FlowBatch(flow_name(kind, *owner), count, latest, delay, lag, arrival.by)
 
 
 def _answer(key: SeriesKey) -> Kind:
@@ -169,11 +165,13 @@ class JoinTime:
 
     def outcomes(self, key: SeriesKey) -> list[Flow]:
         """List the flows of the outcomes that can serve a series."""
-        return [flow for scope in scopes_serving(key) if (flow := self.flows.get(_name(_answer(key), scope)))]
+        return [
+            flow for scope in scopes_serving(key) if (flow := self.flows.get(flow_name(_answer(key), scope)))
+        ]
 
     def delay(self, key: SeriesKey) -> Millis:
         """Return the delay of the slowest flow that a series' joins wait for, or 0 if all have ended."""
-        exposures = self.flows.get(_name(EXPOSURES, key.id))
+        exposures = self.flows.get(flow_name(EXPOSURES, key.id))
         own = [
             *self._arms(key),
             exposures,
@@ -184,17 +182,17 @@ class JoinTime:
         )
 
     def _exposures(self, key: SeriesKey) -> Flow | None:
-        names = _name(EXPOSURES, key.id), _name(PREDICTIONS, key.id), _name(HALVES, key.id, False)
+        names = flow_name(EXPOSURES, key.id), flow_name(PREDICTIONS, key.id), flow_name(HALVES, key.id, False)
         return next(filter(None, map(self.flows.get, names if key.is_disagreement else names[:1])), None)
 
     def _awaited(self, key: SeriesKey) -> list[Flow]:
         """List the flows of the scopes that a series' outcomes come from."""
         scopes = self.conversions.get(key.id, Conversions()).scopes(key)
-        return [flow for scope in scopes if (flow := self.flows.get(_name(_answer(key), scope)))]
+        return [flow for scope in scopes if (flow := self.flows.get(flow_name(_answer(key), scope)))]
 
     def _awaited_tiers(self, key: SeriesKey) -> list[Flow]:
         sources = self.conversions.get(key.id, Conversions()).main_sources()
-        return [flow for source in sources if (flow := self.flows.get(_name(OUTCOMES, *source)))]
+        return [flow for source in sources if (flow := self.flows.get(flow_name(OUTCOMES, *source)))]
 
     @cached_property
     def _flowing_tiers(self) -> dict[int, list[Flow]]:
@@ -211,7 +209,7 @@ class JoinTime:
         return (self.stream.complete_at or 0) < flow.steady_since + self.settings.shortest_silence
 
     def _arms(self, key: SeriesKey) -> list[Flow]:
-        return [flow for arm in (False, True) if (flow := self.flows.get(_name(HALVES, key.id, arm)))]
+        return [flow for arm in (False, True) if (flow := self.flows.get(flow_name(HALVES, key.id, arm)))]
 
     def _clock(self, flow: Flow, wait: Millis, *, may_stall: bool = False) -> float:
         """With `may_stall`, the clock stands still during a silence that is too long for chance."""

@@ -8,6 +8,7 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from streamwatch.events.conversions import Conversions
+from streamwatch.events.kinds import Kind
 from streamwatch.store.database import delete_ids, get, put
 from streamwatch.store.schema import arrivals
 from streamwatch.times import Millis
@@ -36,6 +37,10 @@ class Flow(msgspec.Struct):
     lags: list[Millis]
     rows: float  # The moving mean of a batch's rows
     gap: float = 0.0  # The moving mean of the wall time between batches
+
+
+def flow_name(kind: Kind, *owner: int) -> str:
+    return " ".join([kind.name, *map(str, owner)])
 
 
 def append(db: Connection, batches: Sequence[FlowBatch]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import sqlalchemy as sql
@@ -10,6 +11,7 @@ from sqlalchemy import Connection
 from sqlalchemy.schema import CreateColumn
 
 from streamwatch.events.duplicates import SEEN_ID
+from streamwatch.events.kinds import EXPOSURES, HALVES, OUTCOMES
 from streamwatch.monitor import format1
 from streamwatch.monitor.rhythm import Rhythm
 from streamwatch.results import Evaluation
@@ -28,6 +30,7 @@ def _from_1(db: Connection) -> None:
     alerts = schema.incidents  # Each was an incident by itself.
     db.execute(alerts.update().values(incident=alerts.c.id, leads=alerts.c.announced))
     _count_outcomes(db)
+    _keep_the_clock(db)
     series = schema.series
     for id in db.scalars(sql.select(series.c.id).where(series.c.monitor.is_not(None))).all():
         stored = db.scalar(sql.select(series.c.monitor).where(series.c.id == id))
@@ -69,6 +72,31 @@ def _count_outcomes(db: Connection) -> None:
             db.execute(
                 table.update().where(table.c.id == id).values(census=chunks.pack_census(rows["scope"]))
             )
+
+
+def _keep_the_clock(db: Connection) -> None:
+    """Give every series and flow the delay of the whole stream, by which format 1 went.
+
+    Without one they count as punctual, so a stream that runs late would have its joins and intervals closed at once.
+    """
+    from streamwatch.store import flows, pending  # They import the module that imports this one.
+
+    reads, summaries = schema.partitions.c, schema.summaries
+    slowest = sql.select(sql.func.min(reads.complete_at), sql.func.min(reads.event_time))
+    heard_at, latest = db.execute(slowest.where(reads.watermark <= reads.event_time)).one()
+    if heard_at is None:  # All partitions are silent, or none has been read to its end.
+        return
+    delay = max(heard_at - latest, 0)
+    db.execute(schema.series.update().values(delay=delay))
+    delays = {"least_delay": delay, "most_delay": delay, "stream_delay": 0}
+    db.execute(summaries.update().where(~summaries.c.closed).values(delays))
+    names = [
+        flows.flow_name(kind, owner, *side)
+        for kind in (HALVES, EXPOSURES, OUTCOMES)
+        for owner in pending.census(db, [kind.name])["series"].unique()
+        for side in product((False, True), repeat=len(kind.sides))
+    ]
+    flows.append(db, [flows.FlowBatch(name, 1, latest, delay, 0, heard_at) for name in names])
 
 
 def _add_what_is_missing(db: Connection) -> None:

@@ -21,7 +21,7 @@ from streamwatch.series import SeriesKey
 from streamwatch.store import Store, audit, migration, monitors, pending, schema
 from streamwatch.store.database import put
 from streamwatch.store.errors import OldStoreError
-from streamwatch.times import HOUR
+from streamwatch.times import HOUR, SECOND
 from tests.engine.conftest import Rig
 from tests.records import EVERY, TEN, separate, traffic
 
@@ -77,9 +77,9 @@ def resumed(address):
     return one
 
 
-def outcome(one):
-    one.step(records()[1], at=STOP + HOUR)
-    one.step(at=STOP + 2 * HOUR)
+def outcome(one, late=0):
+    one.step(records()[1], at=STOP + late + HOUR)
+    one.step(at=STOP + late + 2 * HOUR)
     keys = sorted(one.store.evaluated())
     return {
         "windows": [
@@ -174,6 +174,20 @@ def test_a_producer_that_stops_at_the_upgrade_is_missed_within_minutes(old_store
         one.step(at=one.now + EVERY)
     assert "StaleInput" in one.status().alerts
     one.store.close()
+
+
+def test_a_stream_that_runs_hours_late_keeps_its_clock_through_the_upgrade(old_store, store_address):
+    late = 2 * HOUR
+    engine = sql.create_engine(old_store.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as db:
+        db.exec_driver_sql(f"UPDATE sw_partitions SET complete_at = complete_at + {late}")
+    engine.dispose()
+    one, punctual = resumed(old_store), begun(store_address())
+    one.step(at=STOP + late + SECOND)
+    assert one.store.evaluated() == punctual.store.evaluated()
+    assert outcome(one, late) == outcome(punctual)
+    for each in (one, punctual):
+        each.store.close()
 
 
 def test_a_check_leaves_an_old_store_to_the_daemon_that_runs_on_it(old_store):
