@@ -80,9 +80,9 @@ def drop_from(db: Connection, id: int, time: Millis = -END_OF_TIME) -> None:
     db.execute(rows.delete().where(rows.c.series == id, rows.c.time >= time))
 
 
-def compact(db: Connection, id: int, keep: int) -> None:
-    """Pack the older evaluations of a series, and delete the blocks that the last `keep` do not reach into."""
-    if db.scalars(_CROWDED, {"among": [id], "most": min(keep, SMALL_BLOCK)}).all():
+def compact(db: Connection, ids: Sequence[int], keep: int) -> None:
+    """Pack the older evaluations of these series, and delete the blocks that the last `keep` do not reach into."""
+    for id in db.scalars(_CROWDED, {"among": ids, "most": min(keep, SMALL_BLOCK)}).all():
         times, records = zip(*db.execute(_ROWS, {"of": id}).all()[-keep:], strict=True)
         # The newest stays in its row, since late events may still replace it.
         packed = len(times) - 1 if len(times) > SMALL_BLOCK else 0

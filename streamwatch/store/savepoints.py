@@ -1,6 +1,8 @@
 """Keeps a few earlier states of each series, from which a rewind evaluates it again."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -35,20 +37,31 @@ class Savepoint(NamedTuple):
 
 
 _IN_ORDER = sql.select(*(table.c[name] for name in Savepoint._fields)).order_by(table.c.time, table.c.series)
+_CURRENT = sql.select(series.c.id, *_STATE).where(series.c.id.in_(sql.bindparam("ids", expanding=True)))
+_PERIODIC = (
+    sql.select(table.c.series, table.c.time)
+    .where(table.c.series.in_(sql.bindparam("ids", expanding=True)), table.c.is_reset == sql.false())
+    .order_by(table.c.series, table.c.time)
+)
+_DROP = table.delete().where(table.c.series == sql.bindparam("of"), table.c.time == sql.bindparam("at"))
 
 
-def current(db: Connection, id: int, *, is_reset: bool = False) -> Savepoint:
-    row = db.execute(sql.select(*_STATE).where(series.c.id == id)).one()
-    packed = msgspec.msgpack.encode({str(name): value for name, value in row._mapping.items()})
-    state = zstandard.ZstdCompressor(write_checksum=True).compress(packed)
-    return Savepoint(id, row.closed_until or 0, is_reset, state)
+def current(db: Connection, ids: Sequence[int], *, is_reset: bool = False) -> list[Savepoint]:
+    """Make savepoints of the states that these series have in the store. Write nothing."""
+    names, compressor = [str(column.name) for column in _STATE], zstandard.ZstdCompressor(write_checksum=True)
+    states = {id: dict(zip(names, values, strict=True)) for id, *values in db.execute(_CURRENT, {"ids": ids})}
+    return [
+        Savepoint(
+            id, state["closed_until"] or 0, is_reset, compressor.compress(msgspec.msgpack.encode(state))
+        )
+        for id, state in states.items()
+    ]
 
 
-def take(db: Connection, id: int, *, is_reset: bool = False) -> None:
-    """Keep the state that a series has in the store."""
-    new = current(db, id, is_reset=is_reset)
-    if is_reset:
-        db.execute(table.delete().where(table.c.series == id, table.c.time == new.time))
+def take_at_reset(db: Connection, id: int) -> None:
+    """Keep the state that a series has in the store, in place of any other of that time."""
+    [new] = current(db, [id], is_reset=True)
+    db.execute(_DROP, {"of": id, "at": new.time})
     append(db, [new])
 
 
@@ -71,16 +84,22 @@ def restore(db: Connection, savepoint: Savepoint) -> None:
     db.execute(series.update().where(series.c.id == savepoint.series).values(values))
 
 
-def thin(db: Connection, id: int, end: Millis, window: Millis, windows: int) -> None:
-    """Keep fewer savepoints the older they are, and one from before the last `windows`. Resets are all kept."""
-    periodic = table.c.series == id, table.c.is_reset == sql.false()
-    times = db.scalars(sql.select(table.c.time).where(*periodic).order_by(table.c.time)).all()
-    oldest = max((time for time in times if time <= end - windows * window), default=0)
-    firsts: dict[tuple[int, int], Millis] = {}
-    for time in (time for time in times if time >= oldest):
-        span = next(span for age, span in _SPANS if end - time < age * window)
-        firsts.setdefault((span, time // window // span), time)
-    db.execute(table.delete().where(*periodic, table.c.time.not_in(firsts.values())))
+def thin(db: Connection, ends: Mapping[int, Millis], window: Millis, windows: int) -> None:
+    """Keep fewer savepoints the older they are, and one from before the last `windows`. Resets are all kept.
+
+    `ends` has the end of each series' last window.
+    """
+    dropped = []
+    for id, rows in groupby(db.execute(_PERIODIC, {"ids": list(ends)}).all(), itemgetter(0)):
+        times, end = [time for _, time in rows], ends[id]
+        oldest = max((time for time in times if time <= end - windows * window), default=0)
+        firsts: dict[tuple[int, int], Millis] = {}
+        for time in (time for time in times if time >= oldest):
+            span = next(span for age, span in _SPANS if end - time < age * window)
+            firsts.setdefault((span, time // window // span), time)
+        dropped += [{"of": id, "at": time} for time in times if time not in firsts.values()]
+    if dropped:
+        db.execute(_DROP, dropped)
 
 
 def drop_after(db: Connection, id: int, time: Millis) -> None:

@@ -206,9 +206,7 @@ def close(db: Connection, stored: Iterable[StoredSummary]) -> None:
 
 
 def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span: Millis) -> StoredSummary:
-    return all_merged(
-        db, [Group(stored, start, span)], compress=stored[0].closed and span > min(one.span for one in stored)
-    )[0]
+    return all_merged(db, [Group(stored, start, span)])[0]
 
 
 def all_merged(db: Connection, groups: Sequence[Group], *, compress: bool = False) -> list[StoredSummary]:
@@ -276,17 +274,38 @@ def overlapping(
 
 _CLOSED_BEFORE = _IS_CLOSED, table.c.series == sql.bindparam("series"), table.c.start < _UNTIL
 _DROP_BEFORE = table.delete().where(*_CLOSED_BEFORE, sql.func.coalesce(table.c.judged, 0) <= _UNTIL)
+_BLOCK_START = (table.c.start - table.c.start % sql.bindparam("block", type_=sql.BigInteger)).label("first")
+_SCATTERED = (
+    sql.select(table.c.series, _BLOCK_START)
+    .where(_IS_CLOSED, _AMONG, table.c.start < _UNTIL)
+    .group_by(table.c.series, "first")
+    .having(sql.func.count() > 1)
+)
+_WITHOUT_BLOBS: list[Any] = [sql.null() if one.name in ("body", "sample") else one for one in _ALL]
+_LISTED = _range(_WITHOUT_BLOBS, _IS_CLOSED, _AMONG, table.c.start >= _SINCE)
 
 
-def scattered(db: Connection, series: int, before: Millis, block: Millis) -> list[Millis]:
-    """List the starts of the spans of length `block`, before a time, that hold several closed summaries."""
-    start = table.c.start - table.c.start % sql.literal_column(str(block))
-    query = sql.select(start).where(*_CLOSED_BEFORE).group_by(start).having(sql.func.count() > 1)
-    return list(db.scalars(query, {"series": series, "until": before - before % block}))
+def scattered(db: Connection, among: Sequence[int], before: Millis, block: Millis) -> list[Group]:
+    """Group the closed summaries of some series by spans of length `block`, where one that ends by a time has several.
+
+    Late ones that were judged after that time are left out. The summaries come without their bodies.
+    """
+    bounds = {"among": among, "until": before - before % block}
+    spans: dict[tuple[int, Millis], list[StoredSummary]] = {
+        (series, start): [] for series, start in db.execute(_SCATTERED, {**bounds, "block": block})
+    }
+    if spans:
+        for row in db.execute(_LISTED, {**bounds, "since": min(start for _, start in spans)}).all():
+            one = StoredSummary._make(row)
+            if (span := (one.series, one.start - one.start % block)) in spans and (one.judged or 0) <= before:
+                spans[span].append(one._replace(judged=None) if one.judged else one)
+    return [Group(stored, start, block) for (_, start), stored in spans.items() if len(stored) > 1]
 
 
-def drop_before(db: Connection, series: int, time: Millis) -> None:
-    db.execute(_DROP_BEFORE, {"series": series, "until": time})
+def drop_before(db: Connection, times: Mapping[int, Millis]) -> None:
+    """Delete the closed summaries of each series from before its time, unless they were judged after it."""
+    if times:
+        db.execute(_DROP_BEFORE, [{"series": series, "until": time} for series, time in times.items()])
 
 
 def drop_from(db: Connection, series: int, time: Millis) -> None:

@@ -43,6 +43,20 @@ def test_a_damaged_series_is_set_aside_until_it_is_reset(rig, damage):
     assert one.delivered() == [("BrokenSeries", "resolved")]
 
 
+def test_a_damaged_sample_shows_when_its_window_is_merged_and_the_others_are_merged_all_the_same(rig):
+    one = rig(window="10m")
+    both(one, 3)
+    with one.store.transaction(write=True) as db:
+        db.execute(
+            schema.summaries.update().where(schema.summaries.c.series == X.id).values(sample=b"nonsense")
+        )
+    assert one.status().state != "broken"
+    both(one, 1)
+    assert one.status().state == "broken" and "damaged" in one.status().gate.reason
+    first = one.store.slices(SeriesKey("y"), 0, one.now)[0]
+    assert (first.end - first.start, first.summary.sample.pairs.height) == (2 * EVERY, 100)
+
+
 def test_a_series_that_cannot_be_evaluated_goes_on_whole_once_it_can(rig, monkeypatch):
     one, step = rig(), Monitor.step_in_stages
     with monkeypatch.context() as patch:

@@ -333,7 +333,7 @@ def test_savepoints_stay_few_and_near_to_any_time(new):
     with one.store.transaction(write=True) as db:
         for end in range(1, 400):
             savepoints.append(db, [savepoints.Savepoint(X.id, end, False, b"")])
-            savepoints.thin(db, X.id, end, 1, 168)
+            savepoints.thin(db, {X.id: end}, 1, 168)
             ages = [end - kept.time for kept in savepoints.load(db, X.id)]
             assert len(ages) <= 15
             assert max(ages) >= min(168, end - 1)

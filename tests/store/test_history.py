@@ -31,7 +31,7 @@ def store(store_address, evaluations):
         with opened.transaction(write=True) as db:
             for start, stop in pairwise([0, 10, 65, 75, 93, COUNT]):
                 history.append(db, dict.fromkeys((KEY.id, 7), evaluations[start:stop]))
-                history.compact(db, KEY.id if stop < COUNT else 0, COUNT)
+                history.compact(db, [KEY.id] if stop < COUNT else [], COUNT)
         yield opened
 
 
@@ -59,7 +59,7 @@ def test_a_history_keeps_what_is_asked_and_under_two_blocks_more(store, evaluati
         history.drop_from(db, KEY.id)
         for count in range(12, COUNT, 12):
             history.append(db, {KEY.id: evaluations[count - 12 : count]})
-            history.compact(db, KEY.id, keep)
+            history.compact(db, [KEY.id], keep)
             found = history.load(db, KEY.id, None, None, COUNT)
             assert min(keep, count) <= len(found) < keep + 2 * min(max(keep, SMALL), LARGE)
             assert found == evaluations[count - len(found) : count]
@@ -77,6 +77,6 @@ def test_a_damaged_block_is_named(store):
 def test_a_damaged_block_does_not_stop_the_packing_of_later_evaluations(store, evaluations):
     with store.transaction(write=True) as db:
         db.execute(schema.evaluation_blocks.update().values(block=b"damaged"))
-        history.compact(db, KEY.id, COUNT)
+        history.compact(db, [KEY.id], COUNT)
         assert db.scalar(sql.select(sql.func.count()).where(schema.evaluations.c.series == KEY.id)) == 1
     assert store.history(KEY, limit=14) == evaluations[-14:]

@@ -16,6 +16,7 @@ import polars as pl
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
+from streamwatch.engine.evaluate import upkeep
 from streamwatch.engine.evaluate.bursts import in_bursts
 from streamwatch.engine.evaluate.labels import awaited
 from streamwatch.engine.evaluate.watch import Decisions, Watch, save_all, window_range
@@ -23,7 +24,7 @@ from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
 from streamwatch.errors import StreamwatchError
 from streamwatch.monitor.lockstep import Staged, in_lockstep
 from streamwatch.settings.root import Settings
-from streamwatch.store import history, monitors, savepoints, summaries
+from streamwatch.store import history, monitors, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval, StoredSummary
 from streamwatch.times import Millis
@@ -117,8 +118,8 @@ class EvaluationRound:
         self._notice_silence(stream, watched)
         for one in self._waiting() if is_done else ():
             if one.stored > _MAX_OPEN_SUMMARIES:
-                with suppress(_SetAsideError), self._isolating(one.series):
-                    self._compact(one.series, one.start, every, closed=False)
+                with self._passing_over(one.series):
+                    upkeep.merge_open(self.db, one.series, one.start, every)
                 if time.monotonic() > self.deadline:
                     return False
         return is_done
@@ -188,6 +189,7 @@ class EvaluationRound:
         save_all(self.db, watches)
         if self.keeps_history:
             history.append(self.db, {watch.entry.id: watch.evaluations for watch in watches})
+        evaluated = []
         for watch in watches:
             id = watch.entry.id
             before, self._entries[id] = self._entries[id], watch.entry
@@ -197,8 +199,8 @@ class EvaluationRound:
                     _count_before(intervals, one.closed_until or 0) for one in (before, watch.entry)
                 )
                 del intervals[late:taken], intervals[: len(self._late[id])]
-                with suppress(_SetAsideError), self._isolating(id):
-                    self._retain(watch, before)
+                evaluated.append((before, watch.entry))
+        self._retain(evaluated)
         return len(sound) == len(
             families
         )  # The other versions of a broken series still have to be evaluated.
@@ -239,31 +241,12 @@ class EvaluationRound:
         ]
         return [one.id for one in sorted(earlier, key=lambda one: (one.first_end, one.key), reverse=True)]
 
-    def _retain(self, watch: Watch, before: Entry) -> None:
-        """Once per window, take a savepoint, and merge and drop what has grown old."""
-        id, window, end = before.id, self.settings.window, watch.entry.closed_until or 0
-        if not self.keeps_history:
-            summaries.drop_before(self.db, id, end - window)
-            return
-        is_new_window = end // window > (before.closed_until or 0) // window
-        if is_new_window and before.first_end:
-            savepoints.take(self.db, id)
-            savepoints.thin(self.db, id, end, window, self.settings.retention.windows)
-        if is_new_window or end == before.closed_until:
-            history.compact(self.db, id, self.settings.retention.evaluations)
-            summaries.drop_before(self.db, id, (end // window - self.settings.retention.windows) * window)
-            for start in summaries.scattered(self.db, id, end - window, window):
-                self._compact(id, start, window, closed=True, judged_by=end - window)
-
-    def _compact(self, id: int, start: Millis, span: Millis, *, closed: bool, judged_by: Millis = 0) -> None:
-        """Merge the stored summaries of a span into one, apart from late ones that are still in a window."""
-        stored = [
-            one._replace(judged=None)
-            for one in summaries.load(self.db, id, start, start + span)
-            if one.closed == closed and (one.judged or 0) <= judged_by
-        ]
-        if len(stored) > 1:
-            summaries.replace(self.db, stored, [summaries.merged(self.db, stored, start, span)])
+    def _retain(self, evaluated: list[tuple[Entry, Entry]]) -> None:
+        if self.keeps_history:
+            upkeep.retain(self.db, self.settings, evaluated, self._passing_over)
+        else:
+            starts = {one.id: (one.closed_until or 0) - self.settings.window for _, one in evaluated}
+            summaries.drop_before(self.db, starts)
 
     def _notice_silence(self, stream: StreamTime, ids: list[int]) -> None:
         if (reached := stream.bounded(self.settings)) is None:
@@ -280,7 +263,7 @@ class EvaluationRound:
             predicted = self._entries.get(entry.key.disagreement.id) if entry.key.loss else None
             until = (predicted and predicted.closed_until) or 0
             if is_due:
-                with suppress(_SetAsideError), self._isolating(id):
+                with self._passing_over(id):
                     watch = Watch(self.db, entry, self.settings, self.decisions)
                     watch.send(watch.monitor.presence.idle(own, until))
                     watch.save()
@@ -289,11 +272,17 @@ class EvaluationRound:
 
     def _await_first_label(self, entry: Entry, since: Millis, until: Millis) -> None:
         if until >= (due := since + self.settings.rules(entry.key).health.first_label_within):
-            with suppress(_SetAsideError), self._isolating(entry.id):
+            with self._passing_over(entry.id):
                 watch = Watch(self.db, entry, self.settings, self.decisions)
                 if messages := watch.monitor.presence.lacks_labels(due, since):
                     watch.send(messages)
                     watch.save()
+
+    @contextmanager
+    def _passing_over(self, id: int) -> Iterator[None]:
+        """Go on after the block, even if it fails and its series is set aside."""
+        with suppress(_SetAsideError), self._isolating(id):
+            yield
 
     @contextmanager
     def _isolating(self, id: int) -> Iterator[None]:

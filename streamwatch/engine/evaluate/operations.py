@@ -43,7 +43,7 @@ def reset_baseline(store: Store, settings: Settings, key: SeriesKey, now: Millis
         watch.restart_gate("The baseline was reset, and no interval has closed since.")
         watch.note("reset", now, {})
         watch.save()
-        savepoints.take(db, key.id, is_reset=True)
+        savepoints.take_at_reset(db, key.id)
 
 
 def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey, Decay], now: Millis) -> None:
@@ -57,7 +57,7 @@ def adopt_baselines(store: Store, settings: Settings, learnt: Mapping[SeriesKey,
             watch.restart_gate("The baseline was replaced, and no interval has closed since.")
             watch.note("baseline", now, watch.monitor.baseline.model_dump(mode="json"))
             watch.save()
-            savepoints.take(db, key.id, is_reset=True)
+            savepoints.take_at_reset(db, key.id)
 
 
 def forget(store: Store, settings: Settings, keys: Sequence[SeriesKey], now: Millis) -> None:

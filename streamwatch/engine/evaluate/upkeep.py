@@ -1,6 +1,11 @@
 """Keeps the store bounded."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
 from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
 
 from streamwatch.engine.evaluate.bursts import in_the_way
 from streamwatch.engine.evaluate.watch import Decisions, Watch
@@ -9,16 +14,19 @@ from streamwatch.settings.root import Settings
 from streamwatch.store import (
     audit,
     dead_letters,
+    history,
     incidents,
     monitors,
     outbox,
     partitions,
     pending,
+    savepoints,
     seen_ids,
     stream_counts,
     summaries,
 )
 from streamwatch.store.monitors import Entry
+from streamwatch.store.summaries import Group
 from streamwatch.times import DAY, Millis, rfc3339
 
 
@@ -32,6 +40,60 @@ def trim(db: Connection, settings: Settings, now: Millis) -> None:
     # Messages for a receiver that this replica does not know may be another's, during a rolling change.
     dropped = outbox.trim(db, [receiver.name for receiver in settings.notify], abandoned_before=now - DAY)
     stream_counts.append(db, [StreamCount("limit", dropped, "undelivered messages")], now)
+
+
+def retain(
+    db: Connection,
+    settings: Settings,
+    evaluated: Sequence[tuple[Entry, Entry]],
+    isolating: Callable[[int], AbstractContextManager[None]],
+) -> None:
+    """Once per window, take a savepoint of each series, and merge and drop what has grown old.
+
+    `evaluated` has each series before and after its evaluations. `isolating` deals with the failure of one, by its id.
+    """
+    window, windows = settings.window, settings.retention.windows
+    ends, saved = {}, {}
+    for before, after in evaluated:
+        end = after.closed_until or 0
+        is_new_window = end // window > (before.closed_until or 0) // window
+        if is_new_window or end == before.closed_until:
+            ends[after.id] = end
+        if is_new_window and before.first_end:
+            saved[after.id] = end
+    if saved:
+        savepoints.append(db, savepoints.current(db, list(saved)))
+        savepoints.thin(db, saved, window, windows)
+    if not ends:
+        return
+    history.compact(db, list(ends), settings.retention.evaluations)
+    summaries.drop_before(db, {id: (end // window - windows) * window for id, end in ends.items()})
+    alike = defaultdict(list)
+    for id, end in ends.items():
+        alike[end].append(id)
+    groups = [one for end, ids in alike.items() for one in summaries.scattered(db, ids, end - window, window)]
+    try:
+        _merge(db, groups)
+    except SQLAlchemyError:
+        raise
+    except Exception:  # Nothing was written, and one series at a time shows whose fault it is.
+        by_series = defaultdict(list)
+        for group in groups:
+            by_series[group.stored[0].series].append(group)
+        for id, own in by_series.items():
+            with isolating(id):
+                _merge(db, own)
+
+
+def _merge(db: Connection, groups: Sequence[Group]) -> None:
+    merged = summaries.all_merged(db, groups, compress=True)
+    summaries.replace(db, [one for group in groups for one in group.stored], merged)
+
+
+def merge_open(db: Connection, id: int, start: Millis, span: Millis) -> None:
+    """Merge the summaries of an interval that is still open."""
+    if stored := [one for one in summaries.load(db, id, start, start + span) if not one.closed]:
+        summaries.replace(db, stored, [summaries.merged(db, stored, start, span)])
 
 
 def forget_idle(db: Connection, settings: Settings, complete_at: Millis, decisions: Decisions) -> None:

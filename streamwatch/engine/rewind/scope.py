@@ -69,7 +69,7 @@ def _start(db: Connection, entry: Entry, by: Millis) -> Savepoint | None:
     """Find the last state of a series that has taken in nothing after a time."""
     standing, monitor = monitors.state(db, entry.id)
     if (entry.closed_until or 0) <= by:
-        return savepoints.current(db, entry.id) if monitor else None
+        return savepoints.current(db, [entry.id])[0] if monitor else None
     kept = savepoints.load(db, entry.id)
     if earlier := [one for one in kept if one.time <= by]:
         return earlier[-1]
