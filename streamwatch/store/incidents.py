@@ -59,7 +59,9 @@ def _open_beside(db: Connection, message: Message) -> list[tuple[Incident, Milli
 def _fire(db: Connection, alert: Alert, window: Millis) -> Alert:
     beside, replaced = _open_beside(db, alert), _replaced(db, alert)
     joined = [
-        (one.firing.incident, at) for one, at, _ in beside if grouping.joins(alert, one.firing, at, window)
+        (one.firing.incident or one.firing.id, at)  # An alert of format 1 is its own incident.
+        for one, at, _ in beside
+        if grouping.joins(alert, one.firing, at, window)
     ]
     incident, opened = joined[0] if joined else (grouping.incident_id(alert), to_millis(alert.started))
     alert = alert.model_copy(update={"incident": incident, "joins": bool(joined)})

@@ -13,9 +13,12 @@ from sqlalchemy.schema import CreateColumn
 from streamwatch.events.duplicates import SEEN_ID
 from streamwatch.events.kinds import EXPOSURES, HALVES, OUTCOMES
 from streamwatch.monitor import format1
+from streamwatch.monitor.incidents import OpenAlerts, identity, is_decay
 from streamwatch.monitor.rhythm import Rhythm
+from streamwatch.monitor.state import MonitorState
 from streamwatch.results import Evaluation
 from streamwatch.store import chunks, schema
+from streamwatch.times import to_millis
 
 _WINDOW_INTERVALS = 12
 
@@ -27,7 +30,7 @@ def _from_1(db: Connection) -> None:
     db.exec_driver_sql("DROP INDEX sw_summaries_by_time")
     _add_what_is_missing(db)
     _widen_seen_ids(db)
-    alerts = schema.incidents  # Each was an incident by itself.
+    alerts = schema.incidents  # Receivers have heard of each by itself, and wait for the end of each.
     db.execute(alerts.update().values(incident=alerts.c.id, leads=alerts.c.announced))
     _count_outcomes(db)
     _keep_the_clock(db)
@@ -37,8 +40,22 @@ def _from_1(db: Connection) -> None:
         with suppress(ValueError):  # That series will be shown as broken, and holds up no other.
             monitor = format1.upgraded(stored, _rhythm(db, id))
             db.execute(series.update().where(series.c.id == id).values(monitor=monitor))
+            _place_alerts(db, MonitorState.decode(monitor).incidents)
     # The leader then looks at each series, and finds from its rhythm when its silence needs a decision.
     db.execute(series.update().where(series.c.idle_at.is_not(None)).values(idle_at=series.c.closed_until))
+
+
+def _place_alerts(db: Connection, alerts: OpenAlerts) -> None:
+    """Give a series' open alerts their model and their trigger, so that another metric's fall joins them."""
+    table, incident = schema.incidents, alerts.current
+    for name, alert in alerts.open.items():
+        row: dict[str, object] = {"model": alert.key.model.id, "opened": to_millis(alert.started)}
+        if incident and incident.triggered and is_decay(name):
+            row |= {
+                "trigger_id": identity(alert.key, "retrain", incident.started),
+                "triggered_at": alerts.triggered_at,
+            }
+        db.execute(table.update().where(table.c.id == alert.id).values(row))
 
 
 def _rhythm(db: Connection, id: int) -> Rhythm:

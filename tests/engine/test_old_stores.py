@@ -120,6 +120,21 @@ def test_the_daemon_goes_on_as_if_it_had_written_the_store_itself(old_store, sto
         one.store.close()
 
 
+def test_a_fall_in_another_metric_joins_the_incident_and_the_trigger_from_before_the_upgrade(old_store):
+    one = resumed(old_store)
+    one.step(at=STOP + 1000)
+    assert one.delivered().count("retrain") == 1
+    clicks = [each | {"id": None} for each in traffic([0.02] * 15 + [-0.08] * 3, each=25, metric="clicks")]
+    one.step(records()[1] + clicks, at=TEN + 18 * EVERY)
+    one.step(at=one.now + EVERY // 2)
+    fallen = {
+        each.firing.metric: each.firing for each in one.store.incidents() if each.firing.alert == "MeanDecay"
+    }
+    assert fallen["clicks"].joins and len(fallen) == 2
+    assert not {("MeanDecay", "firing"), ("FloorDecay", "firing"), "retrain"} & {*one.delivered()}
+    one.store.close()
+
+
 def test_the_upgrade_changes_no_row_but_the_monitors_ids_and_censuses(old_store):
     before = contents(old_store)
     with closing(Store(old_store)) as store:
