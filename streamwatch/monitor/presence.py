@@ -95,7 +95,11 @@ class Presence:
         state.successor_events += events
         enough = max(_SUCCESSOR_SHARE * median(usual), min(_SUCCESSOR_EVENTS, sum(usual)))
         if not state.superseded and state.successor_events >= enough:
-            state.superseded, state.superseded_at = True, now
+            self.give_way(now)
+
+    def give_way(self, now: Millis) -> None:
+        """Note that another version has taken over."""
+        self._state.superseded, self._state.superseded_at = True, now
 
     def end(self, now: Millis) -> list[Message]:
         """Close all alerts, and raise none until `resume`. Events that still come are evaluated."""

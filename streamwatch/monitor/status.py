@@ -122,10 +122,9 @@ class SeriesView:
         return status
 
     def is_established_by(self, time: Millis) -> bool:
-        """Tell whether this is a gated series in force that began before a time. A stray has but one interval."""
-        standing = self.standing
-        is_in_force = not (standing.ended or standing.superseded or self.key.is_disagreement)
-        return is_in_force and (self.began or END_OF_TIME) < min(time, standing.usable_until or 0)
+        """Tell whether this is a gated series that began before a time. A stray has but one interval."""
+        began = self.began or END_OF_TIME
+        return not self.key.is_disagreement and began < min(time, self.standing.usable_until or 0)
 
     def _is_overdue(self, now: Millis, settings: Settings) -> bool:
         """Whether usable events should have been evaluated again by now, however it came about that none were."""
@@ -329,16 +328,30 @@ class Snapshot:
         return overall(verdicts) if len(verdicts) > 1 else status.gate
 
     def _lacking(self, keys: Sequence[SeriesKey]) -> list[SeriesKey]:
-        """List the series of earlier versions in the metrics that a model has yet to show. It must not pass unseen."""
+        """List the last earlier series of each metric that a model has yet to show, unless that has been ended.
+
+        Nothing tells a metric that was dropped from one whose logging broke, and the model must not pass unseen.
+        """
         own, model = [self._by_key[key] for key in keys], keys[0].model
         if all(view.standing.ended for view in own):
             return []
         began, metrics = min(view.began or END_OF_TIME for view in own), {key.metric for key in keys}
-        return [
-            view.key
+        earlier = [
+            view
             for view in self.series
             if view.key.experiment == model.experiment and view.key.challenger == model.challenger
             if view.key.metric not in metrics and view.is_established_by(began)
+        ]
+        earlier.sort(
+            key=lambda view: (
+                not (view.standing.ended or view.standing.superseded),
+                view.standing.usable_until,
+            )
+        )
+        return [
+            view.key
+            for view in {view.key.metric: view for view in earlier}.values()
+            if not view.standing.ended
         ]
 
     @cached_property

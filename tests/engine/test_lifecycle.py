@@ -253,3 +253,22 @@ def test_the_cooldown_is_that_of_the_version_and_only_delays_a_fall_that_lasts(r
         replay.read([table(records, one.settings)])
         replayed = [(each.id, each.time) for each in replay.decisions() if each.type == "retrain"]
     assert replayed == [(each.id, each.time) for each in triggers]
+
+
+@pytest.mark.parametrize("stops", [18, 15], ids=["with its version", "before"])
+def test_a_metric_that_the_next_version_drops_is_superseded_with_the_others(rig, stops):
+    one = rig()
+    records = events([GOOD] * 18) + events(([GOOD] * 13 + [BAD] * 5)[:stops], metrics=["dwell"])
+    opened = [each for each in live(one, records) if each.type == "alert"]
+    closed = live(one, events([GOOD] * 8, 18, version="v2"))
+    assert opened and {each.incident for each in closed} == {each.incident for each in opened}
+    assert {each.ending for each in closed} == {"superseded"}
+    assert not any(status.alerts for status in one.worker.snapshot.results(one.now))
+    assert one.worker.snapshot.gate(one.now, "x", version="v2").metrics["dwell"].cause == "too_few"
+
+
+def test_a_metric_that_stops_is_missed_while_its_version_goes_on_in_another(rig):
+    one = rig()
+    records = events([GOOD] * 14, metrics=METRICS[:2]) + events([GOOD] * 20)
+    [silence] = live(one, records + events([GOOD] * 6, 14, metrics=["clicks"], version="v2"))
+    assert (silence.alert, silence.metric) == ("StaleInput", "dwell")

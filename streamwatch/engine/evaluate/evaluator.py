@@ -18,6 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from streamwatch.engine.evaluate import upkeep
 from streamwatch.engine.evaluate.bursts import in_bursts
+from streamwatch.engine.evaluate.dropped import left_behind
 from streamwatch.engine.evaluate.labels import awaited
 from streamwatch.engine.evaluate.watch import Decisions, Watch, save_all, window_range
 from streamwatch.engine.progress import STRAY_SHARE, StreamTime, closing
@@ -253,6 +254,7 @@ class EvaluationRound:
             return
         # A series whose backlog has just been read may be behind and flowing, which only its next events can show.
         heard_by = math.inf if stream.complete_at is None else stream.complete_at - self.settings.grace
+        dropped = left_behind(self._entries.values(), {*ids}, self.settings.evaluate_every)
         for id in ids:
             entry = self._entries[id]
             own = reached - (entry.delay or 0)
@@ -262,9 +264,11 @@ class EvaluationRound:
             # A loss is silent for lack of labels if its predictions, which its disagreement shows, have gone on.
             predicted = self._entries.get(entry.key.disagreement.id) if entry.key.loss else None
             until = (predicted and predicted.closed_until) or 0
-            if is_due:
+            if is_due or (id in dropped and entry.idle_at is None):  # Or its silence has been alerted on.
                 with self._passing_over(id):
                     watch = Watch(self.db, entry, self.settings, self.decisions)
+                    if id in dropped:
+                        watch.monitor.presence.give_way(dropped[id])
                     watch.send(watch.monitor.presence.idle(own, until))
                     watch.save()
             elif predicted and predicted.first_end and entry.first_end is None:
