@@ -46,10 +46,10 @@ def _family(pid):
 
 
 def megabytes(pid):
-    """The resident memory of a process and its children, with the libraries that they share counted once."""
-    sizes = [re.findall(r"Rss(?:Anon|File):\s*(\d+)", (one / "status").read_text()) for one in _family(pid)]
-    own, shared = zip(*(map(int, pair) for pair in sizes), strict=True)
-    return (sum(own) + max(shared)) * 1024 / 1e6
+    """The resident memory of a process and its children, with the libraries and memory that they share counted once."""
+    statuses = ((one / "status").read_text() for one in _family(pid))
+    sizes = np.array([re.findall(r"Rss(?:Anon|File|Shmem):\s*(\d+)", status) for status in statuses], int)
+    return (sizes[:, 0].sum() + sizes[:, 1:].max(axis=0).sum()) * 1024 / 1e6
 
 
 class Watched(Daemon):
@@ -180,6 +180,7 @@ def _drain(daemons, topic):
     spent = (processor_times() - at_start) / topic.records * 1e6
     figures |= {"µs of CPU a record": spent[0], "of them to fetch": spent[1]}
     assert total("events_total") + total("events_rejected_total") == topic.records
+    assert total("events_total") > 0.98 * topic.records  # Rejecting records is quicker than counting them.
     for stage in ("read", "parse", "fold", "save", "evaluate"):
         figures[f"s to {stage}"] = total("work_seconds_total", stage=stage)
     _offsets(daemons[0].config["store"])[0].dispose()

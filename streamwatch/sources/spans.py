@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+Data: TypeAlias = bytes | memoryview
 Integers: TypeAlias = npt.NDArray[np.int64]
 
 
@@ -15,16 +16,13 @@ Integers: TypeAlias = npt.NDArray[np.int64]
 class Spans(Sequence[bytes | None]):
     """These are spans of `data`. A negative size stands for null."""
 
-    data: bytes
+    data: Data
     starts: Integers
     sizes: Integers
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Spans, (
-            PickleBuffer(self.data),
-            self.starts,
-            self.sizes,
-        )  # Between processes, this saves two copies.
+        # A `PickleBuffer` goes to another process without being copied into the pickle.
+        return Spans, (PickleBuffer(self.data), self.starts, self.sizes)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -33,8 +31,10 @@ class Spans(Sequence[bytes | None]):
         if isinstance(rows, slice | np.ndarray):
             return Spans(self.data, self.starts[rows], self.sizes[rows])
         start, size = self.starts[rows], self.sizes[rows]
-        return self.data[start : start + size] if size >= 0 else None
+        return bytes(self.data[start : start + size]) if size >= 0 else None
 
     def __iter__(self) -> Iterator[bytes | None]:
-        data, places = self.data, zip(self.starts.tolist(), (self.starts + self.sizes).tolist(), strict=True)
+        first, ends = self.starts.min(initial=len(self.data)), self.starts + self.sizes
+        data = bytes(self.data[first : ends.max(initial=0)])  # Bytes are far quicker to slice than a view.
+        places = zip((self.starts - first).tolist(), (ends - first).tolist(), strict=True)
         return iter([data[start:end] if end >= start else None for start, end in places])

@@ -23,6 +23,15 @@ def test_generated_fetches_read_as_the_library_reads_them(monkeypatch, piece_byt
         assert by_streamwatch(fetches) == by_the_library(fetches), seed
 
 
+def test_so_do_fetches_that_lie_in_one_response_in_another_order():
+    for seed in range(60):
+        fetches = [fetch(Random(seed * 3 + number)) for number in range(3)]
+        response = b"".join(b"head" + one.data for one in reversed(fetches))
+        views = [memoryview(response)[response.index(one.data) :][: len(one.data)] for one in fetches]
+        within = [one._replace(data=view) for one, view in zip(fetches, views, strict=True)]
+        assert by_streamwatch(within) == by_the_library(fetches), seed
+
+
 def test_the_positions_after_each_piece_part_what_was_read_from_what_was_not(monkeypatch):
     monkeypatch.setattr(batches, "PIECE_BYTES", 3000)
     for seed in range(40):

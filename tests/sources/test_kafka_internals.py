@@ -7,6 +7,7 @@ import pytest
 
 from services.process import wait_for
 from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.sources import shared_memory
 from streamwatch.sources.kafka import internals
 from streamwatch.sources.kafka.batches import DamagedError
 from streamwatch.sources.kafka.consumer import Consumer
@@ -33,19 +34,24 @@ def next_values(consumer):
     return list(wait_for(lambda: consumer.poll(0.2), interval=0).records.values)
 
 
-def test_a_poll_gives_whole_fetches_by_large_reads_and_the_next_goes_on_after_them(
+def test_a_poll_gives_whole_fetches_where_they_were_received_and_the_next_goes_on_after_them(
     apache_kafka, consumer_of, monkeypatch
 ):
-    sizes, recv = [], internals._LargeReads.recv
+    buffers, copied, write = [], [], internals._Response.write
     monkeypatch.setattr(
-        internals._LargeReads, "recv", lambda *given: sizes.append(len(data := recv(*given))) or data
+        shared_memory,
+        "allocate",
+        lambda size: buffers.append(shared_memory.private_memory(size)) or buffers[-1],
     )
-    topic, values = apache_kafka.topic(), [b"%100d" % number for number in range(2000)]
+    monkeypatch.setattr(internals._Response, "write", lambda *given: copied.append(given[1]) or write(*given))
+    topic, values = apache_kafka.topic(), [b"%1000d" % number for number in range(2000)]
     apache_kafka.send(topic, values)
     consumer = consumer_of(apache_kafka.source(topic), alone=True)
     consumer.seek({(topic, 0): 3})
-    assert next_values(consumer) == values[3:]
-    assert max(sizes) > 4096
+    read = wait_for(lambda: consumer.poll(0.2), interval=0).records.values
+    assert list(read) == values[3:]
+    assert read.data.obj is max(buffers, key=len).obj
+    assert sum(map(len, copied)) < len(read.data) / 10
     apache_kafka.send(topic, [b"later"])
     assert next_values(consumer) == [b"later"]
 
@@ -53,12 +59,14 @@ def test_a_poll_gives_whole_fetches_by_large_reads_and_the_next_goes_on_after_th
 def test_a_fetch_that_is_damaged_on_its_way_is_named_and_then_read_again(
     apache_kafka, consumer_of, monkeypatch
 ):
-    topic, recv = apache_kafka.topic(), internals._LargeReads.recv
+    topic, read = apache_kafka.topic(), internals._Response.read
     apache_kafka.send(topic, [b"sound"])
     consumer = consumer_of(apache_kafka.source(topic), alone=True)
     consumer.seek({(topic, 0): 0})
     with monkeypatch.context() as patch, pytest.raises(DamagedError, match="fails its checksum"):
-        patch.setattr(internals._LargeReads, "recv", lambda *given: recv(*given).replace(b"sound", b"wound"))
+        patch.setattr(
+            internals._Response, "read", lambda *given: bytes(read(*given)).replace(b"sound", b"wound")
+        )
         next_values(consumer)
     consumer.seek({(topic, 0): 0})
     assert next_values(consumer) == [b"sound"]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import reduce
 from random import Random
 
 import pytest
@@ -37,6 +38,30 @@ def test_usual_records_give_the_same_frame_without_the_decoder(monkeypatch, time
     monkeypatch.delattr(JsonRecords, "frame")
     scanned = scanner.frame(spans(values))
     assert (dict(scanned.schema), scanned.to_dicts()) == (dict(decoded.schema), decoded.to_dicts())
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        b'{"in": {"y": 1, "deep": {"z": "a"}}, "in": {"deep": {}}}',
+        b'{"in": {"deep": {"z": "a"}}, "x": 2, "in": {"y": 1}, "x": null}',
+        b'{"in": {"y": 1}, "in": null, "id": "long enough", "id": 7}',
+    ],
+)
+def test_of_a_key_that_is_repeated_the_last_counts(record):
+    scanned, decoded = both_readings([b'{"id": "a", "x": 1, "in": {"y": 2, "deep": {"z": "b"}}}', record])
+    assert scanned == decoded
+
+
+def test_more_nestings_than_the_automaton_has_room_for():
+    def nested(number):
+        return reduce(
+            lambda inner, bit: f"[{inner}]" if bit == "1" else f'{{"k":{inner}}}', f"{number:b}", "1"
+        )
+
+    values = [f'{{"other": {nested(number)}, "x": {number}}}'.encode() for number in range(1024)]
+    scanned, decoded = both_readings(values)
+    assert scanned == decoded and scanned[-1]["x"] == "1023.0"
 
 
 def test_only_the_process_that_fetches_imports_numba():

@@ -94,6 +94,13 @@ def test_sasl_over_tls(broker, reader, token_url, mechanism):
     assert [row["id"] for row in reader(with_sasl(broker, mechanism, token_url)).to_end()] == ["secret"]
 
 
+def test_a_fetch_of_many_tls_records(broker, reader):
+    topic, ids = broker.topic(), [f"{number:0100}" for number in range(10_000)]
+    broker.send(topic, encoded([pair(id=id) for id in ids]))
+    source = broker.source(topic, bootstrap_servers=broker.mutual_address, tls=broker.certificates._asdict())
+    assert [row["id"] for row in reader(source).to_end()] == ids
+
+
 def test_mutual_tls(broker, reader):
     tls = broker.certificates._asdict()
     source = broker.source(broker.topic_name, bootstrap_servers=broker.mutual_address, tls=tls)

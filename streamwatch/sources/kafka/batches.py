@@ -16,7 +16,8 @@ from zstandard import ZstdDecompressor
 
 from streamwatch.errors import UnavailableError
 from streamwatch.sources.kafka.compiled import BYTES, INTEGERS, TABLE, Bytes, compiled, inlined
-from streamwatch.sources.spans import Integers, Spans
+from streamwatch.sources.shared_memory import joined
+from streamwatch.sources.spans import Data, Integers, Spans
 from streamwatch.sources.stream import Partition
 
 _HEAD = np.dtype(
@@ -26,9 +27,8 @@ _HEAD = np.dtype(
         *[("producer", ">i8"), ("producer_epoch", ">i2"), ("sequence", ">i4"), ("count", ">i4")],
     ]
 )
-_RAW_HEAD = np.dtype(
-    (np.void, _HEAD.itemsize)
-)  # NumPy copies these whole, and those of `_HEAD` by the field.
+# NumPy copies these whole, and those of `_HEAD` by the field.
+_RAW_HEAD = np.dtype((np.void, _HEAD.itemsize))
 _COUNTED_FROM, _MAGIC_AT, _CHECKED_FROM = 12, 16, 21  # Bytes into a batch, for its length and its checksum
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the attributes
 _SMALLEST_RECORD = 7
@@ -39,9 +39,8 @@ _DECOMPRESS: dict[int, Callable[[bytes], bytes]] = {
     3: codec.lz4_decode,
     4: lambda data: _ZSTD.stream_reader(data, read_across_frames=True).readall(),
 }
-PIECE_BYTES = (
-    3 << 20
-)  # Decoded at a time: enough to make the fixed cost small, and still in the processor's cache
+# A piece ends once it has either. A usual fetch is one piece, unless it is compressed.
+PIECE_BYTES, _PIECE_RECORDS = 16 << 20, 200_000
 
 
 class DamagedError(UnavailableError):
@@ -59,7 +58,7 @@ class Batches:
     """
 
     def __init__(
-        self, partition: Partition, start: int, data: bytes, aborted: Iterable[tuple[int, int]] = ()
+        self, partition: Partition, start: int, data: Data, aborted: Iterable[tuple[int, int]] = ()
     ) -> None:
         self.partition, self.start = partition, start
         bounds = _bounds(data)
@@ -97,7 +96,7 @@ class Batches:
         self.places = np.stack([bounds[:-1][wanted] + _HEAD.itemsize, bounds[1:][wanted]])  # Of their records
 
 
-def _bounds(data: bytes) -> Integers:
+def _bounds(data: Data) -> Integers:
     """Find where each whole batch begins, and where the last ends. A broker may cut off one more after that."""
     bounds = np.empty(len(data) // _COUNTED_FROM + 1, np.int64)
     return bounds[: _follow_lengths(np.frombuffer(data, np.uint8), bounds)]
@@ -114,9 +113,9 @@ def _follow_lengths(data: Bytes, bounds: Integers) -> int:
     return count
 
 
-def _upgraded(data: bytes, bounds: Integers) -> Iterator[bytes]:
+def _upgraded(data: Data, bounds: Integers) -> Iterator[bytes]:
     """Have kafka-python rewrite the messages of Kafka 0.10 and earlier as batches."""
-    for batch in (data[first:end] for first, end in pairwise(bounds)):
+    for batch in (bytes(data[first:end]) for first, end in pairwise(bounds)):
         if batch[_MAGIC_AT] >= 2:
             yield batch
             continue
@@ -158,7 +157,7 @@ class Records:
     """
 
     def __init__(
-        self, fetched: Sequence[Batches], owners: Integers, heads: Any, places: Integers, data: bytes
+        self, fetched: Sequence[Batches], owners: Integers, heads: Any, places: Integers, data: Data
     ) -> None:
         (begins, ends), counts = places, heads["count"].astype(np.int64)
         # A damaged count must not decide how much memory is taken.
@@ -219,9 +218,8 @@ def _walk(data: Bytes, begins: Integers, ends: Integers, counts: Integers, colum
             at, size, end = _sized(data, at, ends[batch])
             if end > ends[batch] or size < _SMALLEST_RECORD - 1:
                 return batch
-            columns[0, row], at = _varint(
-                data, at + 1, end
-            )  # After a byte of attributes, which no version uses
+            at += 1  # A byte of attributes, which no version uses
+            columns[0, row], at = _varint(data, at, end)
             columns[1, row], at = _varint(data, at, end)
             columns[2, row], columns[3, row], at = _sized(data, at, end)
             columns[4, row], columns[5, row], at = _sized(data, at, end)
@@ -260,28 +258,31 @@ def pieces(fetched: Sequence[Batches]) -> Iterator[tuple[Records, dict[Partition
     codecs = heads["attributes"] & _CODEC
     # Uncompressed batches of one partition are taken many at a time, up to the next of these rows.
     stops = np.append(np.flatnonzero((codecs > 0) | (np.diff(owners, prepend=0) > 0)), len(heads))
-    first, row, size, parts = 0, 0, 0, list[bytes | memoryview]()
+    records_before = np.append(0, heads["count"].cumsum())
+    first, row, size, parts, lengths = 0, 0, 0, list[memoryview](), list[int]()
 
     def piece() -> Records:
-        return Records(fetched, owners[first:row], heads[first:row], places[:, first:row], b"".join(parts))
+        data, starts = joined(parts)
+        shifted = places[:, first:row] + starts.repeat(lengths)
+        return Records(fetched, owners[first:row], heads[first:row], shifted, data)
 
     while row < len(heads):
         owner, begin = fetched[owners[row]], places[0, row]
-        if size >= PIECE_BYTES:
+        if size >= PIECE_BYTES or records_before[row] - records_before[first] >= _PIECE_RECORDS:
             reached = {one.partition: one.end for one in fetched[: owners[row]]}
             yield piece(), reached | {owner.partition: max(owner.start, int(heads["offset"][row]))}
-            first, size, parts = row, 0, []
+            first, size, parts, lengths = row, 0, [], []
+        stop = row + 1 if codecs[row] else stops[stops.searchsorted(row, "right")]
+        part = owner.data[begin : places[1, stop - 1]]
         if codecs[row]:
             try:
-                parts.append(_DECOMPRESS[codecs.item(row)](bytes(owner.data[begin : places[1, row]])))
+                part = memoryview(_DECOMPRESS[codecs.item(row)](bytes(part)))
             except Exception as error:
                 raise _damaged(owner.partition, heads["offset"][row], "cannot be decompressed") from error
-            places[0, row], places[1, row], row = size, size + len(parts[-1]), row + 1
+            places[0, row], places[1, row] = 0, len(part)
         else:
-            stop = stops[stops.searchsorted(row, "right")]
-            stop = row + int(places[0, row:stop].searchsorted(begin + PIECE_BYTES - size))
-            parts.append(owner.data[begin : places[1, stop - 1]])
-            places[:, row:stop] += size - begin
-            row = stop
-        size += len(parts[-1])
+            places[:, row:stop] -= begin
+        parts.append(part)
+        lengths.append(stop - row)
+        row, size = stop, size + len(part)
     yield piece(), {one.partition: one.end for one in fetched}

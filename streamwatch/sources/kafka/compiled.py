@@ -12,7 +12,8 @@ Bytes: TypeAlias = npt.NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 BYTES, BUFFER = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]
-INTEGERS, TABLE, FLOATS = types.int64[::1], types.int64[:, ::1], types.float64[:, ::1]
+INTEGER, INTEGERS, TABLE, FLOATS = types.int64, types.int64[::1], types.int64[:, ::1], types.float64[:, ::1]
+WORDS, FLOAT_COLUMN = types.uint32[::1], types.float64[::1]
 
 # Each index is checked, so that a fault in a loop raises an error where it would read past an array.
 # Without Numba's runtime the loops cannot allocate, but are spared its counting of references, which costs most.

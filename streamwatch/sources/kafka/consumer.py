@@ -8,7 +8,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 
 from streamwatch.errors import InputError, UnavailableError
 from streamwatch.settings.kafka import KafkaSettings
-from streamwatch.sources.kafka.batches import Batches, Records, pieces
+from streamwatch.sources.kafka.batches import PIECE_BYTES, Batches, Records, pieces
 from streamwatch.sources.kafka.cluster import connect
 from streamwatch.sources.kafka.internals import adapt
 from streamwatch.sources.stream import Partition, ReassignedError
@@ -50,7 +50,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_min_bytes=1 << 20,
             fetch_max_wait_ms=100,
             max_partition_fetch_bytes=4 << 20,
-            fetch_max_bytes=16 << 20,
+            fetch_max_bytes=PIECE_BYTES,
             metrics_enabled=False,
         )
         adapt(self._consumer)

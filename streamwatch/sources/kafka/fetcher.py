@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from streamwatch.errors import StreamwatchError
 from streamwatch.settings.kafka import KafkaSettings
+from streamwatch.sources.kafka.arrow import Column, taken_apart
 from streamwatch.sources.spans import Spans
 from streamwatch.sources.stream import Partition, ReassignedError
 from streamwatch.sources.table import Wanted
@@ -15,14 +16,14 @@ from streamwatch.sources.table import Wanted
 if TYPE_CHECKING:
     from streamwatch.sources.kafka.consumer import Consumer
 
-_TAKE_ROWS, _TAKE_BYTES = 100_000, 24 << 20  # Enough to make the fixed cost of each later step small
+_TAKE_ROWS, _TAKE_BYTES = 100_000, 40 << 20  # Enough to make the fixed cost of each later step small
 _LEAST_AHEAD, _MAX_BYTES = 400_000, 192 << 20  # Limits on the records fetched ahead
 _AHEAD_SECONDS = 0.02  # The longest that a call of the worker waits for a fetch ahead
 
 
 class Chunk(NamedTuple):
     topic: str
-    frame: bytes  # Arrow IPC, which is far quicker than a pickle
+    columns: list[Column]
     values: Spans  # As they came, for dead letters
     positions: dict[Partition, int]  # The offsets after its records
 
@@ -101,8 +102,7 @@ class Fetcher:
             self._positions = self._positions | piece.positions
             if values := piece.records.values:
                 frame = self._readers[piece.topic].frame(piece.topic, piece.records)
-                written = frame.write_ipc_stream(None).getvalue()
-                self._held.append(Chunk(piece.topic, written, values, self._positions))
+                self._held.append(Chunk(piece.topic, taken_apart(frame), values, self._positions))
         except StreamwatchError as error:
             self._failure = error
             return

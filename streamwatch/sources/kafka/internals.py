@@ -7,15 +7,18 @@ from contextlib import suppress
 from functools import cache, partialmethod
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from kafka import errors
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol import parser
+from kafka.protocol.consumer import FetchResponse
+from kafka.protocol.schemas.fields.codecs.types import Bytes
+
+from streamwatch.sources import shared_memory
 
 if TYPE_CHECKING:
     from streamwatch.sources.kafka.batches import Batches
 
-_READ_BYTES = 256 << 10
+_READ_BYTES = 64 << 10  # More than a TLS record holds, so that a read leaves nothing that `select` would miss
 
 
 @cache
@@ -38,6 +41,7 @@ def adapt(consumer: Any) -> None:
     consumer._fetcher.PartitionRecords = _WholeFetch
     _Joins(consumer)
     parser.KafkaBytes = _Response
+    FetchResponse._struct.fields["responses"].fields["partitions"].fields["records"]._type = _Uncopied
     fetch_records, build_transport = consumer._fetcher.fetch_records, consumer._manager._build_transport
 
     def with_next_fetch(*arguments: Any, **options: Any) -> Any:
@@ -47,12 +51,12 @@ def adapt(consumer: Any) -> None:
             consumer._fetcher.send_fetches()
         return fetched, is_idle
 
-    async def with_large_reads(*arguments: Any, **options: Any) -> Any:
+    async def with_direct_reads(*arguments: Any, **options: Any) -> Any:
         transport = await build_transport(*arguments, **options)
-        transport._sock = _LargeReads(transport._sock)
+        transport._sock = _DirectReads(transport)
         return transport
 
-    consumer._fetcher.fetch_records, consumer._manager._build_transport = with_next_fetch, with_large_reads
+    consumer._fetcher.fetch_records, consumer._manager._build_transport = with_next_fetch, with_direct_reads
 
 
 class _WholeFetch:
@@ -62,7 +66,7 @@ class _WholeFetch:
         self, offset: int, partition: Any, records: Any, *, aborted_transactions: Any, on_drain: Any, **_: Any
     ) -> None:
         self.topic_partition, self.next_fetch_offset, self.leader_epoch = partition, offset, -1
-        self._data: bytes = records._buffer
+        self._data: bytes | memoryview = records._buffer
         self.bytes_read = len(self._data)
         self._aborted = [(one.first_offset, one.producer_id) for one in aborted_transactions or ()]
         self._on_drain = on_drain
@@ -114,24 +118,49 @@ class _Joins:
         return bool(join.value)
 
 
-class _LargeReads:
-    """This socket reads more than the 4 KB that the library asks for, since each read must win the GIL back."""
+class _Uncopied(Bytes):  # type: ignore[misc]
+    """This has the library's generated decoder give a view of a fetch's records, where it would copy them."""
 
-    def __init__(self, socket: Any) -> None:
-        self._socket = socket
+    @classmethod
+    def emit_decode_from(cls, context: Any, *arguments: Any, **options: Any) -> None:
+        first = len(context.lines)
+        super().emit_decode_from(context, *arguments, **options)
+        context.lines[first:] = (line.replace(" bytes(", " (") for line in context.lines[first:])
+
+
+class _DirectReads:
+    """This socket reads a response straight into its buffer. The library reads 4 KB at a time, and copies it thrice.
+
+    The library still gets the start of each response, from which it makes the buffer, and the last byte, at which
+    it decodes it.
+    """
+
+    def __init__(self, transport: Any) -> None:
+        self._transport, self._socket = transport, transport._sock
+        self._has_unparsed = False
 
     def recv(self, _: int) -> Any:
-        return self._socket.recv(_READ_BYTES)
+        if self._has_unparsed:
+            self._has_unparsed = False
+            raise BlockingIOError  # The library then parses what it has, and comes back for more.
+        if response := self._transport._protocol.parser._rbuffer:
+            while room := response.room()[:-1]:
+                if not (count := self._socket.recv_into(room)):
+                    return b""
+                response.seek(response.tell() + count)
+        data = self._socket.recv(_READ_BYTES)
+        self._has_unparsed = bool(data)
+        return data
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
 
 
 class _Response:
-    """This buffer takes a response from the socket with one copy, where the library's own makes five."""
+    """This is the buffer of a response, in memory that the worker can read too."""
 
     def __init__(self, size: int) -> None:
-        self._view, self._at = np.empty(size, np.uint8).data, 0
+        self._view, self._at = shared_memory.allocate(size), 0
 
     def __len__(self) -> int:
         return len(self._view)
@@ -141,6 +170,9 @@ class _Response:
 
     def seek(self, at: int) -> None:
         self._at = at
+
+    def room(self) -> memoryview:
+        return self._view[self._at :]
 
     def write(self, data: bytes) -> None:
         self._view[self._at : self._at + len(data)] = data

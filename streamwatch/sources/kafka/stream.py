@@ -7,10 +7,9 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.sources.child import Child
+from streamwatch.sources.kafka.arrow import put_together
 from streamwatch.sources.kafka.cluster import Cluster
 from streamwatch.sources.kafka.fetcher import Chunk, Fetcher
 from streamwatch.sources.stream import Extent, Partition
@@ -34,9 +33,8 @@ class KafkaStream:
         self._topics = settings.topics
         self._cluster = Cluster(settings)
         self._child = Child(partial(Fetcher, settings, alone))
-        self._caller = ThreadPoolExecutor(
-            1, "kafka"
-        )  # It makes all calls of the child, and so keeps their order.
+        # This thread makes all calls of the child, and so keeps their order.
+        self._caller = ThreadPoolExecutor(1, "kafka")
         self._next: Future[_Taken] | None = None
         self.configure(wanted, max_bytes)
 
@@ -98,4 +96,4 @@ def _table(topic: str, chunks: list[Chunk]) -> RecordTable:
         number = bisect_right(firsts, row) - 1
         return values[number][row - firsts[number]] or b""
 
-    return RecordTable(topic, stacked([pl.read_ipc_stream(chunk.frame) for chunk in chunks]).rechunk(), raw)
+    return RecordTable(topic, stacked([put_together(chunk.columns) for chunk in chunks]).rechunk(), raw)
