@@ -16,17 +16,21 @@ class Rules(SettingsSection):
     may_be_wild: ClassVar[bool] = True
 
     alpha: float = Field(0.05, gt=0, lt=0.5, description="Share of pairs above the UE, and below the floor.")
-    confidence: float = Field(0.95, ge=0.5, lt=1, description="Level of every interval.")
+    confidence: float = Field(0.95, ge=0.5, lt=1, description="Level of every confidence interval.")
     higher_is_better: bool = Field(True, description="False for scores such as latency or loss.")
-    bounds: tuple[float, float] | None = Field(None, description="Scores outside them are rejected.")
-    treated_share: Share | None = Field(None, description="The planned split; the baseline's if unset.")
+    bounds: tuple[float, float] | None = Field(
+        None, description="The range of valid scores, as `[low, high]`. Others are rejected."
+    )
+    treated_share: Share | None = Field(
+        None, description="The planned share of treated events; learnt on the first day if unset."
+    )
     prior: tuple[PositiveFloat, PositiveFloat] | None = Field(
         None, description="Beta prior for count events; fitted if unset."
     )
     attribution: Duration = Field(DAY, description="How long after an exposure its outcome may come.")
     loss: Annotated[list[Loss], BeforeValidator(listed)] = Field(
         [],
-        description="How predictions are held against labels. Each loss is a series, with its name as the metric.",
+        description="How predictions are scored against labels: one loss or a list. Each is a series.",
     )
     label_wait: Duration = Field(7 * DAY, gt=0, description="How long a prediction is kept for its label.")
     missing_label: float | None = Field(

@@ -57,11 +57,11 @@ class MinMax(SettingsSection):
 class Extraction(SettingsSection):
     fields: dict[str, str | None] = Field(
         {},
-        description="Event or segment field to its path: `a.b`, `list.0`, `$key` or `$header.NAME`; null ignores it.",
+        description="Where each field is in the record: `a.b`, `list.0`, `$key` or `$header.NAME`. Null ignores it.",
     )
-    constants: dict[str, Word] = Field({}, description="Event or segment field to a fixed value.")
+    constants: dict[str, Word] = Field({}, description="Fixed values for fields that the records lack.")
     scale: dict[ScoreField, Literal["sigmoid"] | MinMax] = Field(
-        {}, description="Score field to `sigmoid` or `{min, max}`, which map it to [0, 1]."
+        {}, description="How to bring a score field into [0, 1]: `sigmoid`, or `{min, max}`."
     )
 
 
@@ -71,7 +71,7 @@ class Mapping(Extraction):
     )
     where: dict[str, OneOrMore[Word]] = Field(
         {},
-        description="Path to its wanted values. Other records go to the input's next mapping, or are skipped.",
+        description="The values that a record must have. Others go to the next mapping, or are skipped.",
     )
     each: list[Extraction] = Field(
         [], description="One event per entry, for several metrics or models in a record."
@@ -82,7 +82,7 @@ class Mapping(Extraction):
         description="Values of `arm` that mean the one B. With `arm_a` and `arm_b` both set, other arms are skipped.",
     )
     challengers: Annotated[list[Word], BeforeValidator(listed)] = Field(
-        [], description="Values of `arm` that are each held against A, in a series of their own."
+        [], description="Values of `arm` that are each compared with A, in a series of their own."
     )
     positive: Annotated[list[Word], BeforeValidator(listed)] = Field(
         [], description="Labels and predicted classes that mean 1, such as `fraud`; all others then mean 0."
@@ -106,7 +106,7 @@ class Mapping(Extraction):
     )
     separator: Annotated[str, AfterValidator(_separator)] | None = Field(
         None,
-        description="Of fields in CSV files: a character, `tab`, or `space` for any blanks; detected if unset.",
+        description="Separator in CSV files: a character, `tab`, or `space` for any blanks; detected if unset.",
     )
     columns: list[str] = Field(
         [], description="Names of all columns of CSV files, in order, in place of a header."

@@ -46,21 +46,19 @@ class DuplicateSettings(SettingsSection):
     within: Duration = Field(
         HOUR, description="A repeat this close in event time is a duplicate; 0 keeps all."
     )
-    remember: PositiveInt = Field(
-        2_000_000, description="Least number of recent ids that a worker remembers."
-    )
+    remember: PositiveInt = Field(2_000_000, description="How many recent ids a replica remembers, at least.")
 
 
 class Limits(SettingsSection):
-    series: PositiveInt = Field(5000, description="Series in all.")
-    series_per_experiment: PositiveInt = Field(200, description="Series of one experiment.")
-    record_bytes: PositiveInt = Field(1 << 20, description="Size of a record.")
+    series: PositiveInt = Field(5000, description="The most series in all.")
+    series_per_experiment: PositiveInt = Field(200, description="The most series of one experiment.")
+    record_bytes: PositiveInt = Field(1 << 20, description="The largest record, in bytes.")
     pending: PositiveInt = Field(
         200_000_000,
-        description="Halves, exposures and predictions that wait for a join, in all; and as many outcomes and labels.",
+        description="The most rows that may wait for a join. As many outcomes and labels may be kept.",
     )
     pending_per_series: PositiveInt = Field(
-        50_000_000, description="Rows of one series that wait for a join."
+        50_000_000, description="The most rows of one series that may wait for a join."
     )
     clock_skew: Duration = Field(5 * MINUTE, description="How far ahead of the clock an event may be.")
     lag: Duration = Field(

@@ -11,6 +11,6 @@ class ValueSettings(SettingsSection):
         None, gt=0, description="Worth of one point of score, or revenue from one unit of outcome."
     )
     cost: OneOrMore[NonNegativeFloat] | None = Field(
-        None, max_length=100, description="Of treating one person; each gets its best cut-off."
+        None, max_length=100, description="The cost of treating one person, or a list of costs to compare."
     )
     budget: NonNegativeFloat | None = Field(None, description="The most to spend on the people analysed.")

@@ -30,15 +30,16 @@ else:
 class DecaySettings(SettingsSection):
     rule: Literal["cusum", "threshold", "drops"] = Field(
         "cusum",
-        description="How decay is detected: against the series' own variation, by fixed `thresholds`, or by three "
-        "evaluations in a row more than 10% under the baseline.",
+        description="`cusum` learns how the series varies; `threshold` and `drops` are fixed rules.",
     )
     false_alarm_every: int = Field(
         10_000,
         ge=100,
         description="Evaluations per false alarm of a steady series that is right at its margin.",
     )
-    baseline: Levels = Field(Levels(), description="Known values, watched at once; learnt where unset.")
+    baseline: Levels = Field(
+        Levels(), description="Known normal values, which need no warm-up; learnt where unset."
+    )
     margins: Levels = Field(
         Levels(), description="Falls that do not matter, in score units; from the baseline's spread if unset."
     )
