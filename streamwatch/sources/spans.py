@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pickle import PickleBuffer
 from typing import Any, TypeAlias
 
@@ -34,7 +35,9 @@ class Spans(Sequence[bytes | None]):
         return bytes(self.data[start : start + size]) if size >= 0 else None
 
     def __iter__(self) -> Iterator[bytes | None]:
-        first, ends = self.starts.min(initial=len(self.data)), self.starts + self.sizes
-        data = bytes(self.data[first : ends.max(initial=0)])  # Bytes are far quicker to slice than a view.
+        if (self.sizes < 0).all():  # As a header is that no record has
+            return repeat(None, len(self))
+        first, ends = self.starts.min(), self.starts + self.sizes
+        data = bytes(self.data[first : ends.max()])  # Bytes are far quicker to slice than a view.
         places = zip((self.starts - first).tolist(), (ends - first).tolist(), strict=True)
         return iter([data[start:end] if end >= start else None for start, end in places])

@@ -1,6 +1,7 @@
 """Decodes Avro payloads into the values that JSON would give."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import date, time
 from functools import partial
@@ -13,23 +14,28 @@ from fastavro.read import LOGICAL_READERS
 from streamwatch.sources.registry.client import Schema
 
 _PLAIN = frozenset({str, float, int, bool, type(None)})
+_NOT_PLAIN = re.compile('"(bytes|fixed|logicalType)"')  # A schema without these gives only what JSON has.
 
 
 def reader(schema: Schema) -> Callable[[bytes], Any]:
     named: dict[str, Any] = {}
     for text in schema.references.values():
         parse_schema(json.loads(text, object_hook=_lenient), named)
+    root = json.loads(schema.text, object_hook=_lenient)
     # A topic of several event types has a union of references, and in fastavro only a record carries the
     # definitions of names. A record of one field is encoded as that field alone.
-    field = {"name": "value", "type": json.loads(schema.text, object_hook=_lenient)}
-    wrapper = parse_schema({"type": "record", "name": "StreamwatchPayload", "fields": [field]}, named)
+    if is_wrapped := not (isinstance(root, dict) and root["type"] == "record"):
+        root = {"type": "record", "name": "StreamwatchPayload", "fields": [{"name": "value", "type": root}]}
+    parsed = parse_schema(root, named)
+    is_plain = not _NOT_PLAIN.search(json.dumps([root, named]))
 
     def read(payload: bytes) -> Any:
         stream = BytesIO(payload)
-        record: Any = schemaless_reader(stream, wrapper)
+        record: Any = schemaless_reader(stream, parsed)
         if stream.tell() != len(payload):
             raise ValueError("the record is longer than its schema says")
-        return _plain(record["value"])
+        record = record["value"] if is_wrapped else record
+        return record if is_plain else _plain(record)
 
     return read
 

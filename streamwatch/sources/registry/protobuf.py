@@ -7,6 +7,7 @@ import tempfile
 from base64 import b64decode
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from io import BytesIO
 from operator import attrgetter, methodcaller
 from pathlib import Path
@@ -25,6 +26,7 @@ from streamwatch.errors import UnavailableError
 from streamwatch.sources.registry.client import Schema
 
 Convert = Callable[[Any], Any]
+_Reader = tuple[Callable[[bytes], Any], Convert]  # Parses a message, and converts that
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]*")
 _IMPORT = re.compile(r"""\bimport\s*(?:public|weak)?\s*["']([^"']+)""")
@@ -56,7 +58,7 @@ class Messages:
         self._pool = descriptor_pool.DescriptorPool()
         self._files: dict[str, FileDescriptorProto] = {}
         self._converters: dict[str, Convert] = {}
-        self._readers: dict[tuple[int, ...], Callable[[bytes], Any]] = {}
+        self._readers: dict[tuple[int, ...], _Reader] = {}
         for name, text in schema.references.items():
             self._load(name, text)
         self._file = self._load("$root", schema.text)
@@ -64,13 +66,16 @@ class Messages:
     def read(self, data: bytes) -> Any:
         """Decode a record from `data`, which is the message indexes and then the payload."""
         if data[0] == 0:  # Short for the first message
-            indexes, start = (0,), 1
-        else:
-            stream = BytesIO(b"\0\0\0\0\0" + data)
-            frame = SchemaId("PROTOBUF")
-            frame.from_bytes(stream)
-            indexes, start = tuple(frame.message_indexes or ()), stream.tell() - 5  # type: ignore[assignment]
-        return (self._readers.get(indexes) or self._reader(indexes))(data[start:])
+            parse, convert = self._first
+            return convert(parse(data[1:]))
+        stream, frame = BytesIO(b"\0\0\0\0\0" + data), SchemaId("PROTOBUF")
+        frame.from_bytes(stream)
+        parse, convert = self._reader(tuple(frame.message_indexes or ()))
+        return convert(parse(stream.read()))
+
+    @cached_property
+    def _first(self) -> _Reader:
+        return self._reader((0,))
 
     def _load(self, name: str, text: str) -> FileDescriptorProto:
         """Add a file that is either a descriptor in base64 or, as from Redpanda before 25.2, source text."""
@@ -95,7 +100,9 @@ class Messages:
         if name not in self._files:
             self._add(name, descriptor_pool.Default().FindFileByName(name).serialized_pb)
 
-    def _reader(self, indexes: tuple[int, ...]) -> Callable[[bytes], Any]:
+    def _reader(self, indexes: tuple[int, ...]) -> _Reader:
+        if known := self._readers.get(indexes):
+            return known
         names, choices = [self._file.package], self._file.message_type
         for index in indexes:
             if index < 0:
@@ -103,8 +110,10 @@ class Messages:
             names.append(choices[index].name)
             choices = choices[index].nested_type
         descriptor = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
-        parse, convert = message_factory.GetMessageClass(descriptor).FromString, self._message(descriptor)
-        self._readers[indexes] = lambda payload: convert(parse(payload))
+        self._readers[indexes] = (
+            message_factory.GetMessageClass(descriptor).FromString,
+            self._message(descriptor),
+        )
         return self._readers[indexes]
 
     def _message(self, descriptor: Any) -> Convert:
@@ -112,18 +121,25 @@ class Messages:
             return known
         if descriptor.file.name == "google/protobuf/wrappers.proto":
             return attrgetter("value")
-        fields: list[tuple[str, bool, Convert | None]] = []
+        plain: list[str] = []
+        others: list[tuple[str, bool, Convert | None]] = []
 
         def convert(message: Any) -> dict[str, Any]:
             # A field without presence is not written when it is 0 or false, and is a value all the same.
-            return {
-                name: refine(getattr(message, name)) if refine else getattr(message, name)
-                for name, has_presence, refine in fields
-                if not has_presence or message.HasField(name)
-            }
+            record = {}
+            for name in plain:
+                record[name] = getattr(message, name)
+            for name, has_presence, refine in others:
+                if not has_presence or message.HasField(name):
+                    record[name] = refine(getattr(message, name)) if refine else getattr(message, name)
+            return record
 
         self._converters[descriptor.full_name] = convert  # Before the fields, which may lead back here.
-        fields += ((field.name, field.has_presence, self._field(field)) for field in descriptor.fields)
+        for field in descriptor.fields:
+            if (refine := self._field(field)) or field.has_presence:
+                others.append((field.name, field.has_presence, refine))
+            else:
+                plain.append(field.name)
         return convert
 
     def _field(self, field: Any) -> Convert | None:

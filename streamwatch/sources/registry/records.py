@@ -3,8 +3,7 @@
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import Any
 from uuid import UUID
@@ -26,7 +25,8 @@ ASK_AGAIN_AFTER = 60  # Seconds for which an id stays unknown
 MISSES_AT_ONCE, MISSES_PER_SECOND = 50, 5
 _MAX_REMEMBERED = 10_000
 ID_HEADER = "__value_schema_id"
-_ID_BYTES = {b"\x00": 5, b"\x01": 17}  # By the first byte: a 4-byte id, or a GUID
+_ID_BYTES = {0: 5, 1: 17}  # By the first byte: a 4-byte id, or a GUID
+_JSON = {bytes, type(None)}
 
 
 class RegistryRecords:
@@ -67,11 +67,11 @@ class RegistryRecords:
         After an `UnavailableError`, call it again with the same records.
         """
         records = self.decode(topic, values, id_headers)
-        is_json = np.array([record is None or type(record) is bytes for record in records], bool)
-        if is_json.all():
+        if (types := set(map(type, records))) <= _JSON:
             return columns.frame(records)
-        if not is_json.any():
+        if not types & _JSON:
             return columns.frame_of(records)
+        is_json = np.array([type(record) in _JSON for record in records])
         texts, objects = (list(compress(records, rows.tolist())) for rows in (is_json, ~is_json))
         return interleaved(is_json, columns.frame(texts), columns.frame_of(objects))
 
@@ -79,27 +79,39 @@ class RegistryRecords:
         self, topic: str, values: Sequence[bytes | None], id_headers: Sequence[bytes | None]
     ) -> list[Any]:
         """Return for each record a dict, JSON as bytes, None for a tombstone, or the reason why it is rejected."""
-        framed = [
-            header + value if header and value is not None else value
-            for value, header in zip(values, id_headers, strict=True)
-        ]
-        ids = [value[: _ID_BYTES.get(value[:1], 0)] if value else b"" for value in framed]
-        if new := set(ids) - self._readers[topic].keys() - {b""}:
+        framed, headers = list(values), list(id_headers)
+        if any(headers):
+            framed = [
+                header + value if header and value is not None else value
+                for value, header in zip(framed, headers, strict=True)
+            ]
+        by_id: dict[bytes, list[Any]] = defaultdict(list)
+        ids = [value[: _ID_BYTES.get(value[0], 0)] if value else b"" for value in framed]
+        for identity, value in zip(ids, framed, strict=True):
+            by_id[identity].append(value)
+        readers = self._readers[topic]
+        if new := by_id.keys() - readers.keys() - {b""}:
             self._look_up(topic, new, Counter(ids))
-        return list(map(partial(self._record, self._readers[topic]), ids, framed))
+        decoded = {
+            identity: iter(self._records(readers.get(identity), len(identity), some) if identity else some)
+            for identity, some in by_id.items()
+        }
+        return list(map(next, map(decoded.__getitem__, ids)))
 
-    def _record(self, readers: dict[bytes, Read], identity: bytes, value: bytes | None) -> Any:
-        if not (identity and value):
-            return value
-        if len(value) > self._max_bytes:
-            return "too_large"
-        if (read := readers.get(identity)) is None:
-            return "unknown_schema"
-        try:
-            record = read(value[len(identity) :])
-        except Exception:  # On arbitrary bytes the decoders raise nearly anything.
-            return "undecodable"
-        return record if type(record) is dict or read is bytes else "not_an_object"
+    def _records(self, read: Read | None, id_bytes: int, values: list[bytes]) -> Iterator[Any]:
+        """Decode the values of one schema."""
+        for value in values:
+            if len(value) > self._max_bytes:
+                yield "too_large"
+            elif read is None:
+                yield "unknown_schema"
+            else:
+                try:
+                    record = read(value[id_bytes:])
+                except Exception:  # On arbitrary bytes the decoders raise nearly anything.
+                    yield "undecodable"
+                else:
+                    yield record if type(record) is dict or read is bytes else "not_an_object"
 
     def _look_up(self, topic: str, new: set[bytes], counts: Counter[bytes]) -> None:
         """Fetch new schemas. Misses are rate-limited, because binary records of another kind each look like a new id.
@@ -115,7 +127,7 @@ class RegistryRecords:
         due = [
             key
             for key in new
-            if len(key) == _ID_BYTES[key[:1]] and self._unknown.get((topic, key), now) <= now
+            if len(key) == _ID_BYTES[key[0]] and self._unknown.get((topic, key), now) <= now
         ]
         likely = {key for key in due if counts[key] > 1 or key.startswith(b"\0\0")}
         for key in sorted(due, key=lambda key: (key not in likely, -counts[key], key)):
