@@ -13,11 +13,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 BYTES, BUFFER = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]
 INTEGER, INTEGERS, TABLE, FLOATS = types.int64, types.int64[::1], types.int64[:, ::1], types.float64[:, ::1]
-WORDS, FLOAT_COLUMN = types.uint32[::1], types.float64[::1]
+WORDS = types.uint32[::1]
 
 # Each index is checked, so that a fault in a loop raises an error where it would read past an array.
 # Without Numba's runtime the loops cannot allocate, but are spared its counting of references, which costs most.
-_OPTIONS = {"boundscheck": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS = {
+    "boundscheck": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 
 def compiled(*arguments: object) -> Callable[[Function], Function]:
@@ -34,4 +40,4 @@ def compiled(*arguments: object) -> Callable[[Function], Function]:
 
 def inlined(function: Function) -> Function:
     """Let compiled functions call this one. They have to be in its file, since that alone dates their cache."""
-    return cast("Function", numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast("Function", numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -47,10 +47,12 @@ class JsonScanner(JsonRecords):
 
     def _scanned(self, records: Spans) -> pl.DataFrame:
         # A record with a path that none had before is odd. Decoding it adds the path for the next scan.
+        if not self._layout.getters:
+            super().frame(list(records[:_BLOCK]))
         present = list(self._layout.getters)
         if not self._automaton or self._automaton.present != present:
             self._automaton = Automaton(list(self._names), present)
-        if not self._automaton.start:
+        if self._layout.holders or not self._automaton.start:
             return super().frame(list(records))
         kinds = {path: self._wanted[self._names[path]] for path in present}
         sizes = np.where(records.sizes <= self._max_bytes, np.maximum(records.sizes, 0), 0)
@@ -81,19 +83,16 @@ def _scan(automaton: Automaton, records: Spans) -> tuple[Integers, Integers, Flo
     known = np.full((automaton.mark_count, 2), -1)
     for path, mark in automaton.marks.items():
         known[mark, OUTER_MARK] = automaton.marks.get(path[:-1], NO_MARK)
-    known[[automaton.marks[path] for path in automaton.present], COLUMN] = range(
-        columns := len(automaton.present)
-    )
-    count, marks = len(records), np.empty((automaton.mark_count, _BLOCK), np.int64)
+    for column, path in enumerate(automaton.present):
+        known[automaton.marks[path], COLUMN] = column
+    data, count, columns = np.frombuffer(records.data, np.uint8), len(records), len(automaton.present)
+    marks, stops = np.empty((automaton.mark_count, _BLOCK), np.int64), np.empty(count, np.int64)
     cells, floats = np.empty((columns * CELLS, count), np.int64), np.empty((columns, count))
-    stops, spans = (
-        np.empty(count, np.int64),
-        (np.frombuffer(records.data, np.uint8), records.starts, records.sizes),
-    )
     # Records that are read together take as long as the longest, so they are ordered by the logarithm of their size.
     rows = (2 * np.log2(records.sizes + 1, dtype=np.float32)).astype(np.uint8).argsort(kind="stable")
     while len(rows):
-        scan(*spans, rows, automaton.table, automaton.start, known, marks, stops, cells, floats)
+        table, start = automaton.table, automaton.start
+        scan(data, records.starts, records.sizes, rows, table, start, known, marks, stops, cells, floats)
         rows = np.flatnonzero(stops > 0)
         rows = rows[np.isin(stops[rows], automaton.explore(np.unique(stops[rows]).tolist()))]
     return stops, cells.reshape(columns, CELLS, count), floats

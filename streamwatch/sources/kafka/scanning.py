@@ -8,7 +8,6 @@ import numpy.typing as npt
 from streamwatch.sources.kafka.automaton import CLOSED, NO_MARK, ROW_BITS, TABLE_SIZE, TRAILING
 from streamwatch.sources.kafka.compiled import (
     BYTES,
-    FLOAT_COLUMN,
     FLOATS,
     INTEGER,
     INTEGERS,
@@ -101,7 +100,7 @@ def _value(data: Bytes, at: int) -> tuple[int, int, int, int, int]:
     return BOOLEAN, at, at + (4 if byte == _T else 5), int(byte == _T), 0
 
 
-@compiled(BYTES, INTEGERS, INTEGERS, INTEGERS, TABLE, FLOAT_COLUMN)
+@inlined
 def _convert(
     data: Bytes, starts: Integers, rows: Integers, marks: Integers, cells: Integers, floats: Floats
 ) -> None:
@@ -127,7 +126,7 @@ def _step(table: Words, entry: int, record: Bytes, at: int) -> int:
     return int(np.int64(table[np.uint64((entry & _ROW_MASK) + _byte(record, at))]))
 
 
-@inlined
+@compiled(INTEGERS, INTEGER)
 def _row(rows: Integers, lane: int) -> int:
     """Spare lanes repeat the last record."""
     return int(rows[min(lane, len(rows) - 1)])
@@ -171,7 +170,7 @@ def _side_by_side(
     return e0, e1, e2, e3, e4, e5, e6, e7
 
 
-@compiled(BYTES, INTEGERS, INTEGERS, INTEGERS, WORDS, INTEGER, TABLE, INTEGERS)
+@inlined
 def _mark(
     data: Bytes,
     starts: Integers,
@@ -183,7 +182,8 @@ def _mark(
     stops: Integers,
 ) -> None:
     """Fill in the `stops` of these rows, and set each of their marks to the number of bytes read when it was met."""
-    marks[:], first = 0, 0
+    marks.fill(0)
+    first = int(np.int64(0))  # For a literal, Numba would compile the lanes a second time.
     while first < len(rows):
         # Shorter records run on into the bytes that follow them, and any marks from there lie beyond their size.
         some, size, last = rows[first : first + _LANES], 0, 0
