@@ -15,11 +15,13 @@ These are there only if some event carries them, and may hold nulls:
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 
+import numpy as np
 import polars as pl
 
+from streamwatch.events.grouping import factorize
 from streamwatch.events.kinds import KINDS, Kind
 from streamwatch.series import SeriesKey
 from streamwatch.sources.table import stacked
@@ -92,6 +94,25 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
 def constant(value: object, dtype: type[pl.DataType], length: int) -> pl.Series:
     """Repeat a value. `pl.repeat` would plan a query, which takes forty times as long."""
     return pl.Series([value], dtype=dtype).new_from_index(0, length)
+
+
+def per_series(series: pl.Series, values: Mapping[int, int]) -> pl.Series:
+    """Give each row the value of its series, or null. This is four times as fast as `replace_strict`."""
+    ids = series.to_numpy()
+    firsts, codes = factorize(ids.view(np.uint64))
+    own = pl.Series(series.name, [*map(values.get, ids[firsts].tolist())], pl.Int64)
+    return own[pl.Series(codes)]
+
+
+def by_interval(rows: pl.DataFrame, every: Millis, **aggregates: pl.Expr) -> pl.DataFrame:
+    """Aggregate the rows of each `series` and interval, whose start is given as `time`."""
+    # Polars groups by one hash twice as fast as by two columns.
+    number = pl.col("time") // every
+    groups = rows.group_by(
+        group=pl.col("series").hash() ^ number.fill_null(-1).cast(pl.UInt64, wrap_numerical=True)
+    )
+    found = groups.agg(pl.first("series", "time"), **aggregates)
+    return found.select("series", number * every, *aggregates)
 
 
 def tally(rows: pl.DataFrame, name: pl.Expr, every: Millis) -> pl.DataFrame:

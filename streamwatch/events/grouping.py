@@ -1,35 +1,61 @@
-"""Groups the rows of arrays by their values. For a million rows this takes half the time of Polars' `group_by`."""
+"""Groups and joins the rows of arrays by their values, in about half the time that Polars takes for a million."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Positions: TypeAlias = NDArray[np.int64]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it mixes the bits of a value and loses none.
+_EMPTY, _SHARED = -1, -2  # In a slot, in place of a row
 CACHED_ROWS = 1 << 15  # A few arrays of this length stay in the processor's cache.
+
+
+def _slots(values: NDArray[np.uint64], bits: int) -> Positions:
+    """Give each value its slot in a hash table that has `2**bits`."""
+    slots = values * _ODD
+    slots >>= np.uint64(64 - bits)
+    return slots.view(np.int64)
 
 
 def factorize(values: NDArray[np.uint64]) -> tuple[Positions, Positions]:
     """Number the distinct values, in no particular order. Return the first row of each, and each row's number."""
     bits = max(len(values).bit_length() - 1, 8)
-    slots = values * _ODD
-    slots >>= np.uint64(64 - bits)
+    slots = _slots(values, bits)
     # Each slot of a hash table goes to the first value that asks for it. The others get a table of their own.
     table = np.full(1 << bits, len(values))
-    np.minimum.at(table, slots.view(np.int64), np.arange(len(values)))
+    np.minimum.at(table, slots, np.arange(len(values)))
     taken = np.flatnonzero(table < len(values))
     firsts, table[taken] = table[taken], np.arange(len(taken))
-    codes = table.take(slots.view(np.int64))
-    missed = np.flatnonzero(values[firsts].take(codes, out=slots, mode="clip") != values)
+    codes = table.take(slots)
+    missed = np.flatnonzero(values[firsts].take(codes, out=slots.view(np.uint64), mode="clip") != values)
     if not len(missed):
         return firsts, codes
     more, numbers = factorize(values[missed] * _ODD)
     codes[missed] = numbers + len(firsts)
     return np.concatenate([firsts, missed[more]]), codes
+
+
+def matching(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> tuple[Positions, Positions]:
+    """Return the two rows of every pair of equal values, as an inner join would."""
+    bits = len(right).bit_length() + 2
+    slots, rows = _slots(right, bits), np.arange(len(right), dtype=np.int32)
+    table = np.full(1 << bits, _EMPTY, np.int32)
+    table[slots] = rows
+    table[slots.compress(table.take(slots) != rows)] = _SHARED
+    found = table.take(_slots(left, bits))
+    asking = np.flatnonzero(found >= 0)
+    asking = asking.compress(left.take(asking) == right.take(found.take(asking)))
+    # The few values that share a slot, and so all that recur on the right, are left to Polars.
+    ours, theirs = np.flatnonzero(found == _SHARED), np.flatnonzero(table.take(slots) == _SHARED)
+    met = pl.DataFrame({"value": left[ours], "left": ours}).join(
+        pl.DataFrame({"value": right[theirs], "right": theirs}), on="value"
+    )
+    return np.append(asking, met["left"].to_numpy()), np.append(found.take(asking), met["right"].to_numpy())
 
 
 def ranked(codes: Positions, order: NDArray[np.integer[Any]]) -> NDArray[np.integer[Any]]:

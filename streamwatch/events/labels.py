@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import polars as pl
 
 from streamwatch.events.attribution import link, scopes_serving
-from streamwatch.events.batch import stack
+from streamwatch.events.batch import constant, stack
+from streamwatch.events.grouping import matching
 from streamwatch.events.losses import DELAY, with_missing_label
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -24,33 +26,37 @@ def with_labels(
     Of several labels it takes the first since the prediction, or else the last before it. Under `missing_label`,
     a label has to come within `attribution`, as an outcome has, and a prediction without one gets that label.
     """
-    assumed = with_missing_label({id: names[id] for id in predictions["series"].unique()}, settings)
-    label = pl.repeat(None, predictions.height, dtype=pl.Float64, eager=True)
-    delay = label.cast(pl.Int64)
-    if (found := _candidates(predictions, labels, names, settings, assumed)).height:
-        if found["row"].n_unique() < found.height:
+    present = {id: names[id] for id in predictions["series"].unique()}
+    assumed = with_missing_label(present, settings)
+    found = _candidates(predictions, labels, present, settings, assumed)
+    if not found.height:
+        label, delay = (constant(None, dtype, predictions.height) for dtype in (pl.Float64, pl.Int64))
+    else:
+        if np.bincount(found["row"].to_numpy()).max() > 1:
             order = pl.col(DELAY) < -settings.grace, pl.col(DELAY).abs(), "piece", "place"
             found = found.sort(order).unique("row", keep="first")
-        label, delay = label.scatter(found["row"], found["label"]), delay.scatter(found["row"], found[DELAY])
-    rows = predictions.with_columns(delay.alias(DELAY), joined=label)
-    choices = [pl.col("joined")]
-    if "label" in rows.columns:  # It came with the prediction.
-        rows = rows.with_columns(pl.when(pl.col("label").is_null()).then(DELAY).otherwise(0).alias(DELAY))
-        choices.insert(0, pl.col("label"))
+        places = np.full(predictions.height, found.height)
+        places[found["row"].to_numpy()] = np.arange(found.height)
+        chosen = found["label", DELAY]
+        label, delay = chosen.vstack(chosen.clear(1)).rechunk()[places]
+    if "label" in predictions.columns:  # It came with the prediction.
+        own = predictions["label"]
+        label, delay = own.fill_null(label), delay.set(own.is_not_null(), 0)
     if assumed:
-        choices.append(pl.col("series").replace_strict(assumed, default=None, return_dtype=pl.Float64))
-    return rows.with_columns(label=pl.coalesce(choices)).drop("joined")
+        label = label.fill_null(
+            predictions["series"].replace_strict(assumed, default=None, return_dtype=pl.Float64)
+        )
+    return predictions.with_columns(delay.alias(DELAY), label=label)
 
 
 def _candidates(
     predictions: pl.DataFrame,
     labels: Iterable[pl.DataFrame],
-    names: Mapping[int, SeriesKey],
+    present: Mapping[int, SeriesKey],
     settings: Settings,
     assumed: Mapping[int, float],
 ) -> pl.DataFrame:
-    """List the labels that could serve each `row`."""
-    present = {id: names[id] for id in predictions["series"].unique()}
+    """List the labels that could serve each `row`. The predictions are of the series that are `present`."""
     windows = pl.DataFrame(
         [
             (
@@ -69,11 +75,12 @@ def _candidates(
         orient="row",
     )
     serves_all = scopes_serving(next(iter(present.values())))[-1]
-    asking = predictions.select(link(predictions), "series", predicted="time").with_row_index("row")
+    keys, asking = link(predictions).to_numpy(), predictions["series", "time"].rechunk()
     found = []
     for number, piece in enumerate(piece for piece in labels if piece.height):
-        met = asking.join(piece.select("key", "scope", "time", "label").with_row_index("place"), on="key")
-        met = met.with_columns((pl.col("time") - pl.col("predicted")).fill_null(0).alias(DELAY))
+        row, place = map(pl.Series, ("row", "place"), matching(keys, piece["key"].to_numpy()))
+        own, met = asking[row], piece["scope", "time", "label"].rechunk()[place]
+        met = met.hstack([row, place, own["series"], (met["time"] - own["time"]).fill_null(0).alias(DELAY)])
         if assumed or not (met["scope"] == serves_all).all():
             met = met.join(windows, on=["series", "scope"]).filter(pl.col(DELAY).is_between("since", "until"))
         found.append(met.select("row", "label", DELAY, "place", piece=number))

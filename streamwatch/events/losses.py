@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from streamwatch.events.batch import Events, stack, tally
+from streamwatch.events.batch import Events, by_interval, per_series, stack, tally
 from streamwatch.events.hashing import hash_text
 from streamwatch.events.reasons import INVALID_LABEL
 from streamwatch.series import SeriesKey
@@ -82,8 +82,7 @@ def loss_series(names: Mapping[int, SeriesKey], settings: Settings) -> dict[str 
 def _moved(rows: pl.DataFrame, keys: Mapping[int, SeriesKey]) -> pl.DataFrame:
     """Keep the rows of these series, and move each to the series that its own is mapped to."""
     ids = {id: key.id for id, key in keys.items()}
-    moved = rows.with_columns(pl.col("series").replace_strict(ids, default=None, return_dtype=pl.Int64))
-    return moved.drop_nulls("series")
+    return rows.with_columns(per_series(rows["series"], ids)).drop_nulls("series")
 
 
 def for_losses(rows: pl.DataFrame, names: Mapping[int, SeriesKey], settings: Settings) -> pl.DataFrame:
@@ -106,9 +105,9 @@ def judged(rows: pl.DataFrame, names: Mapping[int, SeriesKey], settings: Setting
         if not own["fits"].all():
             tallies.append(tally(own.filter(~pl.col("fits")), pl.lit(INVALID_LABEL), every))
             own = own.filter("fits")
-        sums = own.group_by("series", pl.col("time") // every * every).agg(
-            pl.col(DELAY).count().cast(pl.Int64).alias(LABELLED),
-            ((pl.col(DELAY).clip(0) + 500) // 1000).sum().alias(LABEL_DELAY),
+        seconds = (pl.col(DELAY).clip(0) + 500) // 1000
+        sums = by_interval(
+            own, every, **{LABELLED: pl.col(DELAY).count().cast(pl.Int64), LABEL_DELAY: seconds.sum()}
         )
         tallies.append(sums.unpivot(index=["series", "time"], variable_name="tally", value_name="count"))
         context = pl.col(r"^(series|time|key|id|unit|segment\..*)$")
@@ -118,7 +117,10 @@ def judged(rows: pl.DataFrame, names: Mapping[int, SeriesKey], settings: Setting
 
 def predicted(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Count predictions, in the form of `Events.tallies`."""
-    return tally(rows, pl.lit(PREDICTED), settings.evaluate_every) if rows.height else pl.DataFrame()
+    if not rows.height:
+        return pl.DataFrame()
+    counts = by_interval(rows, settings.evaluate_every, count=pl.len().cast(pl.Int64))
+    return counts.select("series", "time", tally=pl.lit(PREDICTED), count="count")
 
 
 def disagreements(rows: pl.DataFrame, names: Mapping[int, SeriesKey], settings: Settings) -> pl.DataFrame:

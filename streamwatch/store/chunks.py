@@ -1,26 +1,29 @@
 """The encodings inside a chunk of pending rows."""
 
 import io
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 import zstandard
 
-# Packing and unpacking release the interpreter's lock, and while joins run, the reader's core has time to spare.
-in_parallel = ThreadPoolExecutor(2, "chunks").map
+from streamwatch.summary.encoding import DamagedSummaryError, decode_frames
 
 
-def pack(rows: pl.DataFrame) -> bytes:
-    plain = rows.write_ipc_stream(None, compression="uncompressed").getbuffer()
-    return zstandard.ZstdCompressor(level=-5, write_checksum=True).compress(plain)
+def unpack_all(packed: Sequence[bytes]) -> Sequence[pl.DataFrame | None]:
+    """Return the rows of each chunk, or None where the bytes are damaged."""
+    try:
+        return decode_frames(packed)
+    except DamagedSummaryError:
+        return list(map(unpack, packed))
 
 
 def unpack(packed: bytes) -> pl.DataFrame | None:
-    """Return the rows, or None if the bytes are damaged."""
     try:
-        return pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed)))
-    except zstandard.ZstdError:
+        if packed.startswith(zstandard.FRAME_HEADER):  # As in stores of format 1
+            return pl.read_ipc_stream(io.BytesIO(zstandard.decompress(packed)))
+        return decode_frames([packed])[0]
+    except (DamagedSummaryError, zstandard.ZstdError):
         return None
 
 

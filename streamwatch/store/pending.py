@@ -1,7 +1,7 @@
-"""Rows that wait for a join, as compressed chunks of columns: one per kind, interval and save."""
+"""Rows that wait for a join, as chunks of columns: one per kind, interval and save."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -14,9 +14,10 @@ from streamwatch.events.attribution import arm_prints, link
 from streamwatch.events.batch import stack
 from streamwatch.events.duplicates import Sieve
 from streamwatch.events.kinds import EXPOSURES, OUTCOMES, WAITING_IN_SERIES
-from streamwatch.store.chunks import in_parallel, pack, pack_census, unpack
+from streamwatch.store.chunks import pack_census, unpack_all
 from streamwatch.store.database import batches, delete_ids, get, insert_all, put
 from streamwatch.store.schema import pending
+from streamwatch.summary.encoding import encode_frames
 from streamwatch.times import Millis
 
 # The name of a kind of event that waits, or of what a join keeps of settled rows to know their repeats by
@@ -51,11 +52,25 @@ class Chunk(NamedTuple):
 
     @classmethod
     def of(cls, kind: PendingKind, start: Millis, due: Millis, rows: pl.DataFrame) -> "Chunk":
-        census = b""
-        if owner := "series" if kind in OF_SERIES else "scope" if kind == OUTCOMES.name else None:
-            census = pack_census(rows[owner])
-        ids = _LOOKED_UP_BY[kind](rows).to_numpy().astype("<u8").tobytes() if kind in _LOOKED_UP_BY else None
-        return cls(kind, start, due, rows.height, census, pack(rows), ids=ids)
+        return next(cls.all_of(kind, {(start, due): rows}))
+
+    @classmethod
+    def all_of(
+        cls, kind: PendingKind, pieces: Mapping[tuple[Millis, Millis], pl.DataFrame]
+    ) -> Iterator["Chunk"]:
+        """Make a chunk of the rows of each start and due time. Small ones are far quicker to encode together."""
+        owner = "series" if kind in OF_SERIES else "scope" if kind == OUTCOMES.name else None
+        for ((start, due), rows), frame in zip(
+            pieces.items(), encode_frames([*pieces.values()]), strict=True
+        ):
+            ids = (
+                _LOOKED_UP_BY[kind](rows).to_numpy().astype("<u8").tobytes()
+                if kind in _LOOKED_UP_BY
+                else None
+            )
+            yield cls(
+                kind, start, due, rows.height, pack_census(rows[owner]) if owner else b"", frame, ids=ids
+            )
 
 
 class Listed(NamedTuple):
@@ -140,7 +155,7 @@ def frames(db: Connection, chunks: Sequence[Listed]) -> dict[int, pl.DataFrame]:
     found, query = {}, sql.select(pending.c.id, pending.c.height, pending.c.frame).order_by(pending.c.id)
     for batch in batches([chunk.id for chunk in chunks]):
         stored = db.execute(query.where(pending.c.id.in_(batch))).all()
-        unpacked = in_parallel(unpack, [row.frame for row in stored])
+        unpacked = unpack_all([row.frame for row in stored])
         for (id, height, _), rows in zip(stored, unpacked, strict=True):
             if rows is not None:
                 found[id] = rows

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import lz4.block
 import numpy as np
+import polars as pl
 from crc32c import crc32c
 from msgspec import DecodeError, convert, msgpack, structs
 
@@ -68,6 +69,15 @@ def decode_all(encoded: Iterable[tuple[bytes, bytes | None]]) -> list[Summary]:
     return summaries
 
 
+def encode_frames(frames: Sequence[pl.DataFrame]) -> list[bytes]:
+    """Encode frames by themselves, in the form of a sample's rows."""
+    return [_sealed(rows, _ENCODER) for rows in encode_rows(frames, compress=False)]
+
+
+def decode_frames(encoded: Iterable[bytes]) -> list[pl.DataFrame]:
+    return decode_rows([_opened(one, _ROWS) for one in encoded])
+
+
 def _sealed(content: object, encoder: msgpack.Encoder) -> bytes:
     buffer = bytearray([VERSION])
     encoder.encode_into(content, buffer, 1)
@@ -119,4 +129,5 @@ def _unpack(_: type, stored: Any) -> Any:
 _ENCODER = msgpack.Encoder(enc_hook=_pack)
 _COMPRESSING_ENCODER = msgpack.Encoder(enc_hook=_pack_tightly)
 _BODY = msgpack.Decoder(Summary, dec_hook=_unpack)
+_ROWS: msgpack.Decoder[EncodedRows] = msgpack.Decoder(EncodedRows)
 _SAMPLE = msgpack.Decoder(tuple[int, dict[str, EncodedRows]])

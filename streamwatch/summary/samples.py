@@ -81,7 +81,7 @@ def decode_rows(encoded: Sequence[EncodedRows]) -> list[pl.DataFrame]:
 
 
 def _is_known(dtype: pl.DataType) -> bool:
-    return dtype in (pl.Int64, pl.UInt64, pl.Float64, pl.Boolean, pl.String)
+    return dtype in (pl.Int64, pl.UInt64, pl.UInt8, pl.Float64, pl.Boolean, pl.String)
 
 
 def _with_keys_toggled(rows: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from streamwatch.events.duplicates import PrintSet
-from streamwatch.events.grouping import CACHED_ROWS, Groups, factorize, slices
+from streamwatch.events.grouping import CACHED_ROWS, Groups, factorize, matching, slices
 from streamwatch.events.lanes import SETTLED_ROWS, LaneTimes
 
 ROWS = 2 * CACHED_ROWS + 7
@@ -26,6 +26,16 @@ def test_factorize_finds_the_first_row_of_each_value(rng, distinct, size):
     firsts, codes = factorize(values)
     assert sorted(firsts) == sorted(np.unique(values, return_index=True)[1])
     assert (values[firsts][codes] == values).all()
+
+
+@pytest.mark.parametrize(
+    ("distinct", "left", "right"), [(2, 0, 5), (2, 5, 0), (2, 40, 30), (ROWS, ROWS, ROWS)]
+)
+def test_matching_is_an_inner_join(rng, distinct, left, right):
+    sides = np.split(hashes(rng, distinct, left + right), [left])
+    first, second = (pl.DataFrame({"value": side}).with_row_index() for side in sides)
+    joined = first.join(second, on="value").drop("value")
+    assert sorted(zip(*matching(*sides), strict=True)) == sorted(joined.rows())
 
 
 @pytest.mark.parametrize("distinct", [1, 64, 700])

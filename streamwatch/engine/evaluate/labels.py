@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 from streamwatch.engine.ingest.intake import CHUNK_ROWS, chunked, fold_intervals, whole
 from streamwatch.engine.progress import Arrival
 from streamwatch.events.attribution import attribution, link
-from streamwatch.events.batch import Events, counted, stack
+from streamwatch.events.batch import Events, by_interval, counted, per_series, stack
 from streamwatch.events.join import DUE, as_unmatched, pair_halves
 from streamwatch.events.kinds import EXPOSURES, HALVES, LABELS, PREDICTIONS
 from streamwatch.events.labels import with_labels
@@ -32,6 +32,7 @@ from streamwatch.store.summaries import Delay
 from streamwatch.times import DAY, END_OF_TIME, Millis
 
 _NEW_ROWS = 1_000_000  # Of each kind in one sweep, which bounds its memory
+_JOINED_ROWS = 500_000  # Stored predictions in one join, each of which adds a summary to its intervals
 # A sweep is due when there is a new row for so many stored ones, or else after a millisecond for so many.
 _STORED_PER_NEW, _STORED_PER_MILLISECOND = 8, 1000
 _SMALL = 2000  # Smaller chunks are merged with the next rows that are stored.
@@ -92,7 +93,7 @@ class LabelJoin:
         predictions, labels = self._take_new(PREDICTIONS.name), self._take_new(LABELS.name)
         taken = predictions.height + labels.height
         if labels.height:
-            for group in pending.groups(pending.holding(db, pending.UNLABELLED, labels["key"])):
+            for group in pending.groups(pending.holding(db, pending.UNLABELLED, labels["key"]), _JOINED_ROWS):
                 self._label(self._take(group), iter([labels]))
         self._admit(predictions, labels)
         if labels.height:
@@ -185,9 +186,7 @@ class LabelJoin:
             pending.append(db, chunked(MATURING, maturing, due.to_series(), every))
         if others.height:
             waits = {id: self._now + settings.rules(key).label_wait for id, key in names.items()}
-            others = others.with_columns(
-                pl.col("series").replace_strict(waits, return_dtype=pl.Int64).alias(DUE)
-            )
+            others = others.with_columns(per_series(others["series"], waits).alias(DUE))
             self._label(others, chain(self._kept_labels(others), [labels]), self._small(pending.UNLABELLED))
 
     def _label(
@@ -211,8 +210,8 @@ class LabelJoin:
         settings, every = self.settings, self.settings.evaluate_every
         events = judged(rows, self.names, settings)
         self.rejected += Counter({INVALID_LABEL: counted(events.tallies)[INVALID_LABEL]})
-        timing = rows.group_by("series", start=pl.col("time") // every * every).agg(
-            pl.max("time"), pl.col(DELAY).clip(0).mean().fill_null(0).cast(pl.Int64)
+        timing = by_interval(
+            rows, every, last=pl.max("time"), taken=pl.col(DELAY).clip(0).mean().fill_null(0).cast(pl.Int64)
         )
         delays = {
             (series, start): self._delay(last, taken)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import polars as pl
 from sqlalchemy import Connection
@@ -29,7 +30,6 @@ from streamwatch.store import (
     stream_counts,
     summaries,
 )
-from streamwatch.store.chunks import in_parallel
 from streamwatch.store.flows import FlowBatch
 from streamwatch.store.pending import Chunk, PendingKind
 from streamwatch.store.summaries import NewSummary, StoredSummary
@@ -225,10 +225,8 @@ def chunks_of(
 
 def whole(kind: PendingKind, rows: pl.DataFrame, due: Millis = 0) -> Iterator[Chunk]:
     """Make chunks of rows in their order, whatever their intervals."""
-    return in_parallel(
-        lambda some: Chunk.of(kind, some.select(pl.min("time")).item() or 0, due, some),
-        rows.iter_slices(CHUNK_ROWS),
-    )
+    for some in rows.iter_slices(CHUNK_ROWS):
+        yield Chunk.of(kind, cast("Millis | None", some["time"].min()) or 0, due, some)
 
 
 def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:
@@ -239,7 +237,6 @@ def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis
     if (first := keys.min().row(0)) == keys.max().row(0):  # As is usual, and then nothing has to be copied
         yield Chunk.of(kind, first[0], first[1], rows)
         return
-    for (start, at), chunk in (
-        rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False).items()
-    ):
-        yield Chunk.of(kind, start, at, chunk)
+    yield from Chunk.all_of(
+        kind, rows.hstack(keys).partition_by("start", "due", as_dict=True, include_key=False)
+    )
