@@ -99,8 +99,8 @@ def constant(value: object, dtype: type[pl.DataType], length: int) -> pl.Series:
 def per_series(series: pl.Series, values: Mapping[int, int]) -> pl.Series:
     """Give each row the value of its series, or null. This is four times as fast as `replace_strict`."""
     ids = series.to_numpy()
-    firsts, codes = factorize(ids.view(np.uint64))
-    own = pl.Series(series.name, [*map(values.get, ids[firsts].tolist())], pl.Int64)
+    examples, codes = factorize(ids.view(np.uint64), first=False)
+    own = pl.Series(series.name, [*map(values.get, ids[examples].tolist())], pl.Int64)
     return own[pl.Series(codes)]
 
 

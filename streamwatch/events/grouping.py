@@ -15,6 +15,11 @@ _EMPTY, _SHARED = -1, -2  # In a slot, in place of a row
 CACHED_ROWS = 1 << 15  # A few arrays of this length stay in the processor's cache.
 
 
+def in_cache(size: int) -> list[slice]:
+    """Cut a range of rows into parts of `CACHED_ROWS`."""
+    return [slice(start, start + CACHED_ROWS) for start in range(0, size, CACHED_ROWS)]
+
+
 def _slots(values: NDArray[np.uint64], bits: int) -> Positions:
     """Give each value its slot in a hash table that has `2**bits`."""
     slots = values * _ODD
@@ -22,22 +27,29 @@ def _slots(values: NDArray[np.uint64], bits: int) -> Positions:
     return slots.view(np.int64)
 
 
-def factorize(values: NDArray[np.uint64]) -> tuple[Positions, Positions]:
-    """Number the distinct values, in no particular order. Return the first row of each, and each row's number."""
-    bits = max(len(values).bit_length() - 1, 8)
-    slots = _slots(values, bits)
-    # Each slot of a hash table goes to the first value that asks for it. The others get a table of their own.
+def factorize(values: NDArray[np.uint64], *, first: bool = True) -> tuple[Positions, Positions]:
+    """Number the distinct values, in no particular order. Return the first row of each, and each row's number.
+
+    Without `first` it returns any row of each, in half the time.
+    """
+    # A sample fills a hash table, and each slot goes to the first value that asks for it.
+    step = 1 if first else len(values) // CACHED_ROWS + 1
+    sample = np.arange(0, len(values), step)
+    bits = max(len(sample).bit_length(), 8)
     table = np.full(1 << bits, len(values))
-    np.minimum.at(table, slots, np.arange(len(values)))
+    np.minimum.at(table, _slots(values[::step], bits), sample)
     taken = np.flatnonzero(table < len(values))
-    firsts, table[taken] = table[taken], np.arange(len(taken))
-    codes = table.take(slots)
-    missed = np.flatnonzero(values[firsts].take(codes, out=slots.view(np.uint64), mode="clip") != values)
-    if not len(missed):
-        return firsts, codes
+    rows, table[taken] = table[taken], np.arange(len(taken))
+    distinct, codes, is_missed = values[rows], np.empty(len(values), np.int64), np.empty(len(values), bool)
+    for part in in_cache(len(values)):
+        table.take(_slots(values[part], bits), out=codes[part], mode="clip")
+        np.not_equal(distinct.take(codes[part], mode="clip"), values[part], out=is_missed[part])
+    if not len(missed := np.flatnonzero(is_missed)):
+        return rows, codes
+    # The other values get a table of their own, in which they have other slots.
     more, numbers = factorize(values[missed] * _ODD)
-    codes[missed] = numbers + len(firsts)
-    return np.concatenate([firsts, missed[more]]), codes
+    codes[missed] = numbers + len(rows)
+    return np.concatenate([rows, missed[more]]), codes
 
 
 def matching(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> tuple[Positions, Positions]:
@@ -85,8 +97,8 @@ class Groups(NamedTuple):
         """Group rows by a hash and a small number, in ascending order of both."""
         mixed = hashes.view(np.uint64) * _ODD
         mixed += numbers.view(np.uint64)
-        firsts, codes = factorize(mixed)
-        order = np.lexsort((numbers[firsts], hashes[firsts]))
+        examples, codes = factorize(mixed, first=False)
+        order = np.lexsort((numbers[examples], hashes[examples]))
         edges = np.concatenate([[0], np.bincount(codes)[order].cumsum()])
         return cls(ranked(codes, order).argsort(kind="stable"), edges)
 

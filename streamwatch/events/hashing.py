@@ -10,7 +10,7 @@ import numpy.typing as npt
 import polars as pl
 import polars_hash
 
-from streamwatch.events.grouping import CACHED_ROWS
+from streamwatch.events.grouping import in_cache
 
 
 def hash_text(text: pl.Expr) -> pl.Expr:
@@ -35,8 +35,7 @@ def hash_values(rows: pl.DataFrame, names: Iterable[str]) -> npt.NDArray[np.uint
     """Hash each row's numbers in these columns, never to 0. A null is the same as an absent column."""
     hashes = np.empty(rows.height, np.uint32)
     columns = [_numbers(rows[name]) for name in names if name in rows.columns]
-    for start in range(0, rows.height, CACHED_ROWS):
-        part = slice(start, start + CACHED_ROWS)
+    for part in in_cache(rows.height):
         total = np.zeros(len(hashes[part]), np.uint64)
         for salt, values, is_given in columns:
             # -0.0 becomes 0.0.

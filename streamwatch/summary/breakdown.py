@@ -26,8 +26,8 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, column: pl.Series) -> "Labels":
-        firsts, codes = factorize(column.hash().to_numpy())
-        values = column[pl.Series(firsts)]
+        examples, codes = factorize(column.hash().to_numpy(), first=False)
+        values = column[pl.Series(examples)]
         order = values.arg_sort(nulls_last=True)
         return cls(ranked(codes, order.to_numpy()), np.array(values[order].to_list(), object))
 

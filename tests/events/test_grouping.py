@@ -21,11 +21,13 @@ def hashes(rng, distinct, size=ROWS):
 
 
 @pytest.mark.parametrize(("distinct", "size"), [(1, 0), (1, 1), (3, ROWS), (5000, ROWS), (10 * ROWS, ROWS)])
-def test_factorize_finds_the_first_row_of_each_value(rng, distinct, size):
+def test_factorize_numbers_each_value_once(rng, distinct, size):
     values = hashes(rng, distinct, size)
-    firsts, codes = factorize(values)
-    assert sorted(firsts) == sorted(np.unique(values, return_index=True)[1])
-    assert (values[firsts][codes] == values).all()
+    unique, firsts = np.unique(values, return_index=True)
+    rows, codes = factorize(values, first=False)
+    assert len(rows) == len(unique)
+    assert (values[rows][codes] == values).all()
+    assert sorted(factorize(values)[0]) == sorted(firsts)
 
 
 @pytest.mark.parametrize(
