@@ -42,7 +42,7 @@ class SeriesKey(NamedTuple):
     @property
     def family(self) -> "SeriesKey":
         """The key without its version. Within a family, one version hands over to the next."""
-        return self._replace(version="")
+        return SeriesKey(self.experiment, self.metric, "", self.challenger)
 
     @property
     def model(self) -> "SeriesKey":

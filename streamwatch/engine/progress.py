@@ -76,11 +76,13 @@ def closing(
     def delay_of(one: OpenInterval) -> Delay:
         return one.delay.given(usual) if one.delay and one.n >= strays else unknown
 
-    by_delay = sorted([(delay_of(one).least, at) for at, one in enumerate(intervals) if one.delay])
+    by_delay: list[tuple[Millis, int]] = []
     for at, one in enumerate(intervals):
         delay = delay_of(one)
         due = end = one.start + every
         passed = end + delay.most
+        if delay.least and not by_delay:  # A replay, whose intervals are many, has no delays.
+            by_delay = sorted([(delay_of(each).least, at) for at, each in enumerate(intervals) if each.delay])
         # A later interval that came sooner shows that the series has caught up, unless it holds only strays.
         for _, later in by_delay[: bisect_left(by_delay, (delay.least, 0))]:
             if later > at and (front := intervals[later]).n >= STRAY_SHARE * one.n:

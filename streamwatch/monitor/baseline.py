@@ -64,13 +64,13 @@ class LearntBaseline(Struct):
         self.levels, windows = self._held_levels(), MovingSums()
         if chart := self.chart(rules):
             for seen in map(chart.observe, self.held):
-                self.variation.add(seen, windows.add(seen), chart.limits.variances)
+                self.variation.add(seen, windows.add(seen), chart.limits.of_one)
         self.held = []
         self.settle()
 
     def learn(self, stretch: Stretch, chart: Chart, seen: Deviations, averages: Averages) -> None:
         """Learn a healthy interval after the warm-up, given how it was read against the chart."""
-        self.variation.add(seen, averages, chart.limits.variances)
+        self.variation.add(seen, averages, chart.limits.of_one)
         if not self.is_pinned:
             self._count(stretch)
             for level, mean, variance in zip(self.levels, stretch.means, stretch.variances, strict=True):

@@ -5,7 +5,7 @@ more than the margin plus `critical` standard deviations, of sampling and of the
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -41,7 +41,7 @@ def critical_value(false_alarm_every: int) -> float:
     return -float(ndtri(1 / (_TESTS * false_alarm_every)))
 
 
-class ControlLimits(Struct, frozen=True):
+class ControlLimits(Struct, frozen=True, dict=True):
     """What is normal for each signal."""
 
     forms: list[Form]
@@ -52,9 +52,14 @@ class ControlLimits(Struct, frozen=True):
     control: int | None  # While this signal varies more than usual, so may the others.
     per_clump: float = PER_CLUMP  # the least time that is worth one event, for a rare signal
 
-    @property
+    @cached_property
     def by_scale(self) -> Floats:
         return self.variation.reshape(-1, len(SCALES))
+
+    @cached_property
+    def of_one(self) -> Floats:
+        """The `variances` in a table like `by_scale`."""
+        return self.variances.repeat(len(SCALES)).reshape(-1, len(SCALES))
 
     def variance_at(self, row: int, beyond: Floats) -> Floats:
         """Give one event's variance when a share is this far over its line: the largest on the way there."""
@@ -65,7 +70,7 @@ class ControlLimits(Struct, frozen=True):
 
     def errors(self, row: int, beyond: Floats, averages: Averages, sampling: float = 1.0) -> Floats:
         """Give the standard deviation of a signal's average at each scale, with a share of its sampling variance."""
-        variance, variation, per_event = self.variances[row], self.by_scale[row], averages.per_event
+        variance, variation, per_event = self.variances[row], self.by_scale[row], averages.per_event[row]
         if self.control is not None:
             unrest = averages.noise[self.control] / per_event / self.variances[self.control]
             variation = variation * unrest.clip(1, MOST_UNREST)
@@ -78,7 +83,9 @@ class ControlLimits(Struct, frozen=True):
             of_one = self.variance_at(row, beyond)
             squares = of_one * (sampling * np.maximum(per_event, least) + variation / variance)
             if self.forms[row] == "rare":
-                excess = -beyond * averages.weights  # of rare events; the first is of the latest interval
+                excess = (
+                    -beyond * averages.weights[row]
+                )  # of rare events; the first is of the latest interval
                 squares[(excess < _ONE_CLUMP) & (excess[0] > _MOST_OF_IT * excess)] = np.inf
         return np.asarray(np.sqrt(squares))
 
@@ -104,11 +111,12 @@ class Detector(Struct):
 
     def judge(self, seen: Deviations, averages: Averages, limits: ControlLimits, critical: float) -> None:
         """Raise and end alarms. `averages` is what `windows.add(seen)` has returned."""
-        kept = np.minimum(self.sums, 0.0).reshape(-1, len(SCALES)) if len(self.sums) else 0.0
-        sums = kept * fading(seen.span)[0] + ((limits.margins + seen.deviations) * seen.weight)[:, None]
-        self.sums, beyond = sums.ravel(), sums / averages.weights
+        sums = ((limits.margins + seen.deviations) * seen.weight).repeat(len(SCALES))
+        if len(self.sums):
+            sums += np.minimum(self.sums, 0.0) * fading(seen.span, len(seen.deviations))
+        self.sums, beyond = sums, sums.reshape(-1, len(SCALES)) / averages.weights
         # These errors are quick to find, and never more than twice the true ones.
-        errors = np.sqrt(limits.variances[:, None] * averages.per_event + limits.by_scale)
+        errors = np.sqrt(limits.of_one * averages.per_event + limits.by_scale)
         worst = np.minimum.reduce((beyond / errors)[:, : self.windows.filled], axis=1).tolist()
         self.is_suspicious = bool(self.alarms) or min(worst) < (
             0 if self.is_suspicious else -_SUSPICIOUS * critical
@@ -143,7 +151,7 @@ class Detector(Struct):
         scale = int(depths.argmax())
         if depths[scale] > 1:
             depth = float(beyond[scale] - limits.margins[row])
-            variance = float(averages.noise[row, scale] / averages.per_event[scale]) - depth * depth
+            variance = float(averages.noise[row, scale] / averages.per_event[row, scale]) - depth * depth
             if limits.forms[row] != "mean":
                 variance = (share := limits.levels[row] + depth) * (1 - share)
             self.alarms[row] = Alarm(depth, variance, is_unmistakable=bool(depths[scale] > _UNMISTAKABLE))
@@ -171,7 +179,7 @@ class Detector(Struct):
         recent = since.deviations[0]
         fallen = min(alarm.depth, float(recent[-1]), -margin)
         variance = max(alarm.variance, float(limits.variances[row]))
-        reach = critical * np.sqrt(variance * since.per_event + limits.by_scale[row])
+        reach = critical * np.sqrt(variance * since.per_event[0] + limits.by_scale[row])
         is_back = recent > np.maximum(-margin - _BACK * reach, fallen + _RISEN * reach)
         has_recovered = deepest(_LEFT) < _EASED or is_back[: alarm.since.filled].any()
         alarm.good = alarm.good + 1 if has_recovered and seen.deviations[row] > fallen else 0

@@ -133,7 +133,7 @@ def _tracker(old: dict[str, Any], state: dict[str, Any]) -> Tracker:
         events = max(spread["n"] / spread["intervals"] for spread in old["norm"]["spreads"].values())
         for _ in range(DAY // HOUR):
             averages = tracker.detector.windows.add(Deviations(HOUR, events, depths, [0.0] * len(names)))
-        tracker.detector.sums = np.outer(depths, averages.weights / 2).ravel()
+        tracker.detector.sums = np.outer(depths, averages.weights[0] / 2).ravel()
     return tracker
 
 

@@ -67,21 +67,22 @@ class RecentEvents(Struct):
     excess: float = 0.0
 
     def add(self, latest: Moments) -> None:
-        kept, newer = [latest], 0
+        kept, newer = [], 0
         for block in self.blocks:
-            if kept[-1].n + block.n <= newer:
-                kept[-1] = Moments.merge([kept[-1], block])
+            if latest.n + block.n <= newer:
+                latest = Moments.merge([latest, block])
             else:
-                newer += kept[-1].n
-                kept.append(block)
-        self.blocks = kept
+                newer += latest.n
+                kept.append(latest)
+                latest = block
+        self.blocks = [*kept, latest]
 
     def learn(self, window_n: int, overall: Moments) -> None:
         """Learn from the last window, or from enough events for their sampling noise to hide little."""
-        n, total = 0, 0.0
+        n, total, enough = 0, 0.0, max(window_n, LONGEST_STRETCH)
         for block in self.blocks:
             n, total = n + block.n, total + block.n * block.mean
-            if n >= max(window_n, LONGEST_STRETCH):
+            if n >= enough:
                 if (distance := total / n - overall.mean) > 0:
                     self.ups += 1
                     self.excess += distance * distance - (overall.variance or 0.0) / n

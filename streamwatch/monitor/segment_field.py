@@ -194,7 +194,7 @@ class FieldWatch(Struct):
                 if is_active[place] and shares[place]:
                     self._confirm(place, levels, variation[place], critical)
         if interval.is_healthy:
-            self.variation.add(row, averages, variances)
+            self.variation.add(row, averages, variances[:, None])
             if self.variation.is_due:
                 doubtful = self._doubtful(averages, moves_a, limits, critical) if limits and critical else []
                 self.variation.forget_latest([*doubtful, *self.falls])
@@ -210,7 +210,7 @@ class FieldWatch(Struct):
         range. Real segments also drift with the seasons, which has to be learnt, but that moves A's scores too.
         """
         beyond = self.detector.sums.reshape(-1, len(SCALES)) / averages.weights
-        errors = np.sqrt(limits.variances[:, None] * averages.per_event + limits.by_scale)
+        errors = np.sqrt(limits.of_one * averages.per_event + limits.by_scale)
         is_low = (beyond < -critical / 2 * errors) & (np.abs(moves_a) < -_MOST_OF_A * averages.deviations)
         return [int(place) for place in np.flatnonzero(is_low[:, : self.detector.windows.filled].any(axis=1))]
 

@@ -3,17 +3,17 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from msgspec import Struct, field
 
-from streamwatch.summary.histogram import Floats
+from streamwatch.summary.histogram import Floats, Integers
 from streamwatch.times import DAY, HOUR, Millis
 
 # Time constants of the moving averages. The first holds the latest observation alone.
 SCALES = np.array([1.0, *(HOUR * 3.0 ** np.arange(-3, 6))])
-_LENGTHS, _ZEROS = SCALES.tolist(), np.zeros(len(SCALES))
+_LENGTHS = SCALES.tolist()
 
 MEMORY = 56 * DAY  # the time constant with which variation is forgotten
 # What is observed counts after one to two periods, so that a decline cannot widen its own range.
@@ -34,12 +34,15 @@ class Deviations(Struct, frozen=True):
 
 
 class Averages(Struct, frozen=True):
-    """Moving averages, with a row for each signal and a column for each scale."""
+    """Moving averages, with a row for each signal and a column for each scale.
+
+    The last two tables repeat one row, since on so few numbers broadcasting takes longer than the arithmetic.
+    """
 
     deviations: Floats
     noise: Floats  # their sampling variance, going by the events in them
-    per_event: Floats  # for each scale, 1 over the number of independent events that it is worth
-    weights: Floats  # for each scale, of all observations in it
+    per_event: Floats  # 1 over the number of independent events that a scale is worth
+    weights: Floats  # of all observations in a scale
     span: Millis  # of the latest observation
 
 
@@ -55,14 +58,18 @@ class MovingSums(Struct):
         return bisect_right(_LENGTHS, self.age) or 1
 
     def add(self, seen: Deviations) -> Averages:
-        sums = np.array([1.0, *seen.deviations, 1.0, *seen.squares]).reshape(2, -1, 1) * seen.weight
-        sums = sums + (
-            self.sums.reshape(2, -1, len(SCALES)) * fading(seen.span) if len(self.sums) else _ZEROS
+        rows, weight = len(seen.deviations), seen.weight
+        sums = (np.array([1.0, *seen.deviations, 1.0, *seen.squares]) * weight).repeat(len(SCALES))
+        if len(self.sums):
+            sums += self.sums * fading(seen.span, rows + 1, rows + 1)
+        self.age, self.sums = self.age + seen.span, sums
+        table = sums.reshape(2, rows + 1, -1)
+        firsts = table.take(_repeated(0, rows), axis=1)
+        weights = firsts[0]
+        squared = weights * weights
+        return Averages(
+            table[0, 1:] / weights, table[1, 1:] / squared, firsts[1] / squared, weights, seen.span
         )
-        self.age, self.sums = self.age + seen.span, sums.ravel()
-        weights = sums[0, 0]
-        noise = sums[1] / (weights * weights)
-        return Averages(sums[0, 1:] / weights, noise[1:], noise[0], weights, seen.span)
 
     def clear(self, rows: Sequence[int]) -> None:
         """Make it as if these signals had been at their baselines all along."""
@@ -104,14 +111,14 @@ class Variation(Struct):
     latest: VariationSums = field(default_factory=VariationSums)
 
     def add(self, seen: Deviations, averages: Averages, variances: Floats) -> None:
-        """Learn from the averages after an observation. `variances` are those of one event in the baseline."""
+        """Learn from the averages after an observation. `variances` are those of one event, in each signal's row."""
         # Taken about the slowest average, so that a long drift is never learnt as variation.
-        squares = averages.deviations - averages.deviations[:, -1:]
+        squares = averages.deviations - averages.deviations.take(_repeated(-1, len(SCALES)), axis=1)
         squares *= squares
-        noise = np.maximum(averages.noise, variances[:, None] * averages.per_event)
+        noise = np.maximum(averages.noise, variances * averages.per_event)
         latest = self.latest
-        latest.sums = latest.sums + seen.weight * np.concatenate(
-            [squares - noise, squares, squares * squares], axis=None
+        latest.sums = (
+            latest.sums + seen.weight * np.concatenate([squares - noise, squares, squares * squares]).ravel()
         )
         latest.weight += seen.weight
         latest.span += seen.span
@@ -183,7 +190,12 @@ def scale_of(length: Millis) -> int:
     return max(int(SCALES.searchsorted(length * 0.87)) - 1, 0)  # 0.87 is half, times the root of the ratio
 
 
-@lru_cache(maxsize=64)
-def fading(span: Millis) -> Floats:
-    """Give the factors by which sums, and their variances, fade in this time."""
-    return np.asarray(np.exp(-span / SCALES * np.array([[[1.0]], [[2.0]]])))
+@lru_cache(maxsize=256)
+def fading(span: Millis, sums: int, variances: int = 0) -> Floats:
+    """Give the factors by which a flat table fades in this time: so many rows of sums, and then of their variances."""
+    return np.asarray(np.exp(np.outer([1.0] * sums + [2.0] * variances, -span / SCALES)).ravel())
+
+
+@cache
+def _repeated(index: int, times: int) -> Integers:
+    return np.full(times, index)
