@@ -5,7 +5,7 @@ from streamwatch.summary.encoding import DamagedSummaryError, decode, encode
 from streamwatch.summary.folding import fold, summarize, without_context
 from streamwatch.summary.reservoir import RESERVOIR
 from streamwatch.summary.uplift import Uplift
-from streamwatch.summary.whole import Summary, merge
+from streamwatch.summary.whole import Summary, merge, merge_each
 
 __all__ = [
     "RESERVOIR",
@@ -17,6 +17,7 @@ __all__ = [
     "encode",
     "fold",
     "merge",
+    "merge_each",
     "summarize",
     "without_context",
 ]

@@ -30,6 +30,13 @@ class UnitDifferences(Struct, frozen=True, array_like=True):
             Histogram.summing(ordered, UNIT_GRID, [(named.buckets, BUCKETS, None)]),
         )
 
+    @classmethod
+    def merge(cls, batches: Sequence["UnitDifferences | None"]) -> "UnitDifferences | None":
+        if not (named := [one for one in batches if one]):
+            return None
+        totals = np.sum([one.totals for one in named], axis=0)
+        return cls(totals, Histogram.merge([one.histogram for one in named], UNIT_GRID))
+
 
 class Differences(Struct, frozen=True, array_like=True):
     """Differences summarise the scores a and b of one or more pairs, and d = b - a."""
@@ -111,23 +118,29 @@ class Differences(Struct, frozen=True, array_like=True):
 
     @classmethod
     def merge(cls, batches: Sequence["Differences"], exact: bool) -> "Differences":
-        units = None
-        if named := [one.units for one in batches if one.units]:
-            units = UnitDifferences(
-                np.sum([one.totals for one in named], axis=0),
-                Histogram.merge([one.histogram for one in named], UNIT_GRID),
+        return cls.merge_each(batches, [slice(0, len(batches))], exact)[0]
+
+    @classmethod
+    def merge_each(
+        cls, batches: Sequence["Differences"], parts: Sequence[slice], exact: bool
+    ) -> list["Differences"]:
+        """Merge each part of a row of batches. Parts may overlap, and none is empty."""
+        a, b, d, wins, losses, histograms, units, segments = zip(*map(structs.astuple, batches), strict=True)
+        merged = Histogram.merge_counts(histograms, [one.n for one in d], parts, GRID.unlimited(exact))
+        has_units, has_segments = any(units), any(segments)
+        return [
+            cls(
+                Moments.merge(a[part]),
+                Moments.merge(b[part]),
+                Moments.merge(d[part]),
+                sum(wins[part]),
+                sum(losses[part]),
+                histogram,
+                UnitDifferences.merge(units[part]) if has_units else None,
+                _merged_segments(batches[part]) if has_segments else {},
             )
-        fields = sorted({field for one in batches for field in one.segments})
-        return cls(
-            Moments.merge([one.a for one in batches]),
-            Moments.merge([one.b for one in batches]),
-            Moments.merge([one.d for one in batches]),
-            sum([one.wins for one in batches]),
-            sum([one.losses for one in batches]),
-            Histogram.merge([one.histogram for one in batches], GRID.unlimited(exact)),
-            units,
-            {field: Breakdown.merge([one.breakdown(field) for one in batches]) for field in fields},
-        )
+            for part, histogram in zip(parts, merged, strict=True)
+        ]
 
     def mirrored(self) -> "Differences":
         """Return a view with d = a - b, for reading only. The moments of a and b stay as they are."""
@@ -141,3 +154,8 @@ class Differences(Struct, frozen=True, array_like=True):
             units=units,
             segments={field: one.mirrored() for field, one in self.segments.items()},
         )
+
+
+def _merged_segments(batches: Sequence[Differences]) -> dict[str, Breakdown]:
+    fields = sorted({field for one in batches for field in one.segments})
+    return {field: Breakdown.merge([one.breakdown(field) for one in batches]) for field in fields}

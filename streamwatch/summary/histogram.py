@@ -6,6 +6,7 @@ shift that fits. A bin keeps the lowest and highest value that it has seen, so a
 """
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +23,9 @@ Flags: TypeAlias = NDArray[np.bool_]
 Summand: TypeAlias = tuple[Integers | Flags, int, Floats | None]
 
 _INT64 = np.iinfo(np.int64)
+_FEW_RUNS = (
+    4  # A stable sort merges so few ascending runs several times quicker than a quicksort orders them.
+)
 _BINS_A_COLUMN = 50  # With more, adding up a column at a time is quicker than a bin at a time.
 
 
@@ -124,16 +128,30 @@ class Histogram(Struct, frozen=True, array_like=True):
         return cls(low, top, sums, shift)
 
     @classmethod
+    def merge_counts(
+        cls, histograms: Sequence["Histogram"], sizes: Sequence[int], parts: Sequence[slice], grid: Grid
+    ) -> list["Histogram"]:
+        """Merge each part of a row of histograms, whose only column counts their `sizes` of values."""
+        lows, before = [one.low for one in histograms], [0, *accumulate(sizes)]
+        n, bins = before[-1], sum(map(len, lows))
+        if n > bins and (n > 2 * bins or any(one.shift for one in histograms)):
+            return [cls.merge(histograms[part], grid) for part in parts]
+        # Sorting the values themselves is several times quicker than ordering bins.
+        values = np.concatenate(lows)
+        if n > bins:
+            values = values.repeat(np.concatenate([one.sums[0] for one in histograms]).astype(np.int64))
+        own = [values[before[part.start] : before[part.stop]] for part in parts]
+        values, edges = np.concatenate(own), np.array([0, *accumulate(map(len, own))])
+        for part in slices(edges):
+            values[part].sort()
+        return cls.counting_each(values, edges, grid)
+
+    @classmethod
     def merge(cls, histograms: Sequence["Histogram"], grid: Grid) -> "Histogram":
         low = np.concatenate([one.low for one in histograms])
         sums = np.concatenate([one.sums for one in histograms], axis=1)
         shift = max([one.shift for one in histograms])
-        if not shift and len(sums) == 1 and (total := np.add.reduce(sums[0])) <= 2 * len(low):
-            # Sorting the values themselves is several times quicker than ordering bins.
-            values = low if total == len(low) else low.repeat(sums[0].astype(np.int64))
-            values.sort()
-            return cls.counting(values, grid)
-        order = low.argsort()
+        order = low.argsort(kind="stable" if len(histograms) <= _FEW_RUNS else "quicksort")
         low = low[order]
         first, shift = grid.cut(low, shift)
         starts, top = first.nonzero()[0], None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamwatch.summary.histogram import Floats, Integers
 
@@ -51,16 +51,18 @@ class Moments(Struct, frozen=True, array_like=True):
     @classmethod
     def merge(cls, batches: Iterable["Moments"]) -> "Moments":
         """Merge moments by the pairwise update of Chan, Golub and LeVeque."""
-        first, *others = batches
-        n, mean, squares, low, high = first.n, first.mean, first.squares, first.low, first.high
+        others = iter(batches)
+        n, mean, squares, low, high = structs.astuple(next(others))
         for one in others:
             step, share = one.mean - mean, one.n / (n + one.n)
-            mean = mean + step * share if math.isfinite(step) else mean * (1 - share) + one.mean * share
+            # Every evaluation merges dozens of these, and `isfinite`, `min` and `max` would take half of that time.
+            mean = mean + step * share if step - step == 0.0 else mean * (1 - share) + one.mean * share
             squares += one.squares + step * step * n * share
             n += one.n
-            # Every evaluation merges dozens of these, and `min` and `max` would take half of that time.
-            low = one.low if one.low < low else low
-            high = one.high if one.high > high else high
+            if one.low < low:
+                low = one.low
+            if one.high > high:
+                high = one.high
         return cls(n, mean, squares, low, high)
 
     @property

@@ -1,10 +1,13 @@
 """Defines the summary of a set of events, and merges several."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamwatch.events.attribution import CROSSED
 from streamwatch.events.batch import Events, stack
@@ -16,6 +19,7 @@ from streamwatch.summary.uplift import Uplift
 
 SAMPLED = ("pairs", "counts", "uplift")
 FOLDED = (*SAMPLED, "disagreements")
+_Kind = TypeVar("_Kind", Differences, Counts, Uplift)
 _AT_ONCE = 64  # summaries; so a long stream of them takes bounded memory
 _PAIRING = ("matched", "unmatched_a", "unmatched_b")
 _NOT_REJECTED = {*_PAIRING, *LABEL_TALLIES, CROSSED}
@@ -79,33 +83,67 @@ def merge(summaries: Iterable[Summary]) -> Summary:
 
 
 def _merged(summaries: list[Summary]) -> Summary:
-    if len(summaries) == 1:
-        return summaries[0]
-    tallies: dict[str, int] = {}
-    for tally, count in [item for one in summaries if one.tallies for item in one.tallies.items()]:
-        tallies[tally] = tallies.get(tally, 0) + count
-    summaries = [one for one in summaries if one.n or one.uplift]
-    if not summaries:
-        return Summary(tallies=tallies)
-    exact, reservoir = all(one.exact for one in summaries), min([one.reservoir for one in summaries])
-    pairs = [one.pairs for one in summaries if one.pairs]
-    counts = [one.counts for one in summaries if one.counts]
-    uplift = [one.uplift for one in summaries if one.uplift]
-    apart = [one.disagreement for one in summaries if one.disagreement]
-    rows = {
-        kind: trimmed(stack(frames), reservoir)
-        for kind in SAMPLED
-        if reservoir and (frames := [one.rows[kind] for one in summaries if kind in one.rows])
-    }
+    if len(summaries) < 2:
+        return summaries[0] if summaries else Summary()
+    return merge_each(summaries, [slice(0, len(summaries))])[0]
+
+
+def merge_each(summaries: Sequence[Summary], parts: Sequence[slice]) -> list[Summary]:
+    """Merge each part of a row of summaries, such as the windows that slide over it. Each has a start and a stop.
+
+    That is quicker than `merge` for each, and the same if the summaries agree in exactness and reservoir.
+    """
+    sizes, pairs, counts, uplift, tallies, _, _, samples, apart = zip(
+        *map(structs.astuple, summaries), strict=True
+    )
+    filled = [one for one in summaries if one.n or one.uplift]
+    exact, reservoir = all(one.exact for one in filled), min([one.reservoir for one in filled], default=0)
+    of_differences = partial(Differences.merge_each, exact=exact)
     with np.errstate(over="ignore", invalid="ignore"):
-        return Summary(
-            sum([one.n for one in summaries]),
-            Differences.merge(pairs, exact) if pairs else None,
-            Counts.merge(counts, exact) if counts else None,
-            Uplift.merge(uplift, exact) if uplift else None,
-            tallies,
-            exact,
-            reservoir,
-            rows,
-            Differences.merge(apart, exact) if apart else None,
+        kinds = (
+            _of_kind(pairs, parts, of_differences),
+            _of_kind(counts, parts, lambda row, own: [Counts.merge(row[part], exact) for part in own]),
+            _of_kind(uplift, parts, lambda row, own: [Uplift.merge(row[part], exact) for part in own]),
+            _of_kind(apart, parts, of_differences),
         )
+    merged, has_tallies = [], any(tallies)
+    for part, own_pairs, own_counts, own_uplift, own_apart in zip(parts, *kinds, strict=True):
+        n, added = sum(sizes[part]), _added(tallies[part]) if has_tallies else {}
+        if part.stop - part.start == 1:
+            merged.append(summaries[part.start])
+        elif n or own_uplift:
+            rows = _sampled(samples[part], reservoir) if reservoir else {}
+            merged.append(
+                Summary(n, own_pairs, own_counts, own_uplift, added, exact, reservoir, rows, own_apart)
+            )
+        else:
+            merged.append(Summary(tallies=added))
+    return merged
+
+
+def _of_kind(
+    row: Sequence[_Kind | None],
+    parts: Sequence[slice],
+    merging: Callable[[list[_Kind], list[slice]], list[_Kind]],
+) -> list[_Kind | None]:
+    """Merge each part of a row that has gaps, by a function that takes neither gaps nor empty parts."""
+    if not any(row):
+        return [None] * len(parts)
+    before = [0, *accumulate(map(bool, row))]
+    own = [slice(before[part.start], before[part.stop]) for part in parts]
+    filled = [part for part in own if part.start < part.stop]
+    merged = iter(merging([one for one in row if one], filled) if filled else ())
+    return [next(merged) if part.start < part.stop else None for part in own]
+
+
+def _added(tallies: Iterable[dict[str, int]]) -> dict[str, int]:
+    added: dict[str, int] = {}
+    for one in tallies:
+        for name, count in one.items():
+            added[name] = added.get(name, 0) + count
+    return added
+
+
+def _sampled(samples: Sequence[dict[str, pl.DataFrame]], reservoir: int) -> dict[str, pl.DataFrame]:
+    by_kind = {kind: [one[kind] for one in samples if kind in one] for kind in SAMPLED}
+    return {kind: trimmed(stack(frames), reservoir) for kind, frames in by_kind.items() if frames}

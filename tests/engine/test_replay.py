@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from streamwatch.engine.finite import rounds
+from streamwatch.engine.evaluate import evaluator, window
+from streamwatch.engine.finite import rounds, spool
 from streamwatch.engine.finite.replay import Replay
 from streamwatch.engine.ingest import intake
 from streamwatch.events import duplicates
@@ -115,3 +116,26 @@ def test_a_replay_in_several_processes_decides_as_one_does(monkeypatch):
         one for one in alone if one.type == "evaluation"
     ]
     assert sorted(one.model_dump_json() for one in shared) == sorted(one.model_dump_json() for one in alone)
+
+
+@pytest.mark.parametrize("shortcut", ["spool", "windows ahead"])
+def test_thin_intervals_are_decided_as_without_a_shortcut(monkeypatch, shortcut):
+    """The outcomes of the records that are uplift events too stop, so windows turn out otherwise than foreseen."""
+    records = traffic([0.02] * 30 + [-0.2] * 20, 20, experiment="both")
+    for at, one in enumerate(records):
+        one.update(uplift_score=at % 7, treatment=at % 2, outcome=int(at < 400 and at % 3 == 0))
+    records += traffic([0.02] * 20, 5, unit="u") + traffic([0.02] * 20, 5, TEN + 25 * EVERY)
+    random.Random(1).shuffle(records)
+    monkeypatch.setattr(evaluator, "_MAX_STARTS", 16)
+    monkeypatch.setattr(spool, "_FILE_ROWS", 250)
+    quick, _ = replayed(records)
+    assert len(quick) == 90 and {"MeanDecay", "NoOutcomes"} <= set(quick[-1].alerts)
+    monkeypatch.setattr(*((spool, "_THIN") if shortcut == "spool" else (window, "_MOST_AHEAD")), 0)
+    assert replayed(records)[0] == quick
+
+
+def test_the_intervals_of_a_series_hold_its_thin_pairs():
+    with Replay(Settings()) as engine:
+        engine.read([table(traffic([0.02] * 3, 5), Settings())])
+        [key] = engine.series()
+        assert [one.summary.n for one in engine.intervals(key)] == [5, 5, 5]

@@ -6,11 +6,11 @@ import math
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, groupby, zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 from sqlalchemy import Connection
@@ -28,6 +28,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.store import history, monitors, summaries
 from streamwatch.store.monitors import Entry
 from streamwatch.store.summaries import OpenInterval, StoredSummary
+from streamwatch.summary import Summary
 from streamwatch.times import Millis
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ _FAMILIES_AT_ONCE = (
 # To bound a batch's memory, a summary is taken to grow with its events between these numbers.
 _SMALLEST, _LARGEST, _MOST_EVENTS = 256, 8192, 1 << 20
 _MAX_OPEN_SUMMARIES = 16  # An open interval with more stored summaries is compacted.
+
+_ByStart: TypeAlias = Mapping[int, Mapping[Millis, Summary]]  # By series, and by the start of the interval
 
 
 class _Step(NamedTuple):
@@ -68,6 +71,7 @@ class _Loaded(NamedTuple):
     starts: Mapping[int, list[Millis]]
     states: Mapping[int, monitors.StoredState]
     windows: dict[int, list[StoredSummary]]
+    unstored: _ByStart
 
 
 class _SetAsideError(Exception):
@@ -87,6 +91,8 @@ class EvaluationRound:
     is_joining: bool = False  # A join is under way, so even a few pending rows are about to come.
     # Those of each series, of which a round removes what it closes. Whoever alone writes to a store can keep them.
     open_intervals: dict[int, list[OpenInterval]] | None = None
+    # Gives the events of those that are not in the store, for some series, from a first start to a last.
+    unstored: Callable[[Collection[int], Millis, Millis], _ByStart] | None = None
 
     def __post_init__(self) -> None:
         self.decisions = Decisions()
@@ -168,13 +174,7 @@ class EvaluationRound:
 
     def _evaluate(self, families: list[_Family]) -> bool:
         """Load, step and save some families. Return False if one was cut short by a series that broke."""
-        starts = defaultdict[int, list[Millis]](list)
-        for step in chain.from_iterable(family.steps for family in families):
-            starts[step.series] += [step.start] if step.interval else []
-        ranges = {id: window_range(self._entries[id], own, self.settings) for id, own in starts.items()}
-        loaded = _Loaded(
-            starts, monitors.states(self.db, list(starts)), summaries.in_windows(self.db, ranges)
-        )
+        loaded = self._load(families)
         for steps in zip_longest(*(family.steps for family in families)):
             in_lockstep(
                 self._step(family, step, loaded)
@@ -202,9 +202,24 @@ class EvaluationRound:
                 del intervals[late:taken], intervals[: len(self._late[id])]
                 evaluated.append((before, watch.entry))
         self._retain(evaluated)
-        return len(sound) == len(
-            families
-        )  # The other versions of a broken series still have to be evaluated.
+        # The other versions of a broken series still have to be evaluated.
+        return len(sound) == len(families)
+
+    def _load(self, families: list[_Family]) -> _Loaded:
+        starts = defaultdict[int, list[Millis]](list)
+        for step in chain.from_iterable(family.steps for family in families):
+            starts[step.series] += [step.start] if step.interval else []
+        ranges = {id: window_range(self._entries[id], own, self.settings) for id, own in starts.items()}
+        first, last = (
+            min(one.steps[0].start for one in families),
+            max(one.steps[-1].start for one in families),
+        )
+        return _Loaded(
+            starts,
+            monitors.states(self.db, list(starts)),
+            summaries.in_windows(self.db, ranges),
+            self.unstored(list(starts), first, last) if self.unstored else {},
+        )
 
     def _step(self, family: _Family, step: _Step, loaded: _Loaded) -> Staged[None]:
         _, id, delay, interval = step
@@ -212,7 +227,8 @@ class EvaluationRound:
             watch = family.watches.get(id) or self._watch(family, id, loaded)
             with self._isolating(id):
                 if not watch.evaluations:
-                    watch.prepare(loaded.windows.pop(id, []), self._late[id], is_repeat=not loaded.starts[id])
+                    stored, unstored = loaded.windows.pop(id, []), loaded.unstored.get(id, {})
+                    watch.prepare(loaded.starts[id], stored, unstored, self._late[id])
                 if family.has_versions and interval and (interval.n or watch.entry.first_end is None):
                     others = self._earlier_versions(watch, interval.start, family.watches)
                     earlier = (family.watches.get(one) or self._watch(family, one, loaded) for one in others)

@@ -1,13 +1,13 @@
 """Loads one series' monitor and window from the store, steps them, and saves them in the same transaction."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from msgspec import Struct
 from sqlalchemy import Connection
 
+from streamwatch.engine.evaluate.window import Piece, Window
 from streamwatch.events.reasons import TOO_LATE
 from streamwatch.monitor import Monitor
 from streamwatch.monitor.incidents import closing_notice
@@ -18,7 +18,7 @@ from streamwatch.results import Evaluation, Message
 from streamwatch.settings.root import Settings
 from streamwatch.store import history, incidents, monitors, summaries
 from streamwatch.store.monitors import Entry, StoredState
-from streamwatch.store.summaries import OpenInterval, StoredSummary
+from streamwatch.store.summaries import NewSummary, OpenInterval, StoredSummary
 from streamwatch.summary import Summary, merge
 from streamwatch.times import Millis, rfc3339, to_datetime
 from streamwatch.verdict import because
@@ -43,14 +43,6 @@ class Decisions:
         self.rejected += other.rejected
 
 
-class _Piece(Struct, frozen=True):
-    """A piece is a summary that stays in the sliding window for one window's length, from `entered` on."""
-
-    entered: Millis
-    summary: Summary
-    is_late: bool
-
-
 class Watch:
     """A watch evaluates one series. It writes nothing before `save`, so one that fails can be dropped."""
 
@@ -67,8 +59,12 @@ class Watch:
         state = state or monitors.states(db, [entry.id])[entry.id]
         self._standing = Standing.model_validate_json(state.standing)
         self.monitor = Monitor(entry.key, settings, state.monitor)
-        self._window: list[_Piece] = []
+        self._window = Window(settings.window, [])
+        self._starts: deque[Millis] = deque()  # Of the intervals that are still to be stepped
         self._ahead: dict[Millis, list[StoredSummary]] = {}
+        self._read: dict[Millis, Summary] = {}  # Those of them that have been decoded, or were never stored
+        self._unstored: Mapping[Millis, Summary] = {}
+        self._to_store: list[Piece] = []
         self._late: list[list[StoredSummary]] = []
         self.closed: list[StoredSummary] = []  # Those that its steps have evaluated
         self._replaced: list[StoredSummary] = []
@@ -100,20 +96,29 @@ class Watch:
         return watch
 
     def prepare(
-        self, stored: Iterable[StoredSummary], late: Sequence[OpenInterval], *, is_repeat: bool
+        self,
+        starts: Sequence[Millis],
+        stored: Iterable[StoredSummary],
+        unstored: Mapping[Millis, Summary],
+        late: Sequence[OpenInterval],
     ) -> None:
         """Take in the summaries of `window_range`, and load the late events that join the first step.
 
-        In a repeat no interval is due: the last window is evaluated again, and earlier late events grow older.
+        `starts` are those of the intervals that are due. Without any this is a repeat: the last window is evaluated
+        again, and earlier late events grow older. `unstored` has their events that a replay kept out of the store.
         """
         every, id, closed_until = self._settings.evaluate_every, self.entry.id, self.entry.closed_until or 0
-        self._is_repeat = is_repeat
+        self._starts, self._is_repeat, pieces = deque(starts), not starts, []
         for row in stored:
             if row.closed:
                 entered = max(row.start + every, (row.judged or 0) - every * self._is_repeat)
-                self._window.append(_Piece(entered, summaries.combined([row]), is_late=bool(row.judged)))
+                pieces.append(Piece(entered, summaries.combined([row]), is_late=bool(row.judged)))
             elif row.start >= closed_until:
                 self._ahead.setdefault(row.start, []).append(row)
+        self._window = Window(self._settings.window, pieces)
+        self._unstored, self._read = unstored, dict(unstored)
+        for start in self._ahead.keys() & unstored.keys():
+            self._read[start] = merge([summaries.combined(self._ahead[start]), unstored[start]])
         # Events from before a reset are no evidence after it, and those beyond retention say nothing of the present.
         oldest = max(
             self._standing.reset_at, closed_until - self._settings.retention.windows * self._settings.window
@@ -133,14 +138,11 @@ class Watch:
         end = due.start + self._settings.evaluate_every if due else self.entry.closed_until or 0
         late = [self._take(one, end, is_late=True) for one in reversed(self._late)] if self._late else []
         self._late.clear()
-        own = [self._take(self._ahead.pop(due.start), end, is_late=False)] if due else []
-        since = end - self._settings.window
-        self._window = [piece for piece in self._window if piece.entered > since] + late + own
+        own = [self._take_next()] if due else []
         interval = on_time = own[0].summary if own else Summary()
         if late:
             interval = merge([piece.summary for piece in late + own])
             self._decisions.late += sum(piece.summary.n for piece in late)
-        late_n = sum([piece.summary.n for piece in self._window if piece.is_late])
         # Only a new interval makes a series fresh: late events may be an old job's, beside a producer that has died.
         if on_time.n or on_time.uplift:
             self._times.update(usable_until=end, usable_at=now)
@@ -148,11 +150,10 @@ class Watch:
             self._note_patience()
         if due or not self._standing.evaluated_at:
             self._times["evaluated_at"] = now
-        yield
-        window = self._judged = merge([piece.summary for piece in self._window])
+        window = self._judged = self._window.slide(end, late + own, self._coming)
         yield
         evaluation, messages = yield from self.monitor.step_in_stages(
-            end, interval, window, problems, late_n, on_time if late else None
+            end, interval, window, problems, self._window.late, on_time if late else None
         )
 
         last = self.evaluations[-1] if self.evaluations else self._standing.evaluation
@@ -182,10 +183,32 @@ class Watch:
         if not self._is_repeat and self._times.get("usable_until", -1) == self.entry.closed_until:
             self._times["patience"] = self.monitor.presence.patience
 
-    def _take(self, stored: list[StoredSummary], end: Millis, *, is_late: bool) -> _Piece:
+    def _coming(self) -> Iterator[Piece]:
+        """Yield the intervals that are still to be stepped, as they are if nothing is screened out of them."""
+        for start in self._starts:
+            if start not in self._read:
+                self._read[start] = summaries.combined(self._ahead[start])
+            yield Piece(start + self._settings.evaluate_every, self._read[start])
+
+    def _take_next(self) -> Piece:
+        start = self._starts.popleft()
+        end, stored, read = (
+            start + self._settings.evaluate_every,
+            self._ahead.pop(start, []),
+            self._read.pop(start, None),
+        )
+        if not (read and start in self._unstored):
+            return self._take(stored, end, is_late=False, read=read)
+        self._replaced += stored
+        self._to_store.append(piece := Piece(end, self.monitor.screened(read)))
+        return piece
+
+    def _take(
+        self, stored: list[StoredSummary], end: Millis, *, is_late: bool, read: Summary | None = None
+    ) -> Piece:
         """Mark an interval's open summaries as evaluated in the window that ends at `end`, and merge them."""
         stored = [row._replace(closed=True, judged=end if is_late else None) for row in stored]
-        read = summaries.combined(stored)
+        read = read or summaries.combined(stored)
         known = self.monitor.screened(read)
         if known is read and len(stored) <= _MAX_UNMERGED:
             self.closed += stored
@@ -195,7 +218,7 @@ class Watch:
                 merged = merged.holding(self.monitor.screened(summaries.combined([merged])))
             self._replaced += stored
             self._merged.append(merged)
-        return _Piece(end, known, is_late)
+        return Piece(end, known, is_late)
 
     def supersede(self, by: OpenInterval) -> None:
         self.monitor.presence.supersede(by.start + self._settings.evaluate_every, by.n)
@@ -229,7 +252,7 @@ class Watch:
         if self._is_repeat:
             summaries.age(self._db, self.entry.id, self._settings.evaluate_every)
             history.drop_from(self._db, self.entry.id, self.entry.closed_until or 0)
-        summaries.replace(self._db, self._replaced, self._merged)
+        summaries.replace(self._db, self._replaced, [*self._merged, *self._still_needed()])
         monitor = self.monitor
         now: dict[str, object] = {
             "baseline": monitor.baseline,
@@ -250,6 +273,13 @@ class Watch:
             idle_at=idle_at, retired=monitor.presence.retired, revision=self.entry.revision + 1
         )
         return StoredState(standing.model_dump_json(), monitor.encode())
+
+    def _still_needed(self) -> Iterator[StoredSummary]:
+        """Encode those of the intervals that were never stored which the next window will hold."""
+        every, since = self._settings.evaluate_every, (self.entry.closed_until or 0) - self._settings.window
+        kept = (one for one in self._to_store if one.entered > since)
+        new = (NewSummary(self.entry.id, one.entered - every, every, one.summary) for one in kept)
+        return (row._replace(closed=True) for row in summaries.encoded(new))
 
 
 def window_range(entry: Entry, starts: Sequence[Millis], settings: Settings) -> tuple[Millis, Millis]:

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 
 from streamwatch.engine.evaluate.joiner import Joiner
 from streamwatch.engine.finite.rounds import Decision, Rounds, Shown
+from streamwatch.engine.finite.spool import Spool
 from streamwatch.engine.finite.totals import InputTotals
 from streamwatch.engine.flows import JoinTime
-from streamwatch.engine.ingest.intake import Intake
+from streamwatch.engine.ingest.intake import Intake, fold_intervals
 from streamwatch.errors import InputError
 from streamwatch.events.duplicates import Archive
 from streamwatch.events.kinds import EXPOSURES, HALVES
@@ -21,7 +22,7 @@ from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_PENDING, UNL
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.table import RecordTable
-from streamwatch.store import Slice, Store, flows, pending, summaries
+from streamwatch.store import Slice, Store, flows, monitors, pending, summaries
 from streamwatch.times import END_OF_TIME, Millis, wall_clock
 
 
@@ -33,6 +34,7 @@ class Replay:
         self._now = wall_clock()
         self._folder = tempfile.TemporaryDirectory(prefix="streamwatch-")
         self._store = Store(f"sqlite:///{Path(self._folder.name, 'replay.db')}", create=True)
+        self._spool = Spool(Path(self._folder.name), settings.evaluate_every)
 
     def __enter__(self) -> Self:
         return self
@@ -47,7 +49,8 @@ class Replay:
 
     def read(self, tables: Iterable[RecordTable], as_of: Millis | None = None) -> None:
         """Fold and join everything. Delayed outcomes are complete up to `as_of`, by default the last event."""
-        intake = Intake(self._settings, reservoir=0, archive=Archive(Path(self._folder.name)))
+        archive = Archive(Path(self._folder.name))
+        intake = Intake(self._settings, reservoir=0, archive=archive, divert=self._spool.take_thin)
         totals = self._totals
         for table in tables:
             totals.latest = max([totals.latest, *(one.latest for one in intake.add(table, self._now))])
@@ -101,6 +104,7 @@ class Replay:
         work = intake.flush()
         with self._store.transaction(write=True) as db:
             work.save_events(db, 0)
+            monitors.register(db, self._spool.names, 0)
         self._store.checkpoint()
         self._totals.add(
             InputTotals(
@@ -118,6 +122,9 @@ class Replay:
 
     def intervals(self, key: SeriesKey) -> list[Slice]:
         """Return the summaries of a series, which `decisions` uses up."""
+        for events in self._spool.drain():
+            with self._store.transaction(write=True) as db:
+                summaries.append(db, fold_intervals(events, self._settings, 0))
         return self._store.slices(key, 0, END_OF_TIME, samples=False)
 
     def decisions(self) -> Iterator[Decision]:
@@ -130,8 +137,9 @@ class Replay:
         # Labels and outcomes that go on after the last event of any series show no silence.
         with self._store.transaction() as db:
             waiting = pending.census(db, [HALVES.name, EXPOSURES.name])["start"]
-            last = max([*(one.start for one in summaries.open_intervals(db)), *waiting], default=0)
-        return Rounds(self._settings, (last // every + 1) * every).show(self._store, show)
+            stored = [one.start for one in summaries.open_intervals(db)]
+        last = max([*stored, *waiting, *self._spool.census()["start"].top_k(1)], default=0)
+        return Rounds(self._settings, (last // every + 1) * every, self._spool).show(self._store, show)
 
 
 def _as_it_is(decision: Decision) -> Decision:

@@ -1,7 +1,7 @@
 """What a worker has read and not yet saved."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -72,10 +72,12 @@ class Intake:
         *,
         reservoir: int | None = None,
         archive: Archive | None = None,
+        divert: Callable[[Events], Events] = lambda events: events,
     ) -> None:
+        """`divert` may take charge of some accepted events, and returns those that are left to be saved."""
         self.parser = Parser(settings)
         self.rows = 0
-        self._settings = settings
+        self._settings, self._divert = settings, divert
         self._reservoir = settings.reservoir if reservoir is None else reservoir
         self._memory = Memory(settings, archive)
         self._seen_until: int | None = None  # Its position in the store's log of seen ids
@@ -106,7 +108,7 @@ class Intake:
         batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
         events, repeats, seen = self._memory.filter(events)
         accepted, rejected = event_count(events), parsed.rejected + repeats
-        names, folded, chunks = self._prepare(events, arrival)
+        names, folded, chunks = self._prepare(self._divert(events), arrival)
         limits = [
             StreamCount("limit", count, reason)
             for reason, count in rejected.items()
