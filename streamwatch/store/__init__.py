@@ -70,10 +70,7 @@ class Store(Database):
                 ends.append(one.start)
             groups[-1].append(one)
             ends[-1] = max(ends[-1], one.start + one.span)
-        return [
-            Slice(same[0].start, end, summaries.combined(same))
-            for same, end in zip(groups, ends, strict=True)
-        ]
+        return list(map(Slice, (same[0].start for same in groups), ends, summaries.each_combined(groups)))
 
     def dead_letters(self, wanted: Wanted | None = None, limit: int = 100) -> list[StoredDeadLetter]:
         """List the rejected records that were kept, newest first."""

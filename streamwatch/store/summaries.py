@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -108,14 +108,23 @@ def _leading(new: Iterator[NewSummary]) -> Iterator[NewSummary]:
 
 def combined(stored: Iterable[StoredSummary]) -> Summary:
     try:
-        return summaries.merge(_decoded((one.body, one.sample) for one in stored))
+        return summaries.merge(summaries.decode(one.body, one.sample) for one in stored)
     except (StreamwatchError, ValueError) as error:
         raise DamagedStoreError(error) from error
 
 
-def _decoded(blobs: Iterator[tuple[bytes, bytes | None]]) -> Iterator[Summary]:
-    while batch := decode_all(islice(blobs, _DECODED_AT_ONCE)):
-        yield from batch
+def each_combined(groups: Sequence[Sequence[StoredSummary]]) -> Iterator[Summary]:
+    """Do as `combined` for each group, which is far quicker than one by one if they have samples."""
+    return _in_groups(((one.body, one.sample) for group in groups for one in group), map(len, groups))
+
+
+def _in_groups(blobs: Iterator[tuple[bytes, bytes | None]], sizes: Iterable[int]) -> Iterator[Summary]:
+    """Decode bodies and samples, a bounded number at a time, and merge each run of so many."""
+    decoded = chain.from_iterable(iter(lambda: decode_all(islice(blobs, _DECODED_AT_ONCE)), []))
+    try:
+        yield from (summaries.merge(islice(decoded, size)) for size in sizes)
+    except (StreamwatchError, ValueError) as error:
+        raise DamagedStoreError(error) from error
 
 
 def append(db: Connection, new: Iterable[StoredSummary]) -> None:
@@ -211,18 +220,16 @@ def merged(db: Connection, stored: Sequence[StoredSummary], start: Millis, span:
 
 def all_merged(db: Connection, groups: Sequence[Group], *, compress: bool = False) -> list[StoredSummary]:
     """Merge each group, with its samples, into a summary that is closed and judged as its first is. Write nothing."""
-    decoded = _decoded(_blobs(db, [id for group in groups for id in sorted(_ids(group.stored))]))
-    wholes = (
-        NewSummary(own[0].series, start, span, summaries.merge(islice(decoded, len(own))), _mean_delay(own))
-        for own, start, span in groups
+    blobs = _blobs(db, [id for group in groups for id in sorted(_ids(group.stored))])
+    wholes = _in_groups(blobs, (len(group.stored) for group in groups))
+    new = (
+        NewSummary(stored[0].series, start, span, whole, _mean_delay(stored))
+        for (stored, start, span), whole in zip(groups, wholes, strict=True)
     )
-    try:
-        return [
-            one._replace(closed=group.stored[0].closed, judged=group.stored[0].judged)
-            for one, group in zip(encoded(wholes, compress=compress), groups, strict=True)
-        ]
-    except (StreamwatchError, ValueError) as error:
-        raise DamagedStoreError(error) from error
+    return [
+        one._replace(closed=group.stored[0].closed, judged=group.stored[0].judged)
+        for one, group in zip(encoded(new, compress=compress), groups, strict=True)
+    ]
 
 
 def _blobs(db: Connection, ids: Sequence[int]) -> Iterator[tuple[bytes, bytes | None]]:

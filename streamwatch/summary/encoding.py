@@ -106,9 +106,10 @@ def _pack(array: Any) -> tuple[str, tuple[int, ...], bytes | memoryview]:
     """Pack an array. Tables of sums are mostly small whole numbers and shrink well; values and keys do not."""
     if array.ndim == 1:
         return array.dtype.str, array.shape, np.ascontiguousarray(array).data
-    if array.size and array.min() >= 0 and (largest := array.max()) < 2**32:
+    # On the usual small table, `min`, `max` and `all` would take most of a summary's time.
+    if array.size and array.item(array.argmin()) >= 0 and (largest := array.item(array.argmax())) < 2**32:
         narrow = array.astype(np.min_scalar_type(int(largest)))
-        if (narrow == array).all():
+        if not np.count_nonzero(narrow != array):
             array = narrow
     return array.dtype.str, array.shape, lz4.block.compress(array.tobytes())
 

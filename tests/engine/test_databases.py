@@ -10,8 +10,9 @@ from services.daemon import Daemon
 from services.postgres import PgBouncer, Postgres
 from services.process import free_port
 from streamwatch.errors import InputError, UnavailableError
+from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
-from streamwatch.store import Store, group
+from streamwatch.store import Store, group, stream_counts
 from streamwatch.store.errors import StoreGoneError
 from streamwatch.times import HOUR
 from tests.conftest import require
@@ -95,6 +96,24 @@ def test_dropped_tables_are_noticed(postgres):
             connection.execute("DROP SCHEMA public CASCADE")
         with pytest.raises(StoreGoneError, match="restore a backup"):
             rig.step(TEN_PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("statement", "error"),
+    [
+        ("DROP TABLE sw_signs", StoreGoneError),
+        ("SELECT pg_terminate_backend({pid}, 5000)", UnavailableError),
+    ],
+    ids=["table dropped", "connection lost"],
+)
+def test_a_failure_during_a_copy_is_explained_as_any_other(postgres, statement, error):
+    with contextlib.closing(Store(address := postgres.database(), create=True)) as store:
+        with pytest.raises(error), store.transaction(write=True) as db:
+            pid = db.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+            with psycopg.connect(address) as connection:
+                connection.execute(statement.format(pid=pid))
+            stream_counts.append(db, [StreamCount("records", 1)], TEN)
+        assert store.evaluated() == {}
 
 
 def test_a_store_passes_to_another_group_only_once_the_first_has_stopped(store_address):
