@@ -48,9 +48,9 @@ class LearntBaseline(Struct):
         """None while there is nothing to hold an interval against. Set `drawn` to None when rules change."""
         if self.drawn is None and (self.is_warm or (self.held and rules.decay.baseline.given)):
             unearned = unearned_at(self.age)
-            levels = self.levels or self._held_levels()
+            levels, sketch = self.levels or self._held_levels(), self.sketch and self.sketch.settled()
             self.drawn = draw(
-                self.kind, Evidence(levels, self.sketch, self.variation, unearned, self.is_warm), rules
+                self.kind, Evidence(levels, sketch, self.variation, unearned, self.is_warm), rules
             )
         return self.drawn
 
@@ -97,7 +97,7 @@ class LearntBaseline(Struct):
         self.design_effect += (stretch.n / stretch.weight - self.design_effect) / self.intervals
         if len(stretch.values):
             values = stretch.values, stretch.counts
-            self.sketch = self.sketch.plus(*values) if self.sketch else Sketch.of(*values)
+            self.sketch = self.sketch.plus(*values, stretch.n) if self.sketch else Sketch.of(*values)
 
     def _held_levels(self) -> list[Level]:
         return [

@@ -1,6 +1,5 @@
 """Which statistics of a series have fallen: below its own baseline, or below the version before it."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 
@@ -16,7 +15,7 @@ from streamwatch.monitor.readings import Kind, Reading
 from streamwatch.monitor.signals import SIGNALS
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.tracker import Tracker
-from streamwatch.monitor.variation import SCALES, scale_of
+from streamwatch.monitor.variation import scale_of
 from streamwatch.results import Baseline, Figures, Range, Reference
 from streamwatch.settings.experiment import Rules
 from streamwatch.times import DAY, Millis
@@ -127,14 +126,7 @@ class Decay(Struct):
         critical, scale = critical_value(rules.decay.false_alarm_every), scale_of(window)
         for tracker in _by_size(self.own):
             if chart := tracker.baseline.chart(rules):
-                limits, per_event = chart.limits, tracker.baseline.design_effect / figures.n
-                for name, line in chart.lines.items():
-                    own = limits.variation.item(line.row * len(SCALES) + scale) / limits.variances.item(
-                        line.row
-                    )
-                    reach = critical * math.sqrt(line.spread * (per_event + own))
-                    down, up = line.margin + reach, (line.rise or line.margin) + reach
-                    ranges[name] = Range(low=line.value - down, high=line.value + up)
+                ranges |= chart.normal(tracker.baseline.design_effect / figures.n, scale, critical)
         return ranges
 
     def baseline(self, rules: Rules) -> Baseline:

@@ -14,7 +14,7 @@ from streamwatch.monitor.readings import Kind, level_of
 from streamwatch.monitor.sketch import Sketch
 from streamwatch.monitor.stretch import Stretch
 from streamwatch.monitor.variation import Deviations, Variation
-from streamwatch.results import Reference
+from streamwatch.results import Range, Reference
 from streamwatch.settings.experiment import Rules
 from streamwatch.watched import QUANTILES, Statistic
 
@@ -91,6 +91,20 @@ class Chart(Struct, frozen=True, dict=True):
     @cached_property
     def references(self) -> dict[Statistic, Reference]:
         return {name: Reference(value=line.value, margin=line.margin) for name, line in self.lines.items()}
+
+    @cached_property
+    def _normal(self) -> dict[tuple[float, int, float], dict[Statistic, Range]]:
+        return {}  # The windows of a thin series have the same few sizes again and again.
+
+    def normal(self, per_event: float, scale: int, critical: float) -> dict[Statistic, Range]:
+        """Give each statistic's healthy range at a scale, for a stretch that is worth 1 / `per_event` events."""
+        ranges = self._normal.setdefault((per_event, scale, critical), {})
+        for name, line in () if ranges else self.lines.items():
+            own = self.limits.by_scale.item(line.row, scale) / self.limits.variances.item(line.row)
+            reach = critical * math.sqrt(line.spread * (per_event + own))
+            down, up = line.margin + reach, (line.rise or line.margin) + reach
+            ranges[name] = Range(low=line.value - down, high=line.value + up)
+        return ranges
 
     def observe(self, stretch: Stretch) -> Deviations:
         levels, deviations, squares = self.limits.levels, [], []

@@ -3,12 +3,13 @@
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from scipy.special import expit
 
 from streamwatch.summary.histogram import Floats, Integers
 
 _LEVELS = np.concatenate([[0.0], expit(np.linspace(-7, 7, 126)), [1.0]])
+_MOST_WAITING = 128
 
 
 class Sketch(Struct, frozen=True):
@@ -19,6 +20,9 @@ class Sketch(Struct, frozen=True):
     upto: Floats
     placed_at: float  # how many values there were when the cuts were chosen
     exact: bool  # every value is a cut
+    waiting: list[
+        float
+    ] = []  # Values of thin intervals, to be counted together. Read only a `settled` sketch.
 
     @classmethod
     def of(cls, values: Floats, counts: Floats) -> "Sketch":
@@ -33,17 +37,30 @@ class Sketch(Struct, frozen=True):
     def n(self) -> float:
         return self.upto.item(-1)
 
-    def plus(self, values: Floats, counts: Floats) -> "Sketch":
-        """Add values. Cuts move only when they have to, since each move interpolates the counts."""
+    def plus(self, values: Floats, counts: Floats, n: int) -> "Sketch":
+        """Add `n` values. Cuts move only when they have to, since each move interpolates the counts."""
+        added = len(self.waiting) + n
+        if len(values) == n and added <= _MOST_WAITING and not self.exact and self._has_room(values, added):
+            return structs.replace(self, waiting=self.waiting + values.tolist())
+        return self.settled()._counting(values, counts)
+
+    def settled(self) -> "Sketch":
+        """Count the values that wait."""
+        if not self.waiting:
+            return self
+        return structs.replace(self, waiting=[])._counting(np.sort(self.waiting), np.ones(len(self.waiting)))
+
+    def _has_room(self, values: Floats, n: float) -> bool:
+        """Tell whether the cuts still serve with `n` more values, which lie between the first and last of these."""
+        is_inside = self.cuts.item(0) <= values.item(0) and values.item(-1) <= self.cuts.item(-1)
+        return is_inside and self.n + n < 2 * self.placed_at
+
+    def _counting(self, values: Floats, counts: Floats) -> "Sketch":
         totals = np.zeros(len(values) + 1)  # of the values before each
         np.add.accumulate(counts, out=totals[1:])
         under, upto = totals[values.searchsorted(self.cuts)], totals[values.searchsorted(self.cuts, "right")]
-        if self.exact:
-            fits = (upto - under).sum() == totals[-1]
-        else:
-            inside = self.cuts[0] <= values[0] and values[-1] <= self.cuts[-1]
-            fits = inside and self.n + totals.item(-1) < 2 * self.placed_at
-        if fits:
+        n = totals.item(-1)
+        if (upto - under).sum() == n if self.exact else self._has_room(values, n):
             return Sketch(self.cuts, self.under + under, self.upto + upto, self.placed_at, self.exact)
         cuts = np.union1d(self.cuts, values)
         upto = totals[values.searchsorted(cuts, "right")] + self._counts_at(cuts, "right")

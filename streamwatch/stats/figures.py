@@ -53,8 +53,8 @@ def figures(summary: Summary, rules: Rules) -> Figures:
 
 def score_span(differences: Differences, bounds: tuple[float, float] | None) -> float:
     """Return the most that d can be either way: the width of the declared bounds, widened to the scores seen."""
-    ends = (*differences.observed_range, *(bounds or ()))
-    return max(ends) - min(ends)
+    low, high = differences.observed_range
+    return max(high, bounds[1]) - min(low, bounds[0]) if bounds else high - low
 
 
 def _of_differences(differences: Differences, rules: Rules, span: float) -> dict[str, Any]:

@@ -56,7 +56,7 @@ class Differences(Struct, frozen=True, array_like=True):
 
     @property
     def ties(self) -> int:
-        return self.n - self.wins - self.losses
+        return self.d.n - self.wins - self.losses
 
     @property
     def observed_range(self) -> tuple[float, float]:

@@ -225,17 +225,18 @@ class EvaluationRound:
         _, id, delay, interval = step
         try:
             watch = family.watches.get(id) or self._watch(family, id, loaded)
-            with self._isolating(id):
-                if not watch.evaluations:
-                    stored, unstored = loaded.windows.pop(id, []), loaded.unstored.get(id, {})
-                    watch.prepare(loaded.starts[id], stored, unstored, self._late[id])
-                if family.has_versions and interval and (interval.n or watch.entry.first_end is None):
-                    others = self._earlier_versions(watch, interval.start, family.watches)
-                    earlier = (family.watches.get(one) or self._watch(family, one, loaded) for one in others)
-                    _hand_over(watch, interval, earlier, id in self._burst)
-                yield from watch.step(interval, self.now, self.problems, delay)
-        except _SetAsideError:
+            if not watch.evaluations:
+                stored, unstored = loaded.windows.pop(id, []), loaded.unstored.get(id, {})
+                watch.prepare(loaded.starts[id], stored, unstored, self._late[id])
+            if family.has_versions and interval and (interval.n or watch.entry.first_end is None):
+                others = self._earlier_versions(watch, interval.start, family.watches)
+                earlier = (family.watches.get(one) or self._watch(family, one, loaded) for one in others)
+                _hand_over(watch, interval, earlier, id in self._burst)
+            yield from watch.step(interval, self.now, self.problems, delay)
+        except Exception:
             family.has_failed = True
+            with self._passing_over(id):
+                raise
 
     def _watch(self, family: _Family, id: int, loaded: _Loaded) -> Watch:
         """Add the watch of one of its versions to a family."""
