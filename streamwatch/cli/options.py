@@ -80,6 +80,9 @@ class ReadingFlags:
     columns: str | None = _flag(
         "--columns NAME,...", "All columns of a CSV file in order, in place of a header."
     )
+    delayed_outcomes: bool | None = _flag(
+        "--delayed-outcomes", "Rows with an outcome belong to exposures, even if they repeat the treatment."
+    )
     attribution: str | None = _flag("--attribution DURATION", "How late an outcome may come; 24h by default.")
     as_of: str | None = _flag("--as-of TIME", "Delayed outcomes are complete up to this time, or `now`.")
 
@@ -96,6 +99,7 @@ class ReadingFlags:
                 name: how if how == "sigmoid" else _two("--scale", how, "min", "max")
                 for name, how in _assignments("--scale", self.scales)
             },
+            delayed_outcomes=self.delayed_outcomes,
             time_unit=self.time_unit,
             time_format=self.time_format,
             decimal=self.decimal,

@@ -7,7 +7,6 @@ prove quickly against the sorted old ones. Only those that occur twice get a clo
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,6 +89,7 @@ class PrintSet:
 class _Block(NamedTuple):
     ids: SeenIds
     ordered: Prints  # Their fingerprints, in a few sorted runs
+    kinds: frozenset[Kind] = frozenset(KINDS)  # Those that they may be of
 
 
 class Archive:
@@ -105,9 +105,10 @@ class Archive:
             path.write_bytes(block.data)  # A tenth of the time of `tofile`
             self._blocks.append((path, block["time"].min(), block["time"].max()))
 
-    def overlapping(self, new: SeenIds, within: Millis) -> Iterator[SeenIds]:
-        """Yield the blocks whose times overlap those of `new`."""
-        earliest, latest = new["time"].min(), new["time"].max()
+    def overlapping(self, times: pl.Series, within: Millis) -> Iterator[SeenIds]:
+        """Yield the blocks whose times overlap these."""
+        known = times.fill_null(0).to_numpy()
+        earliest, latest = known.min(), known.max()
         for path, first, last in self._blocks:
             if earliest <= last and first <= latest + within:
                 yield np.frombuffer(path.read_bytes(), SEEN_ID)
@@ -124,6 +125,12 @@ class Memory:
         self.within = settings.duplicates.within
         self.capacity = settings.duplicates.remember
         self._blocks: deque[_Block] = deque()
+        self._archived_kinds = frozenset[Kind]()
+
+    @property
+    def kinds(self) -> frozenset[Kind]:
+        """The kinds of event that it may remember."""
+        return self._archived_kinds.union(*(one.kinds for one in self._blocks))
 
     def filter(self, events: Events) -> tuple[Events, Counter[str], SeenIds]:
         """Return the new events with tallies of the others, the counts of those, and what to store to remember all."""
@@ -134,19 +141,23 @@ class Memory:
             ids["time"] = (times.fill_null(0) if times.has_nulls() else times).to_numpy()
             ids["digest"] = hash_values(frame, kind.values)
             new = PrintSet(prints)
-            found[kind] = self._repeats(frame, kind, ids, new)
-            blocks.append(
-                _Block(ids, new.ordered)
-            )  # Repeats too, so that where a batch ends makes no difference
-        block = _joined(blocks or [_Block(np.empty(0, SEEN_ID), np.empty(0, np.uint64))])
+            found[kind] = self._repeats(frame, kind, new)
+            # Repeats too, so that where a batch ends makes no difference
+            blocks.append(_Block(ids, new.ordered, frozenset({kind})))
+        block = _joined(blocks or [_Block(np.empty(0, SEEN_ID), np.empty(0, np.uint64), frozenset())])
         self._keep(block)
         return *_set_aside(events, found, self._settings), block.ids
 
-    def _repeats(self, frame: pl.DataFrame, kind: Kind, ids: SeenIds, new: PrintSet) -> pl.DataFrame:
-        archived = self._archive.overlapping(ids, self.within) if self._archive else ()
+    def recall(self, wanted: PrintSet, times: pl.Series) -> Iterator[SeenIds]:
+        """Yield, oldest first, the blocks that may have some fingerprints, which are of events at these times."""
+        if self._archive:
+            yield from self._archive.overlapping(times, self.within)
+        yield from (one.ids for one in self._blocks if len(wanted.find(one.ordered)))
+
+    def _repeats(self, frame: pl.DataFrame, kind: Kind, new: PrintSet) -> pl.DataFrame:
         found, old = [], []
         # The oldest seen id decides, so they can be looked at a few at a time.
-        for block in chain(archived, (one.ids for one in self._blocks if len(new.find(one.ordered)))):
+        for block in self.recall(new, frame["time"]):
             old.append(block.take(new.find(block["print"])))
             if sum(map(len, old)) > 2 * self.capacity:
                 found.append(_repeats(frame, kind, new, self.within, old))
@@ -165,10 +176,11 @@ class Memory:
         self._blocks.append(block)
         held = sum(len(one.ids) for one in self._blocks)
         while held - len(self._blocks[0].ids) >= self.capacity:
-            oldest = self._blocks.popleft().ids
-            held -= len(oldest)
+            oldest = self._blocks.popleft()
+            held -= len(oldest.ids)
             if self._archive:
-                self._archive.keep(oldest)
+                self._archive.keep(oldest.ids)
+                self._archived_kinds |= oldest.kinds
 
 
 def _joined(blocks: list[_Block]) -> _Block:
@@ -176,7 +188,8 @@ def _joined(blocks: list[_Block]) -> _Block:
         return blocks[0]
     # NumPy copies records field by field, and plain bytes ten times as fast.
     ids = np.concatenate([one.ids.view(np.uint8) for one in blocks]).view(SEEN_ID)
-    return _Block(ids, np.concatenate([one.ordered for one in blocks]))
+    kinds = frozenset[Kind]().union(*(one.kinds for one in blocks))
+    return _Block(ids, np.concatenate([one.ordered for one in blocks]), kinds)
 
 
 def distinct(events: Events, settings: Settings, seen: Sequence[SeenIds] = ()) -> tuple[Events, Counter[str]]:

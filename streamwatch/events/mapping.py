@@ -69,7 +69,10 @@ class Plan:
             columns.append(typed.alias(name))
             if name == "arm" and self.challengers:
                 columns.append(_meanings(values, self.challengers, pl.String).alias(ARM_NAME))
-        return pl.DataFrame(columns)
+        fields = pl.DataFrame(columns)
+        return (
+            _as_delayed(fields) if self.mapping.delayed_outcomes and "outcome" in fields.columns else fields
+        )
 
     def _missing_words(self, name: str) -> frozenset[str]:
         """Return the text that stands for a missing value of a field. What the user has named never does."""
@@ -191,6 +194,17 @@ def selected(records: pl.DataFrame, mapping: Mapping) -> pl.Series:
             as_text(plain(records[path])).is_in(values).fill_null(False) if path in records.columns else False
         )
     return keep
+
+
+def _as_delayed(fields: pl.DataFrame) -> pl.DataFrame:
+    """Take from the rows with an outcome what would make them complete events."""
+    is_exposure = pl.col("outcome").is_null()
+    for name in ("treatment", "uplift_score"):
+        if name in fields.columns:
+            fields = fields.with_columns(pl.when(is_exposure).then(name))
+        if UNREADABLE + name in fields.columns:
+            fields = fields.with_columns(pl.col(UNREADABLE + name) & is_exposure)
+    return fields
 
 
 def _numbers(values: pl.Series) -> pl.Series:

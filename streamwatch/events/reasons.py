@@ -5,6 +5,7 @@ from collections.abc import Mapping
 DUPLICATE = "duplicate"
 CONFLICT = "conflicting_duplicate"
 REPEATED_EXPOSURE = "repeated_exposure"
+AMBIGUOUS_OUTCOME = "ambiguous_outcome"
 TOO_LATE = "too_late"
 UNUSED_OUTCOME = "unused_outcome"
 LATE_EXPOSURE = "late_exposure"
@@ -13,6 +14,10 @@ OUTCOME_UNKNOWN = "outcome_unknown"
 UNLABELLED = "unlabelled"
 INVALID_LABEL = "invalid_label"
 _NEEDS_LOSS = "Predictions and labels are read only with `loss` (for files, `--loss`)"
+SAY_IF_DELAYED = (
+    "If such records are the exposures' outcomes, set `delayed_outcomes: true` in the mapping "
+    "(for files, `--delayed-outcomes`)."
+)
 
 HINTS = {
     "tombstone": "The record has no value.",
@@ -78,6 +83,8 @@ HINTS = {
     "as 0. Check their producer, or that the input has all their files, and that they carry the exposures' `id`.",
     UNUSED_OUTCOME: "No outcome meets an exposure, so the outcomes are used for nothing. An exposure has the same "
     "`id` and a `treatment`, and comes up to `attribution` earlier. Halves and pairs take no outcome.",
+    AMBIGUOUS_OUTCOME: "A record with `treatment` and `outcome` is a complete event, but an exposure has its `id`. "
+    f"{SAY_IF_DELAYED} If they measure something else, give them a `metric` of their own.",
     TOO_LATE: "The event is dated before its series' last baseline reset, or further back than `retention.windows`. "
     "It is not judged.",
     REPEATED_EXPOSURE: "The id was exposed in the same arm within `attribution` before. It counts once.",

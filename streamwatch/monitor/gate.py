@@ -58,7 +58,7 @@ def fixed_sample_gate(
     latest = list(latest)
     faults = [
         Finding("data_fault", fault)
-        for fault in chain(faults_in(figures, rules), shifted_split(figures, latest))
+        for fault in chain(faults_in(figures, rules, whole), shifted_split(figures, latest))
     ]
     if estimate is None:
         return decide([_unknown(name, figures), *faults])

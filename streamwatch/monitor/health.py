@@ -8,7 +8,15 @@ from scipy.special import betainc
 
 from streamwatch.events.attribution import CROSSED
 from streamwatch.events.conversions import MISSING_OUTCOMES
-from streamwatch.events.reasons import CONFLICT, DUPLICATE, OUTCOME_UNKNOWN, explain, faulty
+from streamwatch.events.reasons import (
+    AMBIGUOUS_OUTCOME,
+    CONFLICT,
+    DUPLICATE,
+    HINTS,
+    OUTCOME_UNKNOWN,
+    explain,
+    faulty,
+)
 from streamwatch.monitor.confidence_sequence import added, unit_design
 from streamwatch.monitor.cusum import Cusum, Measurement, evidence_limit
 from streamwatch.monitor.incidents import Notice
@@ -154,16 +162,14 @@ class Outcomes(Struct):
 
     def update(self, interval: Summary, start: Millis) -> None:
         uplift, unknown = interval.uplift, interval.tallies.get(OUTCOME_UNKNOWN, 0)
-        if not uplift or _is_zero(uplift):
+        # Complete events beside more unknown ones are no sign of life: they may be the very outcomes that are missed.
+        if not uplift or _is_zero(uplift) or unknown > uplift.n:
             self.onset = self.onset if self.zeros else start
             self.zeros += unknown + (uplift.n if uplift else 0)
             self.unknown += unknown if unknown > _STRAY_SHARE * interval.n else 0
             return
-        outcome = uplift.outcome
-        self.n, self.zeros, self.unknown = self.n + self.zeros - self.unknown + outcome.n, 0, 0
-        square = outcome.mean * outcome.mean  # By Cauchy and Schwarz; exact for outcomes of 0 or 1
-        if 0 < (total := square + outcome.squares / outcome.n) < math.inf:
-            self.seen += outcome.n * square / total
+        self.n, self.zeros, self.unknown = self.n + self.zeros - self.unknown + uplift.n, 0, 0
+        self.seen += _with_outcome(uplift)
 
 
 class Health(Struct):
@@ -172,6 +178,7 @@ class Health(Struct):
     split: Split = field(default_factory=Split)
     outcomes: Outcomes = field(default_factory=Outcomes)
     labels: Labels = field(default_factory=Labels)
+    ambiguous: FaultRate | None = None  # among the outcomes, once there has been one
 
     def update(self, interval: Summary, start: Millis, span: Millis, rules: Rules) -> None:
         rejects, matches = self.rejects.alarm, self.matches.alarm
@@ -184,6 +191,9 @@ class Health(Struct):
             )
             ids = tallies.get("matched", 0) + alone or interval.n
             self.matches.update(alone, ids, 1 - health.min_match_rate, start, rules)
+        if self.ambiguous or AMBIGUOUS_OUTCOME in interval.tallies:
+            self.ambiguous = self.ambiguous or FaultRate()
+            self.ambiguous.update(*_ambiguous(interval), rules.health.max_reject_share, start, rules)
         self.labels.update(interval, start)
         if interval.uplift:
             self.split.update(interval.uplift, start, span, rules)
@@ -204,6 +214,8 @@ class Health(Struct):
         ):
             if alarm.firing:
                 onsets[name] = alarm.onset
+        if self.ambiguous and self.ambiguous.alarm.firing:
+            onsets["HighRejectRate"] = self.ambiguous.alarm.onset
         if self.outcomes.have_stopped:
             onsets["NoOutcomes"] = self.outcomes.onset
         if self.labels.have_stopped:
@@ -214,7 +226,9 @@ class Health(Struct):
         if name == "HighRejectRate":
             rejected = _with_crossed(window.rejected, interval)
             return Notice(
-                _rejected(self.rejects.faults, self.rejects.records, rejected, rules),
+                _unattributed(self.ambiguous.faults)
+                if self.ambiguous and self.ambiguous.alarm.firing
+                else _rejected(self.rejects.faults, self.rejects.records, rejected, rules),
                 " ".join(["In the last window:", *explain(faulty(rejected))]),
             )
         if name == "LowMatchRate":
@@ -248,8 +262,11 @@ def with_known_outcomes(intervals: Mapping[Millis, Summary]) -> Iterator[tuple[M
         yield start, known
 
 
-def faults_in(figures: Figures, rules: Rules) -> Iterator[str]:
-    """Yield what is wrong with data that is looked at once."""
+def faults_in(figures: Figures, rules: Rules, whole: Summary | None) -> Iterator[str]:
+    """Yield what is wrong with data that is looked at once. `whole` is the summary of the figures."""
+    ambiguous, outcomes = _ambiguous(whole or Summary())
+    if ambiguous > rules.health.max_reject_share * outcomes:
+        yield _unattributed(ambiguous)
     alone = figures.unmatched_a + figures.unmatched_b
     rejected = _faults(figures.rejected)
     records = rejected + figures.n + alone
@@ -307,6 +324,20 @@ def _is_zero(uplift: Uplift) -> bool:
     return uplift.outcome.low == uplift.outcome.high == 0
 
 
+def _with_outcome(uplift: Uplift) -> float:
+    """Count how many events at least have an outcome other than 0."""
+    outcome = uplift.outcome
+    square = outcome.mean * outcome.mean  # By Cauchy and Schwarz; exact for outcomes of 0 or 1
+    total = square + outcome.squares / outcome.n
+    return outcome.n * square / total if 0 < total < math.inf else 0.0
+
+
+def _ambiguous(summary: Summary) -> tuple[int, int]:
+    """Count the ambiguous outcomes and all outcomes, which may be only a small share of the records."""
+    count = summary.tallies.get(AMBIGUOUS_OUTCOME, 0)
+    return count, count + round(_with_outcome(summary.uplift) if summary.uplift else 0)
+
+
 def _tolerance(share: float) -> float:
     return max(_SPLIT_TOLERANCE * min(share, 1 - share), _LEAST_TOLERANCE)
 
@@ -333,6 +364,10 @@ def _rejected(faults: int, records: int, rejected: Mapping[str, int], rules: Rul
         f"{found} Ids come again with other values or in both arms. If the id of a pair is a user, map it to `unit` "
         "and not to `id` (for files, `--field unit=COLUMN`)."
     )
+
+
+def _unattributed(count: int) -> str:
+    return f"{count:,} outcomes were not credited to their exposures. {HINTS[AMBIGUOUS_OUTCOME]}"
 
 
 def _unmatched(rate: float, rules: Rules) -> str:

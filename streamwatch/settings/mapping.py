@@ -95,6 +95,10 @@ class Mapping(Extraction):
         ["0", "false", "c", "no", "control"],
         description="Values of `treatment` that mean control. With `treated` set too, others are skipped.",
     )
+    delayed_outcomes: bool = Field(
+        False,
+        description="Read each record with an `outcome` as a delayed outcome, even if it repeats the `treatment`.",
+    )
     time_unit: Literal["auto", "s", "ms", "us", "ns"] = Field(
         "auto", description="Unit of numeric timestamps."
     )

@@ -28,7 +28,7 @@ def of_report(report):
     return Found({one.result.experiment: one.result for one in report.results}, report.rejected)
 
 
-def by_daemon(records, config, folder, batches=1):
+def by_daemon(records, config, folder, batches=1, wait=DAY // 2):
     """Deliver the records in their order, in batches with a restart between them, and let all waits run out."""
     one, rejected = Rig(f"sqlite:///{folder}/{len(list(folder.iterdir()))}.db", 1, config), {}
     size = -(-len(records) // batches)
@@ -37,7 +37,7 @@ def by_daemon(records, config, folder, batches=1):
         batch = records[start : start + size]
         one.step(batch, at=max(one.now, *(record["timestamp"] for record in batch)))
         if start + size >= len(records):
-            one.step(at=one.now + DAY // 2)
+            one.step(at=one.now + wait)
         for reason, count in one.worker.snapshot.progress.rejected.items():
             rejected[reason] = rejected.get(reason, 0) + count
     series = {

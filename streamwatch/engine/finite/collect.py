@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from streamwatch.engine.finite.totals import Complete, InputTotals
+from streamwatch.events.ambiguous import without_ambiguous
 from streamwatch.events.attribution import any_meet, attribute, attribution, first_exposures
 from streamwatch.events.batch import Events, counted, stack, tally
 from streamwatch.events.conversions import Arrived, Conversions, before, census_of, learn_sources, screen
@@ -59,7 +60,9 @@ def settle(
 
     With the whole input at hand no half has to wait, so only a caller that stands in for the daemon gives `pair_wait`.
     """
-    events, rejected = distinct(read, settings)
+    events, ambiguous = without_ambiguous(read, settings)
+    events, rejected = distinct(events, settings)
+    rejected += ambiguous
     names, exposures, outcomes = events.names, events.exposures, events.outcomes
     joined = [
         Events(

@@ -11,12 +11,13 @@ import msgspec
 import polars as pl
 
 from streamwatch.engine.finite.shapes import draft, leaves
+from streamwatch.events.ambiguous import without_ambiguous
 from streamwatch.events.attribution import any_meet
 from streamwatch.events.batch import Events
 from streamwatch.events.duplicates import distinct
 from streamwatch.events.kinds import KINDS, SCOPED
 from streamwatch.events.parse import DeadLetter, parse_all
-from streamwatch.events.reasons import CONFLICT, HINTS, UNUSED_OUTCOME, explain
+from streamwatch.events.reasons import CONFLICT, HINTS, SAY_IF_DELAYED, UNUSED_OUTCOME, explain
 from streamwatch.series import SeriesKey
 from streamwatch.settings.mapping import ScoreField, applying
 from streamwatch.settings.root import EVENT_FIELDS, Settings
@@ -111,7 +112,14 @@ class Sample:
 
     def _outcome_hints(self) -> Iterator[str]:
         events = self._events
-        if events.exposures.height and not self.outcomes:
+        if ambiguous := without_ambiguous(events, self._settings)[1]:
+            yield from explain(ambiguous)
+        elif events.exposures.height and not self.outcomes and "id" in events.uplift.columns:
+            yield (
+                "Exposures were seen but no outcomes, since a record with `treatment` and `outcome` is a complete "
+                f"event. {SAY_IF_DELAYED}"
+            )
+        elif events.exposures.height and not self.outcomes:
             yield "Exposures were seen but no outcomes. Without their topic, every outcome would count as 0."
         elif self.outcomes and not events.exposures.height:
             yield f"Outcomes were seen but no exposures. {HINTS[UNUSED_OUTCOME]}"

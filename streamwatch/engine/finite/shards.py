@@ -18,7 +18,7 @@ from streamwatch.errors import InputError
 from streamwatch.events import wanted
 from streamwatch.events.attribution import link
 from streamwatch.events.batch import FRAMES, Events
-from streamwatch.events.kinds import LABELLED, WAITING_IN_SERIES
+from streamwatch.events.kinds import LABELLED, UPLIFT, WAITING_IN_SERIES
 from streamwatch.events.parse import Parsed, Parser
 from streamwatch.events.reasons import UNUSED_OUTCOME
 from streamwatch.settings.root import Settings
@@ -29,7 +29,7 @@ from streamwatch.times import Millis
 
 Encoded: TypeAlias = tuple[bytes, bytes]
 Slot: TypeAlias = tuple[int, Millis, bool]  # series id, interval start, and whether it is for `latest`
-_JOINED_BY_ID = [kind.name for kind in (*WAITING_IN_SERIES, LABELLED)]
+_JOINED_BY_ID = [kind.name for kind in (*WAITING_IN_SERIES, LABELLED, UPLIFT)]
 
 
 class Packet(NamedTuple):

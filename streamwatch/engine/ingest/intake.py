@@ -10,12 +10,13 @@ from sqlalchemy import Connection
 
 from streamwatch.engine.flows import batches_of, with_tiers
 from streamwatch.engine.progress import Arrival
+from streamwatch.events.ambiguous import Earlier, without_ambiguous
 from streamwatch.events.batch import Events, event_count, label_counts
 from streamwatch.events.duplicates import Archive, Memory, SeenIds, distinct
-from streamwatch.events.kinds import WAITING, WAITING_IN_SERIES, Kind
+from streamwatch.events.kinds import KINDS, WAITING, WAITING_IN_SERIES, Kind
 from streamwatch.events.lanes import Reach
 from streamwatch.events.losses import route_predictions
-from streamwatch.events.parse import DeadLetter, Parsed, Parser
+from streamwatch.events.parse import DeadLetter, Parsed, Parser, Room
 from streamwatch.monitor.stream import StreamCount
 from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
@@ -82,6 +83,11 @@ class Intake:
         self._memory = Memory(settings, archive)
         self._seen_until: int | None = None  # Its position in the store's log of seen ids
         self._parsed = Parsed()
+        self._known: dict[int, SeriesKey] = {}  # The series that remembered ids may belong to
+
+    def learn(self, room: Room) -> None:
+        self.parser.learn(room)
+        self._known = dict(room.known)
 
     @property
     def is_full(self) -> bool:
@@ -106,8 +112,11 @@ class Intake:
         events = events.rechunked()
         events = with_tiers(events, arrival) if arrival else events
         batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
+        self._known |= events.names
+        earlier = Earlier(self._memory.kinds, self._known, self._memory.recall)
+        events, ambiguous = without_ambiguous(events, self._settings, earlier)
         events, repeats, seen = self._memory.filter(events)
-        accepted, rejected = event_count(events), parsed.rejected + repeats
+        accepted, rejected = event_count(events), parsed.rejected + ambiguous + repeats
         names, folded, chunks = self._prepare(self._divert(events), arrival)
         limits = [
             StreamCount("limit", count, reason)
@@ -160,12 +169,14 @@ class Intake:
         return work
 
     def _without(self, work: Work, seen: list[SeenIds]) -> Work:
-        events, repeats = distinct(work.events, self._settings, seen)
+        earlier = Earlier(KINDS, self._known, lambda *_: seen)
+        events, ambiguous = without_ambiguous(work.events, self._settings, earlier)
+        events, repeats = distinct(events, self._settings, seen)
         if all(rows.height == getattr(events, kind.name).height for kind, rows in work.events.of()):
             return work
         names, folded, chunks = self._prepare(events, work.arrival)
         work = replace(work, events=events, names=names, summaries=folded, chunks=chunks)
-        return replace(work, accepted=event_count(events), rejected=work.rejected + repeats)
+        return replace(work, accepted=event_count(events), rejected=work.rejected + ambiguous + repeats)
 
     def _prepare(
         self, events: Events, arrival: Arrival | None

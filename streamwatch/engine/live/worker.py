@@ -88,7 +88,7 @@ class Worker:
         if lease.cursors:
             with self._store.transaction() as db:
                 intake.catch_up(db)
-        intake.parser.learn(self._observer.room(self._settings))
+        intake.learn(self._observer.room(self._settings))
         if lease.cursors:
             log.info("Reading %s", ", ".join(f"{t}[{n}] from {at}" for (t, n), at in lease.positions.items()))
         self._held = lease, intake
@@ -204,7 +204,7 @@ class Worker:
         progress = replace(self._progress, seconds=dict(self._seconds))
         self.snapshot = replace(snapshot, progress=progress, unready=self.snapshot.unready)
         if self._held and not self._held[1].rows:
-            self._held[1].parser.learn(self._observer.room(self._settings))
+            self._held[1].learn(self._observer.room(self._settings))
 
     def report(self, trouble: UnavailableError | None) -> None:
         if trouble:  # The lag is unknown until the next save.
