@@ -1,12 +1,16 @@
 import random
 
+import polars as pl
 import pytest
 
 from streamwatch.engine.evaluate import evaluator, window
 from streamwatch.engine.finite import rounds, spool
 from streamwatch.engine.finite.replay import Replay
 from streamwatch.engine.ingest import intake
+from streamwatch.errors import StreamwatchError
 from streamwatch.events import duplicates
+from streamwatch.events.batch import Events
+from streamwatch.series import SeriesKey
 from streamwatch.settings.root import Settings
 from streamwatch.sources.child import Child
 from streamwatch.times import DAY, HOUR
@@ -139,3 +143,9 @@ def test_the_intervals_of_a_series_hold_its_thin_pairs():
         engine.read([table(traffic([0.02] * 3, 5), Settings())])
         [key] = engine.series()
         assert [one.summary.n for one in engine.intervals(key)] == [5, 5, 5]
+
+
+def test_a_spool_that_cannot_be_written_says_so(tmp_path):
+    pairs = pl.DataFrame({"series": [1], "time": [TEN], "score_a": [0.0], "score_b": [1.0]})
+    with pytest.raises(StreamwatchError, match="TMPDIR"):
+        spool.Spool(tmp_path / "gone", EVERY).take_thin(Events({1: SeriesKey("x")}, pairs=pairs))

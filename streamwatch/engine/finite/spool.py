@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from streamwatch.errors import StreamwatchError
 from streamwatch.events.batch import SEGMENT, Events, stack
 from streamwatch.series import SeriesKey
 from streamwatch.summary import Summary, fold
@@ -51,9 +52,7 @@ class Spool:
         self._counts.append(counts)
         columns = [name for name in pairs.columns if name in _FOLDED or name.startswith(SEGMENT)]
         for rows in pairs.select(*columns, start).sort("start", maintain_order=True).iter_slices(_FILE_ROWS):
-            path = self.folder / f"pairs-{len(self._files)}.arrow"
-            rows.write_ipc(path, compression="lz4")
-            self._files.append(_File(path, rows["start"][0], rows["start"][-1]))
+            self._write(rows)
         return replace(events, pairs=pl.DataFrame())
 
     def census(self) -> pl.DataFrame:
@@ -80,6 +79,16 @@ class Spool:
         """Give all pairs back, some at a time."""
         yield from (Events(self.names, pairs=rows) for rows in self._read(-END_OF_TIME, END_OF_TIME))
         self._files, self._counts = [], []
+
+    def _write(self, rows: pl.DataFrame) -> None:
+        path = self.folder / f"pairs-{len(self._files)}.arrow"
+        try:
+            path.write_bytes(rows.write_ipc(None, compression="lz4").getbuffer())
+        except OSError as error:
+            raise StreamwatchError(
+                f"{path} cannot be written ({error.strerror}); set TMPDIR to another folder"
+            ) from None
+        self._files.append(_File(path, rows["start"][0], rows["start"][-1]))
 
     def _read(self, first: Millis, last: Millis) -> Iterator[pl.DataFrame]:
         return (pl.read_ipc(one.path) for one in self._files if one.first <= last and first <= one.last)
