@@ -17,11 +17,11 @@ def with_where(notice: Notice, where: Where | None) -> Notice:
         short, long = f"It is concentrated in {names}.", f"The fall is concentrated in {moves}."
     elif where.scope == "everywhere":
         short, long = (
-            "It is everywhere.",
+            "The fall is spread over the segments.",
             f"The fall is everywhere: it is spread over the values of {where.field}.",
         )
         if moves:
-            short, long = f"It is everywhere, and deepest in {names}.", f"{long} It is deepest in {moves}."
+            short, long = f"{short} It is deepest in {names}.", f"{long} It is deepest in {moves}."
     elif where.scope == "mix":
         short = f"The mix of {where.field} changed, and no segment got worse."
         long = f"{short} That is no reason to retrain. These pull the whole down: {moves}."

@@ -2,7 +2,7 @@
 
 from streamwatch.report.blocks import Block, Section, Table, Text
 from streamwatch.results import FieldStatus
-from streamwatch.wording import brief, count, segment_name, with_interval
+from streamwatch.wording import count, segment_name, signed, with_interval
 
 _SHOWN = 12  # of each field, beside those that have decayed
 _STATES = {"decayed": "▼ Decayed", "watched": "Watched", "warming_up": "Warming up"}
@@ -19,7 +19,7 @@ def watched_segments(fields: list[FieldStatus]) -> Section | None:
                 _STATES[one.state],
                 f"{one.n:,}",
                 with_interval(one.mean),
-                brief(one.baseline.value) if one.baseline else "",
+                signed(one.baseline.value) if one.baseline else "",
             ]
             for one in shown
         ]

@@ -100,7 +100,7 @@ def test_a_fall_everywhere_blames_no_segment(series):
 
 def test_a_fall_everywhere_names_a_segment_that_fell_much_further(series):
     series.run(6, traffic, shift=-0.06, nz=-0.2)
-    assert "everywhere, and deepest in country = nz" in series.alert("MeanDecay").summary
+    assert "over the segments. It is deepest in country = nz" in series.alert("MeanDecay").summary
 
 
 def test_a_changed_mix_does_not_retrain_until_a_decay_comes_on_top(series):

@@ -107,6 +107,9 @@ def test_a_phone_shows_every_cell_of_a_report_with_its_label(phone, report):
     for label in ("Profit", "Uplift", "B's gain"):
         cell = phone.locator(f'td[data-label="{label}"]').first
         assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") == f'"{label}"'
+    figures = phone.locator(f"{WORST_PAIRS} tbody tr").first.locator(".number").all()
+    assert len(figures) == 3
+    assert len({cell.bounding_box()["y"] for cell in figures}) == 1  # A, B and B's gain share a line.
 
 
 def test_fingers_zoom_and_move_a_plot_and_still_scroll_the_page(phone, fleet):
