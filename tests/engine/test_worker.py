@@ -98,6 +98,18 @@ def test_catching_up_pages_only_for_incidents_that_are_still_open(rig, lifts, is
     assert bool(delivered) == is_told
 
 
+def test_leases_that_last_for_one_save_hold_no_message_back(rig):
+    one, records = rig(), traffic(DECAY)
+    live(one, records[:3200])
+    for start in range(3200, len(records), 50):
+        one.worker, one.stream = one.new_worker()
+        one.worker.read(0)
+        one.log[0] += records[start : start + 50]  # So the worker is never at the end when it saves.
+        one.now = records[start + 49]["timestamp"]
+        one.worker.cycle()
+    assert ("MeanDecay", "firing") in one.delivered()
+
+
 def test_duplicates_are_known_across_partitions_and_restarts(rig):
     one = rig(partitions=2)
     one.step([pair(id=1), pair(id=1), pair(id=2)])

@@ -25,7 +25,8 @@ _SURVEY_GAP = 15 * SECOND  # Surveys of a working daemon are closer together tha
 class Cursor:
     """Where a worker stands in one partition."""
 
-    def __init__(self, progress: PartitionProgress, grace: Millis, now: Millis) -> None:
+    def __init__(self, progress: PartitionProgress, end: int, grace: Millis, now: Millis) -> None:
+        """`end` is that of the partition now, so that even the first save can show it read up to a time."""
         self.progress = progress
         self.lane = int(lanes(progress.topic, [progress.number])[0])
         self._grace = grace
@@ -34,8 +35,8 @@ class Cursor:
         self._lowest, self._rows = math.inf, 0  # The same of the rows since, until they are enough
         self.heard_after: Millis | None = None  # Its event time before the events that are not yet saved
         self._written_after = 0  # It is known to have been written to after this wall time
-        self._surveyed: tuple[int, Millis] | None = None
-        self._targets: deque[tuple[int, Millis]] = deque()  # Ends not yet reached, and when each was seen
+        self._surveyed = end, now
+        self._targets = deque([self._surveyed])  # Ends not yet reached, and when each was seen
 
     def hear(self, reach: Reach, now: Millis) -> None:
         if self.heard_after is None:
@@ -50,7 +51,7 @@ class Cursor:
     def advance(self, position: int, end: int, surveyed_at: Millis) -> None:
         progress = self.progress
         progress.position, self.heard_after = position, None
-        if self._surveyed and end > self._surveyed[0]:
+        if end > self._surveyed[0]:
             self._written_after = self._surveyed[1]
         self._surveyed = end, surveyed_at
         if len(self._targets) == _MAX_TARGETS:
@@ -99,7 +100,7 @@ class Lease:
             if gap := _reconcile(progress, extents[progress.partition]):
                 log.error("%s", gap)
                 self.gaps.append(StreamCount("gap", 1, gap))
-            self.cursors[progress.partition] = Cursor(progress, grace, now)
+            self.cursors[progress.partition] = Cursor(progress, extents[progress.partition].end, grace, now)
         self.unnoted = [replace(cursor.progress) for cursor in self.cursors.values()]  # Where it began
         stream.seek(self.positions)
 
