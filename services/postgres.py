@@ -50,11 +50,15 @@ class _Unprivileged(Server):
 
 
 class Postgres(_Unprivileged):
-    """With `copy_of`, it is a standby that has that server's data as of now, and gets no more of it."""
+    """With `copy_of`, it is a standby that has that server's data as of now, and gets no more of it.
 
-    def __init__(self, port=None, copy_of=None):
+    `settings` are the server's own.
+    """
+
+    def __init__(self, port=None, copy_of=None, **settings):
         super().__init__(port)
         self._numbers = itertools.count()
+        self._settings = [f"--{name}={value}" for name, value in settings.items()]
         if copy_of:
             self._run("pg_basebackup", "--dbname", copy_of.url(), "--checkpoint", "fast")
             (self.folder / "data" / "standby.signal").touch()
@@ -66,7 +70,8 @@ class Postgres(_Unprivileged):
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True, **self.popen_options)
 
     def command(self):
-        return [programs() / "postgres", "-D", "data", "-p", self.port, "-h", "127.0.0.1", "-k", ""]
+        where = ["-D", "data", "-p", self.port, "-h", "127.0.0.1", "-k", ""]
+        return [programs() / "postgres", *where, *self._settings]
 
     def execute(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as connection:
@@ -78,10 +83,55 @@ class Postgres(_Unprivileged):
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def dump(self, database, path):
+        command = [programs() / "pg_dump", "--format", "custom", "--file", path, self.url(database)]
+        subprocess.run(command, check=True)
+
     def stop(self):
         """Stop at once, as in a crash: the next start recovers from the log."""
         self.process.send_signal(signal.SIGQUIT)
         return self.process.wait()
+
+
+class SynchronousPair:
+    """A primary and its standby, as a context manager. No commit returns before the standby has it."""
+
+    def __enter__(self):
+        self._ports = free_port(), free_port()
+        self.primary = self._server(self._ports[0]).start()
+        self._add_standby()
+        return self
+
+    def _server(self, port, copy_of=None):
+        (other,) = set(self._ports) - {port}
+        return Postgres(
+            port,
+            copy_of,
+            synchronous_standby_names="walreceiver",
+            primary_conninfo=f"host=127.0.0.1 port={other} user=postgres",
+            wal_retrieve_retry_interval="100ms",
+            wal_keep_size="128MB",
+            fsync="off",  # Only processes crash here, and what they have written outlives them.
+        )
+
+    def _add_standby(self):
+        (port,) = set(self._ports) - {self.primary.port}
+        self.standby = self._server(port, self.primary).start()
+
+    def url(self, database="postgres"):
+        """Give the URL that lists both hosts."""
+        return f"postgresql://postgres@{','.join(f'127.0.0.1:{port}' for port in self._ports)}/{database}"
+
+    def fail_over(self):
+        """Promote the standby of a primary that has stopped, and put a new standby in that one's place."""
+        self.standby.execute("SELECT pg_promote()")
+        self.primary.__exit__()
+        self.primary = self.standby
+        self._add_standby()
+
+    def __exit__(self, *_):
+        for server in {self.standby, self.primary}:
+            server.__exit__()
 
 
 class PgBouncer(_Unprivileged):

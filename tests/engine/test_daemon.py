@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from benchmarks.faults import differ
+from benchmarks.faults.checks import differ
 from services.daemon import PROGRAM, Daemon
 from services.process import wait_for
 from services.prometheus import Prometheus, metric_problems

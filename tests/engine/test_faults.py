@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from kafka import TopicPartition
 
-from benchmarks import faults
+from benchmarks.faults.faults import KINDS
+from benchmarks.faults.run import run
 from services import kafka as kafka_service
 from services import postgres as postgres_service
 from services.daemon import Daemon
@@ -202,10 +203,10 @@ def test_two_daemons_share_one_sqlite_file(apache_kafka, tmp_path):
 def test_replicas_through_random_faults(tmp_path, fenced):
     require_services()
     if fenced:
-        kinds = [name for name, _ in faults.Faults.WEIGHTS]
-        result = faults.run(tmp_path, 7, seed=1, kinds=kinds)
-        assert result["triggers"]
-        assert not any(result["errors"].values()), result
+        result = run(tmp_path, len(KINDS), seed=1, kinds=list(KINDS))
+        assert result.faults.keys() == KINDS.keys()
+        assert result.figures["Triggers received"] and result.figures["Of them judged late"]
+        assert not any(result.errors.values()), result
     else:
-        result = faults.run(tmp_path, 4, seed=1, fenced=False, kinds=["freeze"])
-        assert result["errors"]["counted twice"], result
+        result = run(tmp_path, 10, seed=1, fenced=False, kinds=["freeze"])
+        assert result.errors["Events counted twice"], result

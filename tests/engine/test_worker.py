@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.faults import differ
+from benchmarks.faults.checks import differ
 from streamwatch.engine.evaluate import joiner, operations, upkeep
 from streamwatch.errors import InputError
 from streamwatch.series import SeriesKey

@@ -1,0 +1,1 @@
+"""Puts three replicas on Apache Kafka and PostgreSQL through random faults, under simulated traffic."""
