@@ -83,7 +83,8 @@ class RecentEvents(Struct):
         for block in self.blocks:
             n, total = n + block.n, total + block.n * block.mean
             if n >= enough:
-                if (distance := total / n - overall.mean) > 0:
+                # A stretch of all events differs from them only by rounding, which varies with the order of merging.
+                if n < overall.n and (distance := total / n - overall.mean) > 0:
                     self.ups += 1
                     self.excess += distance * distance - (overall.variance or 0.0) / n
                 return
