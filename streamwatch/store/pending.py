@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +16,7 @@ from streamwatch.events.batch import stack
 from streamwatch.events.duplicates import Sieve
 from streamwatch.events.kinds import EXPOSURES, OUTCOMES, WAITING_IN_SERIES
 from streamwatch.store.chunks import pack_census, unpack_all
-from streamwatch.store.database import batches, delete_ids, get, insert_all, put
+from streamwatch.store.database import batches, delete_ids, get, insert_rows, put
 from streamwatch.store.schema import pending
 from streamwatch.summary.encoding import encode_frames
 from streamwatch.times import Millis
@@ -82,7 +83,10 @@ class Listed(NamedTuple):
 
 
 def append(db: Connection, chunks: Iterable[Chunk]) -> None:
-    insert_all(db, pending, [chunk._asdict() for chunk in chunks])
+    """Insert large chunks one by one, while the next is still being encoded."""
+    for is_large, some in groupby(chunks, lambda chunk: chunk.height >= _SMALL):
+        for rows in ([chunk] for chunk in some) if is_large else [list(some)]:
+            insert_rows(db, pending, Chunk._fields, rows)
 
 
 def listing(

@@ -15,6 +15,7 @@ from streamwatch.store.errors import DamagedStoreError
 from streamwatch.store.schema import summaries as table
 from streamwatch.summary import Summary
 from streamwatch.summary.encoding import decode_all, encode_all
+from streamwatch.threads import one_ahead
 from streamwatch.times import END_OF_TIME, Millis
 
 _ENCODED_AT_ONCE, _EVENTS_AT_ONCE = 256, 200_000  # Summaries, unless their events are more
@@ -91,11 +92,16 @@ _OF_SERIES = _EITHER & (table.c.series == sql.bindparam("of"))
 
 def encoded(new: Iterable[NewSummary], *, compress: bool = False) -> Iterator[StoredSummary]:
     """Encode summaries for the store, a bounded number at a time."""
-    new = iter(new)
-    while batch := list(_leading(new)):
+
+    def stored(batch: list[NewSummary]) -> list[StoredSummary]:
         blobs = encode_all([one.summary for one in batch], compress=compress)
-        for (series, start, span, summary, delay), (body, sample) in zip(batch, blobs, strict=True):
-            yield StoredSummary(series, start, span, summary.n, body, sample, False, *(delay or ()))
+        return [
+            StoredSummary(series, start, span, summary.n, body, sample, False, *(delay or ()))
+            for (series, start, span, summary, delay), (body, sample) in zip(batch, blobs, strict=True)
+        ]
+
+    remaining = iter(new)
+    return chain.from_iterable(one_ahead(stored, iter(lambda: list(_leading(remaining)), [])))
 
 
 def _leading(new: Iterator[NewSummary]) -> Iterator[NewSummary]:

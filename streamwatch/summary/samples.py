@@ -93,7 +93,7 @@ def _with_keys_toggled(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _tables(frames: list[pl.DataFrame], compress: bool) -> Iterator[Table]:
     heights = [frame.height for frame in frames]
-    edges, rows = np.cumsum([0, *heights]), pl.concat(frames)
+    edges, rows = np.cumsum([0, *heights]), pl.concat(frames, rechunk=True)
     if compress and "time" in rows.columns:
         times = rows["time"].fill_null(0).to_numpy()
         rows = rows[np.lexsort((times, np.arange(len(frames)).repeat(heights)))]

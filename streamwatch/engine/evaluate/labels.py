@@ -6,7 +6,7 @@ for, which spreads the cost of its scan.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -27,7 +27,7 @@ from streamwatch.settings.root import Settings
 from streamwatch.store import monitors, pending, summaries
 from streamwatch.store.database import get, put
 from streamwatch.store.monitors import Entry
-from streamwatch.store.pending import HELD_TALLIES, KEPT_LABELS, MATURING, UNPAIRED, Listed
+from streamwatch.store.pending import HELD_TALLIES, KEPT_LABELS, MATURING, UNPAIRED, Chunk, Listed
 from streamwatch.store.summaries import Delay
 from streamwatch.times import DAY, END_OF_TIME, Millis
 
@@ -69,6 +69,11 @@ def hasten_sweep(db: Connection) -> None:
 
 def _new_rows(totals: Counter[str]) -> int:
     return totals[PREDICTIONS.name] + totals[LABELS.name]
+
+
+def _until_due(kind: str, rows: pl.DataFrame) -> Iterator[Chunk]:
+    chunks = [whole(kind, some, some.select(pl.max(DUE)).item()) for some in rows.iter_slices(CHUNK_ROWS)]
+    return chain.from_iterable(chunks)
 
 
 @dataclass
@@ -152,8 +157,7 @@ class LabelJoin:
         return self._now + max(self.settings.longest_attribution, DAY)
 
     def _keep(self, kind: str, rows: pl.DataFrame) -> None:
-        chunks = [whole(kind, some, some.select(pl.max(DUE)).item()) for some in rows.iter_slices(CHUNK_ROWS)]
-        pending.append(self.db, chain.from_iterable(chunks))
+        pending.append(self.db, _until_due(kind, rows))
 
     def _ends_before(self, chunk: Listed, time: Millis) -> bool:
         rows = pending.load(self.db, [chunk])
@@ -197,14 +201,16 @@ class LabelJoin:
             return
         rows = with_labels(predictions, labels, self.names, self.settings)
         has_label = rows["label"].is_not_null()
-        if has_label.any():
-            self._save(rows.filter(has_label))
+        waiting: Iterable[Chunk] = ()
         if not has_label.all():
             rest = stack([self._take(list(small)), predictions.filter(~has_label)])
             if DUE not in rest.columns:  # They matured, but `missing_label` has been unset since.
                 rest = rest.with_columns(pl.lit(None, pl.Int64).alias(DUE))
             rest = rest.with_columns(pl.col(DUE).fill_null(self._now + self.settings.defaults.label_wait))
-            self._keep(pending.UNLABELLED, rest)
+            waiting = _until_due(pending.UNLABELLED, rest)
+        if has_label.any():
+            self._save(rows.filter(has_label))
+        pending.append(self.db, waiting)
 
     def _save(self, rows: pl.DataFrame) -> None:
         settings, every = self.settings, self.settings.evaluate_every

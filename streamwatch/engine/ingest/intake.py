@@ -35,6 +35,7 @@ from streamwatch.store.flows import FlowBatch
 from streamwatch.store.pending import Chunk, PendingKind
 from streamwatch.store.summaries import NewSummary, StoredSummary
 from streamwatch.summary.folding import fold_with_times
+from streamwatch.threads import started
 from streamwatch.times import Millis
 
 _FULL_ROWS = 1_000_000  # Events are folded many at a time, since each series and interval has a fixed cost.
@@ -237,9 +238,11 @@ def chunks_of(
 
 
 def whole(kind: PendingKind, rows: pl.DataFrame, due: Millis = 0) -> Iterator[Chunk]:
-    """Make chunks of rows in their order, whatever their intervals."""
-    for some in rows.iter_slices(CHUNK_ROWS):
-        yield Chunk.of(kind, cast("Millis | None", some["time"].min()) or 0, due, some)
+    """Make chunks of rows in their order, whatever their intervals. The work starts at once, on another thread."""
+    return started(
+        lambda some: Chunk.of(kind, cast("Millis | None", some["time"].min()) or 0, due, some),
+        rows.iter_slices(CHUNK_ROWS),
+    )
 
 
 def chunked(kind: PendingKind, rows: pl.DataFrame, due: pl.Series, every: Millis) -> Iterator[Chunk]:
