@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE, _IDLE_PAUSE, _LONGEST_PAUSE = 0.5, 2.0, 10.0  # Seconds between saves
 _PAUSE_PER_COST = 8  # Saves then take no more than an eighth of the time, however many series there are.
-_BACKLOG_ROWS = 200_000
+_BACKLOG_ROWS, _ROWS_A_SERIES = 200_000, 10_000
 _LONGEST_LEAD = 5.0  # Seconds, after which the consumer has to be polled again
 
 
@@ -48,6 +48,7 @@ class Worker:
         self._seconds: dict[str, float] = defaultdict(float)
         self._is_drained = self._has_more_to_lead = False
         self._cycled_at = self._cycle_cost = 0.0
+        self._led_at, self._unled = time.monotonic(), 0  # The last turn, and the events saved since
         self._backlog = 0  # Rows read since the worker last caught up with the topics
 
     def start(self) -> None:
@@ -124,12 +125,22 @@ class Worker:
             try:
                 self.save()
             finally:
-                self._lead()
+                if not self._may_put_off_leading():
+                    self._lead()
                 self._store.checkpoint()
                 self._publish()
         finally:
             self._cycled_at = time.monotonic()
             self._cycle_cost = self._cycled_at - began
+
+    def _may_put_off_leading(self) -> bool:
+        """Tell whether a backlog has brought too few events for the cost that a turn has for each series.
+
+        Rows that wait for a join do not wait for this too, since their number has a limit.
+        """
+        is_few = _BACKLOG_ROWS <= self._unled < _ROWS_A_SERIES * len(self.snapshot.series)
+        is_recent = time.monotonic() - self._led_at < _LONGEST_PAUSE
+        return is_few and is_recent and bool(self._held) and not (self._is_drained or self._has_more_to_lead)
 
     def save(self) -> None:
         """Save summaries, pending rows and offsets in one transaction, if the worker still holds its lease."""
@@ -174,6 +185,8 @@ class Worker:
         self._progress = replace(self._progress, lag=lag, saved_at=now)
         if work:
             self._add(accepted=work.accepted, rejected=work.rejected, skipped=work.skipped)
+            self._unled += work.accepted
+            self._has_more_to_lead |= bool(work.chunks)
 
     def _add(self, **counts: int | Counter[str]) -> None:
         totals = {name: getattr(self._progress, name) + count for name, count in counts.items()}
@@ -181,7 +194,7 @@ class Worker:
 
     def _lead(self) -> None:
         deadline = time.monotonic() + _LONGEST_LEAD
-        self._has_more_to_lead = False
+        self._has_more_to_lead, self._led_at, self._unled = False, time.monotonic(), 0
         while True:
             with self._timed("evaluate"):
                 turn = self._leader.take_turn(self._settings, self._expected(), self._clock())
