@@ -1,7 +1,6 @@
 """The fetcher consumes and decodes in a process of its own, and holds records until the worker takes them."""
 
 import time
-from collections import deque
 from collections.abc import Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from streamwatch.sources.kafka.consumer import Consumer
 
 _TAKE_ROWS, _TAKE_BYTES = 100_000, 40 << 20  # Enough to make the fixed cost of each later step small
-_LEAST_AHEAD, _MAX_BYTES = 400_000, 192 << 20  # Limits on the records fetched ahead
 _AHEAD_SECONDS = 0.02  # The longest that a call of the worker waits for a fetch ahead
 
 
@@ -25,7 +23,6 @@ class Chunk(NamedTuple):
     topic: str
     columns: list[Column]
     values: Spans  # As they came, for dead letters
-    positions: dict[Partition, int]  # The offsets after its records
 
 
 class Fetcher:
@@ -39,11 +36,9 @@ class Fetcher:
         self._connected: Consumer | None = None
         self._readers: dict[str, TopicReader] = {}
         self._positions: dict[Partition, int] = {}
-        self._held: deque[Chunk] = deque()
+        self._held: list[Chunk] = []
         self._is_behind = False  # Whether the brokers are known to have more
-        self._has_backlog = False  # Whether that was so at any time since the worker last took all
-        self._uncommitted = 0  # Rows
-        self._ahead = _LEAST_AHEAD  # Rows to hold: about what comes in while the worker saves a batch
+        self._has_backlog = False  # Whether that was so at any time since the worker last took
         self._failure: StreamwatchError | None = None
 
     @property
@@ -60,39 +55,33 @@ class Fetcher:
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
         self._consumer.seek(positions)
-        self._positions, self._held = dict(positions), deque()
+        self._positions, self._held = dict(positions), []
         self._is_behind, self._has_backlog, self._failure = False, False, None
 
     def take(self, timeout: float) -> tuple[list[Chunk], dict[Partition, int], bool]:
-        """Hand over the next records, the positions after them, and whether that is all that a call may take."""
+        """Hand over the next records, the positions after them, and whether a backlog has more."""
         deadline = time.monotonic() + timeout
-        while self._may_fetch(_TAKE_ROWS, _TAKE_BYTES) and (left := deadline - time.monotonic()) > 0:
+        while self._may_fetch() and (left := deadline - time.monotonic()) > 0:
             if self._has_backlog and not self._is_behind:
                 break  # The last records of a backlog are returned at once.
             self._fetch(left)
         if failure := self._failure:
             self._failure = ReassignedError()  # The client may be ahead of what was taken.
             raise failure
-        taken, rows, size = [], 0, 0
-        while self._held and rows < _TAKE_ROWS and size < _TAKE_BYTES:
-            taken.append(chunk := self._held.popleft())
-            rows, size = rows + len(chunk.values), size + len(chunk.values.data)
-        self._has_backlog = self._is_behind or bool(self._held)
-        self._uncommitted += rows
-        positions = taken[-1].positions if self._held else self._positions
-        return taken, positions, rows >= _TAKE_ROWS or size >= _TAKE_BYTES
+        taken, self._held, self._has_backlog = self._held, [], self._is_behind
+        return taken, self._positions, self._is_behind
 
     def work_ahead(self) -> bool:
-        """Fetch and decode a backlog ahead of the worker, and return whether there may be more to do."""
-        if may_work := self._is_behind and self._may_fetch(self._ahead, _MAX_BYTES):
+        """Fetch and decode what the worker will take next in a backlog, and return whether there may be more to do."""
+        if may_work := self._is_behind and self._may_fetch():
             self._fetch(_AHEAD_SECONDS)
         return may_work
 
-    def _may_fetch(self, rows: int, size: int) -> bool:
+    def _may_fetch(self) -> bool:
         return (
             not self._failure
-            and sum(len(chunk.values) for chunk in self._held) < rows
-            and sum(len(chunk.values.data) for chunk in self._held) < size
+            and sum(len(chunk.values) for chunk in self._held) < _TAKE_ROWS
+            and sum(len(chunk.values.data) for chunk in self._held) < _TAKE_BYTES
         )
 
     def _fetch(self, timeout: float) -> None:
@@ -102,7 +91,7 @@ class Fetcher:
             self._positions = self._positions | piece.positions
             if values := piece.records.values:
                 frame = self._readers[piece.topic].frame(piece.topic, piece.records)
-                self._held.append(Chunk(piece.topic, taken_apart(frame), values, self._positions))
+                self._held.append(Chunk(piece.topic, taken_apart(frame), values))
         except StreamwatchError as error:
             self._failure = error
             return
@@ -110,7 +99,6 @@ class Fetcher:
         self._has_backlog |= self._is_behind
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
-        self._ahead, self._uncommitted = max(_LEAST_AHEAD, self._uncommitted), 0
         self._consumer.commit(positions)
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 `tests/sources/test_kafka_internals.py` fails if a release of the library changes what this relies on.
 """
 
+import socket
 from contextlib import suppress
 from functools import cache, partialmethod
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from streamwatch.sources.kafka.batches import Batches
 
 _READ_BYTES = 64 << 10  # More than a TLS record holds, so that a read leaves nothing that `select` would miss
+_WAKE_BYTES = 2 << 20
 
 
 @cache
@@ -137,7 +139,7 @@ class _DirectReads:
 
     def __init__(self, transport: Any) -> None:
         self._transport, self._socket = transport, transport._sock
-        self._has_unparsed = False
+        self._has_unparsed, self._low_water = False, 1
 
     def recv(self, _: int) -> Any:
         if self._has_unparsed:
@@ -145,12 +147,20 @@ class _DirectReads:
             raise BlockingIOError  # The library then parses what it has, and comes back for more.
         if response := self._transport._protocol.parser._rbuffer:
             while room := response.room()[:-1]:
+                self._wake_at(min(max(len(room) - _READ_BYTES, 1), _WAKE_BYTES))
                 if not (count := self._socket.recv_into(room)):
                     return b""
                 response.seek(response.tell() + count)
+        self._wake_at(1)
         data = self._socket.recv(_READ_BYTES)
         self._has_unparsed = bool(data)
         return data
+
+    def _wake_at(self, size: int) -> None:
+        """Let the socket count as readable only with so many bytes, since a broker sends in small portions."""
+        if size != self._low_water:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+            self._low_water = size
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)

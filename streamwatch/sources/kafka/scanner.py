@@ -28,10 +28,12 @@ from streamwatch.sources.kafka.scanning import (
 )
 from streamwatch.sources.spans import Data, Integers, Spans
 from streamwatch.sources.table import interleaved
+from streamwatch.threads import on_two_cores
 
 _USUAL = {"text": STRING | WHOLE | BOOLEAN, "number": WHOLE | FRACTION | BOOLEAN}
 _USUAL_TIME = STRING | WHOLE | FRACTION
 _BLOCK = 128  # Records
+_PART_BYTES = 1 << 20
 
 
 class JsonScanner(JsonRecords):
@@ -86,13 +88,17 @@ def _scan(automaton: Automaton, records: Spans) -> tuple[Integers, Integers, Flo
     for column, path in enumerate(automaton.present):
         known[automaton.marks[path], COLUMN] = column
     data, count, columns = np.frombuffer(records.data, np.uint8), len(records), len(automaton.present)
-    marks, stops = np.empty((automaton.mark_count, _BLOCK), np.int64), np.empty(count, np.int64)
+    stops = np.empty(count, np.int64)
     cells, floats = np.empty((columns * CELLS, count), np.int64), np.empty((columns, count))
+
+    def run(rows: Integers) -> None:
+        table, start, marks = automaton.table, automaton.start, np.empty((len(known), _BLOCK), np.int64)
+        scan(data, records.starts, records.sizes, rows, table, start, known, marks, stops, cells, floats)
+
     # Records that are read together take as long as the longest, so they are ordered by the logarithm of their size.
     rows = (2 * np.log2(records.sizes + 1, dtype=np.float32)).astype(np.uint8).argsort(kind="stable")
     while len(rows):
-        table, start = automaton.table, automaton.start
-        scan(data, records.starts, records.sizes, rows, table, start, known, marks, stops, cells, floats)
+        on_two_cores(run, np.array_split(rows, 1 + min(len(data) // _PART_BYTES, len(rows) // _BLOCK)))
         rows = np.flatnonzero(stops > 0)
         rows = rows[np.isin(stops[rows], automaton.explore(np.unique(stops[rows]).tolist()))]
     return stops, cells.reshape(columns, CELLS, count), floats

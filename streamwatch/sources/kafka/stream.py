@@ -1,6 +1,7 @@
 """Reads this worker's share of a consumer group's partitions as tables."""
 
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -16,11 +17,14 @@ from streamwatch.sources.stream import Extent, Partition
 from streamwatch.sources.table import RecordTable, Wanted, stacked
 from streamwatch.times import Millis
 
+# In a backlog, this much comes over while the caller works, which is about what it reads between two saves.
+_TAKES_AHEAD, _BYTES_AHEAD = 8, 192 << 20
+
 
 class _Taken(NamedTuple):
     tables: list[RecordTable]
     positions: dict[Partition, int]
-    is_full: bool
+    size: int  # Of the records, in bytes
 
 
 class KafkaStream:
@@ -35,7 +39,8 @@ class KafkaStream:
         self._child = Child(partial(Fetcher, settings, alone))
         # This thread makes all calls of the child, and so keeps their order.
         self._caller = ThreadPoolExecutor(1, "kafka")
-        self._next: Future[_Taken] | None = None
+        self._coming: deque[Future[_Taken | None]] = deque()
+        self._has_more = False  # Whether the last take left a backlog. Only that thread sets it.
         self.configure(wanted, max_bytes)
 
     def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
@@ -48,7 +53,7 @@ class KafkaStream:
 
     @property
     def assignment(self) -> Collection[Partition]:
-        self._next = None
+        self._drop_coming()
         return frozenset(self._call(Fetcher.assignment))
 
     def survey(self) -> dict[Partition, Extent]:
@@ -61,28 +66,38 @@ class KafkaStream:
         return self._cluster.offsets_at(extents, time)
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
-        self._next = None
+        self._drop_coming()
         self._call(Fetcher.seek, positions)
         self.positions = dict(positions)
 
     def poll(self, timeout: float) -> list[RecordTable]:
-        taking, self._next = self._next or self._caller.submit(self._take, timeout), None
-        tables, self.positions, is_full = taking.result()
-        if is_full:  # In a backlog, the next records come over while the caller works on these.
-            self._next = self._caller.submit(self._take, timeout)
-        return tables
+        taken = None
+        while self._coming and not taken:
+            taken = self._coming.popleft().result()
+        taken = taken or self._caller.submit(self._take, timeout).result()
+        self.positions = taken.positions
+        while self._has_more and len(self._coming) < min(_TAKES_AHEAD, _BYTES_AHEAD / (taken.size + 1)):
+            self._coming.append(self._caller.submit(lambda: self._take(timeout) if self._has_more else None))
+        return taken.tables
 
     def _take(self, timeout: float) -> _Taken:
-        chunks, positions, is_full = self._child.call(Fetcher.take, timeout)
+        self._has_more = False
+        chunks, positions, self._has_more = self._child.call(Fetcher.take, timeout)
         topics = dict.fromkeys(chunk.topic for chunk in chunks)
         tables = [_table(topic, [chunk for chunk in chunks if chunk.topic == topic]) for topic in topics]
-        return _Taken(tables, positions, is_full)
+        return _Taken(tables, positions, sum(len(chunk.values.data) for chunk in chunks))
+
+    def _drop_coming(self) -> None:
+        while self._coming:
+            self._coming.pop().cancel()
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
+        """Commit without waiting for the takes that are under way. If the child has ended, the next poll says so."""
         if positions:
-            self._call(Fetcher.commit, positions)
+            self._caller.submit(self._child.call, Fetcher.commit, dict(positions))
 
     def close(self) -> None:
+        self._drop_coming()
         self._caller.shutdown()
         self._child.close()
         self._cluster.close()
