@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+import urllib.request
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -155,13 +156,19 @@ def _drain(daemons, topic):
 
     def is_shown(daemon):
         # A replica publishes a save only with the evaluations that follow it.
+        # The scrape is neither compressed nor split into lines, since the processor is the daemon's to use.
+        with urllib.request.urlopen(f"{daemon.url}/metrics") as answer:
+            text = answer.read()
         lag, saved_at, caught_up_at = (
-            daemon.metric(f"streamwatch_{name}", text=text)
-            for text in [daemon.get("/metrics").text]
-            for name in ("consumer_lag_records", "last_save_timestamp_seconds", "caught_up_timestamp_seconds")
+            [float(value) for value in re.findall(rb"\nstreamwatch_%s\b.* (\S+)" % name, text)]
+            for name in (
+                b"consumer_lag_records",
+                b"last_save_timestamp_seconds",
+                b"caught_up_timestamp_seconds",
+            )
         )
         # The time up to which all is evaluated is that of the replica that saved longest ago.
-        return lag == 0 and (caught_up_at == saved_at or len(daemons) > 1)
+        return set(lag) == {0} and (caught_up_at == saved_at or len(daemons) > 1)
 
     def total(name, **labels):
         return sum(daemon.metric(f"streamwatch_{name}", **labels) or 0 for daemon in daemons)
