@@ -20,7 +20,7 @@ from services.kafka import Kafka
 COMPARISONS = {
     name: getattr(module, name)
     for module, names in (
-        (ingest, "kafka replicas peers segments predictions avro protobuf"),
+        (ingest, "river kafka replicas peers segments predictions avro protobuf"),
         (latency, "evaluation scrapes alerting idle pending pending_predictions"),
         (commands, "report replay start_up others"),
         (fleet, "fleet_replay fleet_store"),
@@ -53,7 +53,10 @@ def main():
         "--size", type=float, default=1.0, help="a factor on the backlogs whose rates are measured"
     )
     parser.add_argument(
-        "--against", type=Path, metavar="CHECKOUT", help="an older streamwatch, for `kafka` and `fleet_*`"
+        "--against",
+        type=Path,
+        metavar="CHECKOUT",
+        help="an older streamwatch, for `kafka`, `start_up` and `fleet_*`",
     )
     given = parser.parse_args()
     with ExitStack() as stack:

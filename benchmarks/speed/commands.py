@@ -3,13 +3,15 @@
 import json
 import subprocess
 import sys
+import time
 from functools import partial
 
 import polars as pl
 
 from benchmarks.speed import workloads as w
 from benchmarks.speed.harness import peer_command
-from services.daemon import PROGRAM, Daemon
+from services.daemon import PROGRAM, Daemon, Served
+from services.process import wait_for
 
 ROWS = 10_000_000
 
@@ -66,7 +68,28 @@ def replay(bench, _):
 def start_up(bench, _):
     path = bench.folder / "small.csv"
     next(w.pairs(50, experiments=1)).write_csv(path)
-    return {"--help": partial(measured, "--help"), "report on 50 rows": partial(measured, "report", path)}
+    contestants = {}
+    for name, checkout in bench.checkouts().items():
+        subprocess.run([sys.executable, "-m", "compileall", "-q", checkout / "streamwatch"], check=True)
+        program = "env", f"PYTHONPATH={checkout}", sys.executable, "-P", "-m", "streamwatch"
+        contestants |= {
+            f"--help, {name}": partial(timed, *program, "--help"),
+            f"report on 50 rows, {name}": partial(timed, *program, "report", path),
+            f"demo until it is ready, {name}": partial(_demo_start, program, bench.folder / "demo"),
+        }
+    return contestants
+
+
+def _demo_start(program, folder):
+    demo = Served(folder)
+    demo.command = lambda: [*program, "demo", "--listen", demo.listen]
+    began = time.perf_counter()
+    demo.launch()
+    try:
+        wait_for(demo.ready, 60, demo.log, interval=0.01)
+        return {"s": time.perf_counter() - began}
+    finally:
+        demo.stop()
 
 
 def others(bench, _):

@@ -8,7 +8,7 @@ from functools import partial
 
 from benchmarks.speed import workloads as w
 from benchmarks.speed.commands import parquet, timed
-from benchmarks.speed.harness import ROOT, saved
+from benchmarks.speed.harness import saved
 from streamwatch.store.sqlite import spare_bytes
 
 FLEET, DAYS, INTERVALS_A_DAY = 100, 30, 288
@@ -21,17 +21,13 @@ def _month(series, events):
     return w.Backlog(f"month-{series}", series * DAYS * INTERVALS_A_DAY * events, traffic=traffic)
 
 
-def _checkouts(bench):
-    return {"this checkout": ROOT} | ({bench.older.name: bench.older} if bench.older else {})
-
-
 def fleet_replay(bench, _):
     series = round(FLEET * bench.size)
     path = parquet(bench, f"fleet-{series}", _month(series, 10).frames())
     command = sys.executable, "-P", "-m", "streamwatch", "replay", path, "--format", "json"
     return {
         name: partial(timed, "env", f"PYTHONPATH={checkout}", *command)
-        for name, checkout in _checkouts(bench).items()
+        for name, checkout in bench.checkouts().items()
     }
 
 
@@ -82,5 +78,5 @@ def fleet_store(bench, _):
     return {
         f"{events} events an interval, {name}": partial(size, checkout, events)
         for events in (10, 100)
-        for name, checkout in _checkouts(bench).items()
+        for name, checkout in bench.checkouts().items()
     }

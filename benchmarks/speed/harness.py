@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[2]
 PEERS = ROOT / ".cache" / "peers"
 PEER_PACKAGES = "quixstreams==3.28.1", "river==0.28.0", "scikit-uplift==0.5.1", "pandas", "pyarrow"
 PARTITIONS = 4
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def peer_python():
@@ -89,6 +90,9 @@ class Bench:
 
     def __init__(self, address, folder, size=1.0, older=None):
         self.address, self.folder, self.size, self.older = address, Path(folder), size, older
+
+    def checkouts(self):
+        return {"this checkout": ROOT} | ({self.older.name: self.older} if self.older else {})
 
     def topic(self, name, records=(), **producer):
         with contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
@@ -157,7 +161,7 @@ def _drain(daemons, topic):
     def is_shown(daemon):
         # A replica publishes a save only with the evaluations that follow it.
         # The scrape is neither compressed nor split into lines, since the processor is the daemon's to use.
-        with urllib.request.urlopen(f"{daemon.url}/metrics") as answer:
+        with _DIRECT.open(f"{daemon.url}/metrics") as answer:
             text = answer.read()
         lag, saved_at, caught_up_at = (
             [float(value) for value in re.findall(rb"\nstreamwatch_%s\b.* (\S+)" % name, text)]

@@ -48,12 +48,19 @@ def _with_older(bench, rows):
     return contestants
 
 
+def river(bench, _):
+    return {
+        "plain": ours(bench, PLAIN),
+        "plain, against the river loop": partial(
+            bench.peer_rate, "river_loop", bench.backlog(PLAIN.scaled(bench.size))
+        ),
+    }
+
+
 def kafka(bench, stack):
-    """Each kind of producer and record, against the tuned river loop and the checkout given by `--against`."""
-    plain = bench.backlog(PLAIN.scaled(bench.size))
+    """Each kind of producer and record, against the checkout given by `--against`."""
     return {
         **_with_older(bench, {"plain": ours(bench, PLAIN)}),
-        "plain, against the river loop": partial(bench.peer_rate, "river_loop", plain),
         **_with_older(bench, {name: ours(bench, backlog) for name, backlog in (PRODUCERS | HEAVY).items()}),
         **_with_older(
             bench, {kind: _framed(kind, bench, stack)["streamwatch"] for kind in ("avro", "protobuf")}
