@@ -163,6 +163,12 @@ def open_by_series(db: Connection) -> dict[int, list[OpenInterval]]:
     return {series: list(own) for series, own in groupby(open_intervals(db), lambda one: one.series)}
 
 
+def open_events(db: Connection) -> Counter[int]:
+    """Count the events in each series' open intervals."""
+    query = sql.select(table.c.series, sql.func.sum(table.c.n)).where(_IS_OPEN).group_by(table.c.series)
+    return Counter({series: int(n) for series, n in db.execute(query)})
+
+
 def open_counts(db: Connection) -> Counter[int]:
     """Count the open intervals of each series."""
     query = sql.select(table.c.series, sql.func.count(table.c.start.distinct())).where(_IS_OPEN)

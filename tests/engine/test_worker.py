@@ -54,6 +54,27 @@ def test_an_experiment_without_scores_says_why_and_harms_no_other(rig):
     assert "no_scores" in one.status().absent["ue"]
 
 
+@pytest.mark.parametrize(("rows_a_series", "is_put_off"), [(100_000, True), (1, False)])
+def test_a_backlog_of_few_events_a_series_is_evaluated_at_its_end_as_live_traffic_is(
+    rig, monkeypatch, rows_a_series, is_put_off
+):
+    monkeypatch.setattr("streamwatch.engine.live.worker._BACKLOG_ROWS", 1)
+    monkeypatch.setattr("streamwatch.engine.live.worker._ROWS_A_SERIES", rows_a_series)
+    monkeypatch.setattr("streamwatch.engine.live.worker._LONGEST_PAUSE", 600)
+    records, steady, behind = traffic(DECAY), rig(), rig()
+    live(steady, records)
+    behind.now = steady.now
+    for start in range(0, len(records) - 400, 400):
+        behind.log[0][:] = records[: start + 400]
+        behind.worker.read(0)
+        behind.log[0][:] = records
+        behind.worker.cycle()
+    assert (len(behind.history()) < 3) == is_put_off
+    behind.step()
+    behind.step(at=behind.now + MINUTE)
+    assert same(behind.history(), steady.history())
+
+
 def test_a_backlog_with_one_partition_far_ahead_gives_what_live_traffic_gives(rig):
     records, steady, behind = traffic(DECAY), rig(), rig(partitions=2)
     live(steady, records)

@@ -40,10 +40,8 @@ class Observer:
             census = pending.census(db)
             waiting = dict(census.drop("start").group_by("series").sum().iter_rows()) if census.height else {}
             arriving = flows.load(db) if waiting else {}
-            collected: Counter[int] = Counter()
-            if new := {id for id, entry in entries.items() if entry.closed_until is None}:
-                for interval in summaries.open_intervals(db):
-                    collected[interval.series] += interval.n if interval.series in new else 0
+            has_new = any(entry.closed_until is None for entry in entries.values())
+            collected = summaries.open_events(db) if has_new else Counter[int]()
             self._pending = pending.totals(db)
             undelivered = outbox.undelivered(db)
             has_rejections = dead_letters.exist(db)
@@ -55,7 +53,11 @@ class Observer:
                 flow = arriving.get(f"exposures {id}")
                 # Predictions wait in the series of their disagreement, for all of their losses.
                 rows = waiting.get(id) or waiting.get(entry.key.disagreement.id if entry.key.loss else id, 0)
-                now = rows, collected[id], flow.heard_at if flow else None
+                now = (
+                    rows,
+                    collected[id] if entry.closed_until is None else 0,
+                    flow.heard_at if flow else None,
+                )
                 is_same = now == (view.pending, view.collected, view.heard_at)
                 views[id] = (
                     view if is_same else replace(view, pending=now[0], collected=now[1], heard_at=now[2])

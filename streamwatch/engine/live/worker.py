@@ -138,9 +138,13 @@ class Worker:
 
         Rows that wait for a join do not wait for this too, since their number has a limit.
         """
-        is_few = _BACKLOG_ROWS <= self._unled < _ROWS_A_SERIES * len(self.snapshot.series)
-        is_recent = time.monotonic() - self._led_at < _LONGEST_PAUSE
-        return is_few and is_recent and bool(self._held) and not (self._is_drained or self._has_more_to_lead)
+        return (
+            self._held is not None
+            and not self._has_more_to_lead
+            and sum(self._progress.lag.values()) >= _BACKLOG_ROWS
+            and self._unled < _ROWS_A_SERIES * len(self.snapshot.series)
+            and time.monotonic() - self._led_at < _LONGEST_PAUSE
+        )
 
     def save(self) -> None:
         """Save summaries, pending rows and offsets in one transaction, if the worker still holds its lease."""
