@@ -67,3 +67,5 @@ def main() -> None:
     except StreamwatchError as error:
         print(*map(visible, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()  # Or Python takes every loaded module apart before it exits, which is a tenth of a small report.
