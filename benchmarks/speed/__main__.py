@@ -20,7 +20,7 @@ from services.kafka import Kafka
 COMPARISONS = {
     name: getattr(module, name)
     for module, names in (
-        (ingest, "river kafka replicas peers segments predictions avro protobuf"),
+        (ingest, "river kafka replicas peers shapes segments predictions avro protobuf"),
         (latency, "evaluation scrapes alerting idle pending pending_predictions"),
         (commands, "report replay start_up others"),
         (fleet, "fleet_replay fleet_store"),

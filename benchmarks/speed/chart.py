@@ -8,7 +8,7 @@ def bars(rates):
     rows = []
     for index, (name, rate) in enumerate(rates.items()):
         y, width = 44 + _ROW * index, round(_BARS * rate / max(rates.values()))
-        colour = "#1f5fbf" if name == "streamwatch" else "#8fb3e8" if "streamwatch" in name else "#8a8f98"
+        colour = "#1f5fbf" if name == "streamwatch" else "#8a8f98"
         rows += [
             f'<text x="{_LABELS - 10}" y="{y + 15}" text-anchor="end">{name}</text>',
             f'<rect x="{_LABELS}" y="{y}" width="{width}" height="20" fill="{colour}"/>',

@@ -87,8 +87,11 @@ def peers(bench, _):
         "river loop, default garbage collector": partial(bench.peer_rate, "river_loop", topic, "untuned"),
         # It reads only the first tenth, to save time.
         "Quix Streams": partial(bench.peer_rate, "quix_welford", topic._replace(records=topic.records // 10)),
-        **{f"streamwatch, {name}": ours(bench, backlog) for name, backlog in (HEAVY | VARIED).items()},
     }
+
+
+def shapes(bench, _):
+    return {name: ours(bench, backlog) for name, backlog in ({"plain": PLAIN} | VARIED).items()}
 
 
 def segments(bench, _):
