@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import chart, commands, fleet, ingest, latency
-from benchmarks.speed.harness import ROOT, Bench
+from benchmarks.speed import commands, fleet, ingest, latency
+from benchmarks.speed.harness import Bench
 from services.kafka import Kafka
 
 COMPARISONS = {
@@ -72,9 +72,6 @@ def main():
                         1, f"this checkout is {own['records/s'] / figures['records/s']:.2f} times as fast"
                     )
                 print(f"{name}: {contestant}: {', '.join(shown)}", flush=True)
-            if name == "peers":
-                rates = {contestant: figures["records/s"] for contestant, figures in results.items()}
-                (ROOT / "docs/images/speed.svg").write_text(chart.bars(rates))
 
 
 main()

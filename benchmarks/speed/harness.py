@@ -66,7 +66,7 @@ class Watched(Daemon):
 
     def _watch(self):
         while self.process.returncode is None:
-            with contextlib.suppress(OSError, ValueError):  # A process has just ended.
+            with contextlib.suppress(OSError, ValueError, IndexError):  # A process has just ended.
                 self.peak = max(self.peak, megabytes(self.process.pid))
             time.sleep(0.05)
 
