@@ -33,16 +33,16 @@ def gate(
 
 
 def _from_store(config: Path, named: dict[str, str]) -> Gate:
-    from streamwatch.engine.evaluate.observer import Observer
+    from streamwatch.engine.evaluate.observer import stored_snapshot
     from streamwatch.times import wall_clock
     from streamwatch.verdict import because
 
-    settings = o.settings_from(config)
+    settings, now = o.settings_from(config), wall_clock()
     try:
-        snapshot = Observer(o.open_store(settings)).snapshot(settings)
+        snapshot = stored_snapshot(o.open_store(settings), settings, now)
     except StreamwatchError as error:
         return because("not_ready", f"Nothing is known, because {error}")
-    return snapshot.gate(wall_clock(), **named)
+    return snapshot.gate(now, **named)
 
 
 def _from_daemon(url: str, named: dict[str, str]) -> Gate:

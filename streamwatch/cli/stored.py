@@ -26,19 +26,19 @@ def from_store(
     from contextlib import closing
 
     from streamwatch.analysis.stored import read_window
-    from streamwatch.engine.evaluate.observer import Observer
+    from streamwatch.engine.evaluate.observer import stored_snapshot
     from streamwatch.report.stored import source_of
     from streamwatch.series import find_all_series
     from streamwatch.times import wall_clock
 
-    start, end = o.instant("--from", since), o.instant("--to", until)
+    start, end, now = o.instant("--from", since), o.instant("--to", until), wall_clock()
     with closing(o.open_store(settings)) as store:
-        snapshot = Observer(store).snapshot(settings)
+        snapshot = stored_snapshot(store, settings, now)
         try:
             keys = find_all_series(
                 [view.key for view in snapshot.series], experiment, metric, version, challenger
             )
         except LookupError as error:
             raise InputError(error.args[0]) from None
-        stored = read_window(store, snapshot, wall_clock(), keys, options, start, end)
+        stored = read_window(store, snapshot, now, keys, options, start, end)
     return stored.report, source_of(stored)

@@ -247,6 +247,7 @@ class Snapshot:
     stream_alerts: Sequence[Alert] = ()  # Firing, about the stream as a whole
     progress: Progress = field(default_factory=Progress)
     unready: str | None = "The daemon is starting."  # Why /readyz fails, if it does
+    has_daemon: bool = True  # False if this was read from a store on which no replica is ready
     complete_at: Millis | None = None  # All that was in the topics at this wall time has been saved
     is_settling: bool = False  # A backlog has been read, and its last intervals may be long past
     watermark: Millis | None = None  # Intervals that end by this event time are closed
@@ -285,6 +286,8 @@ class Snapshot:
             why = why or "The daemon has not yet caught up with its topics."
         elif now - self.complete_at > self.settings.limits.lag:
             why = why or f"The topics have been read only up to {rfc3339(self.complete_at // 1000 * 1000)}."
+        elif not self.has_daemon:
+            why = why or "No daemon is reading the topics: it is stopped, starting or cut off."
         if why:
             return (Finding("not_ready", why),)
         return tuple(alert_finding(one) for one in self.stream_alerts if ALERTS[one.alert].cause)

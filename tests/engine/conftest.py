@@ -71,6 +71,7 @@ class Rig:
         self.worker.cycle()
         while self.worker.is_due():
             self.worker.cycle()
+        self.worker.report(None)
 
     def status(self, experiment="x"):
         return self.worker.snapshot.result(SeriesKey(experiment), self.now)

@@ -3,7 +3,7 @@
 import pytest
 
 from streamwatch.engine.evaluate import operations
-from streamwatch.engine.evaluate.observer import Observer
+from streamwatch.engine.evaluate.observer import stored_snapshot
 from streamwatch.errors import UnavailableError
 from streamwatch.series import SeriesKey
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, to_millis
@@ -30,7 +30,7 @@ def standing(one, status=None):
 def test_a_busy_series_that_stops_is_stale_within_minutes(green, neighbours):
     flow(green, neighbours, 82)
     assert standing(green) == ("stale", "inconclusive", "stale")
-    assert to_millis(green.status().data_until) == TEN + 75 * MINUTE
+    assert to_millis(green.status().data_until) == TEN + 75 * MINUTE, SECOND
     assert green.delivered() == [("StaleInput", "firing")]
     flow(green, [Producer(), *neighbours], 92)
     assert standing(green) == ("healthy", "pass", "better")
@@ -43,14 +43,26 @@ def test_nothing_is_green_while_the_broker_is_down_and_the_lag_is_unknown(green)
     assert (green.status().gate.reason, green.worker.snapshot.progress.lag) == ("Kafka does not answer.", {})
 
 
+def stored_cause(one, after=0):
+    """The cause that `streamwatch gate -c` gives."""
+    return stored_snapshot(one.store, one.settings, one.now + after).gate(one.now + after, "x").cause
+
+
 def test_a_store_whose_daemon_has_died_gives_no_pass(green):
-    snapshot = Observer(green.store).snapshot(green.settings)
-    assert snapshot.gate(green.now, "x").verdict == "pass"
-    assert standing(green, snapshot.results(green.now + 6 * MINUTE)[0]) == (
-        "stale",
-        "inconclusive",
-        "not_ready",
-    )
+    assert [stored_cause(green, after) for after in (0, 29 * SECOND)] == ["better"] * 2
+    assert stored_cause(green, 30 * SECOND) == "not_ready"
+
+
+def test_a_store_gives_no_pass_once_its_last_replica_is_cut_off_or_has_stopped(green):
+    green.worker.report(UnavailableError("Kafka does not answer"))
+    assert stored_cause(green) == "not_ready"
+    green.worker.report(None)
+    assert stored_cause(green) == "better"
+    other, _ = green.new_worker()
+    green.worker.finish()
+    assert stored_cause(green) == "better"
+    other.finish()
+    assert stored_cause(green) == "not_ready"
 
 
 @pytest.mark.parametrize(("record", "each"), [(b'{"experiment": "x", "sco', 40), (pair(score_b=None), 1)])

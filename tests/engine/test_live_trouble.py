@@ -65,3 +65,4 @@ def test_a_late_series_is_judged_and_nothing_stays_green_without_its_producer_or
             daemon.wait_for(lambda: not daemon.ready(), 90)
             assert {result["gate"]["cause"] for result in daemon.results().values()} == {"not_ready"}
             assert daemon.metric("streamwatch_consumer_lag_records") is None
+            assert "No daemon is reading" in daemon.cli("gate", "x").stdout

@@ -10,6 +10,7 @@ from streamwatch.store import (
     Store,
     dead_letters,
     flows,
+    heartbeats,
     monitors,
     outbox,
     pending,
@@ -18,7 +19,7 @@ from streamwatch.store import (
     summaries,
 )
 from streamwatch.store.monitors import Entry
-from streamwatch.times import SECOND
+from streamwatch.times import SECOND, Millis
 
 _SETTLED = 5 * SECOND  # If `live_at` trails `complete_at` by more, intervals are still about to close.
 
@@ -89,6 +90,13 @@ class Observer:
             full=[id for id, view in self._views.items() if view.pending >= allowed],
             takes_outcomes=rows["outcomes"] + rows[pending.KEPT_LABELS] < limits.pending,
         )
+
+
+def stored_snapshot(store: Store, settings: Settings, now: Millis) -> Snapshot:
+    """Read a snapshot from outside the daemon. Like a replica's own, it is ready only while the daemon is."""
+    snapshot = Observer(store).snapshot(settings)
+    with store.transaction() as db:
+        return replace(snapshot, has_daemon=heartbeats.any_ready(db, now))
 
 
 def _view(entry: Entry, standing: Standing | None) -> SeriesView:

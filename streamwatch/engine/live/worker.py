@@ -2,9 +2,10 @@
 
 import logging
 import time
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from streamwatch.engine.evaluate.journal import log_decisions
@@ -17,9 +18,9 @@ from streamwatch.errors import UnavailableError
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
-from streamwatch.store import Store, partitions, rewinds, stream_counts
+from streamwatch.store import Store, heartbeats, partitions, rewinds, stream_counts
 from streamwatch.store.partitions import FencedError
-from streamwatch.times import Millis
+from streamwatch.times import SECOND, Millis
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _SHORTEST_PAUSE, _IDLE_PAUSE, _LONGEST_PAUSE = 0.5, 2.0, 10.0  # Seconds between
 _PAUSE_PER_COST = 8  # Saves then take no more than an eighth of the time, however many series there are.
 _BACKLOG_ROWS, _ROWS_A_SERIES = 200_000, 10_000
 _LONGEST_LEAD = 5.0  # Seconds, after which the consumer has to be polled again
+_HEARTBEAT_EVERY = 5 * SECOND
 
 
 class Worker:
@@ -50,6 +52,8 @@ class Worker:
         self._cycled_at = self._cycle_cost = 0.0
         self._led_at, self._unled = time.monotonic(), 0  # The last turn, and the events saved since
         self._backlog = 0  # Rows read since the worker last caught up with the topics
+        self._id = uuid.uuid4().hex
+        self._was_ready, self._beat_at = False, 0  # What its last heartbeat said, and when
 
     def start(self) -> None:
         """Check that the store fits the settings, and show what it holds."""
@@ -181,6 +185,7 @@ class Worker:
             self._stream.commit(lease.positions)
 
     def finish(self) -> None:
+        self._beat(is_ready=False)
         if self._held:
             self.save()
 
@@ -228,6 +233,15 @@ class Worker:
             self._progress = replace(self._progress, lag={})
             self.snapshot = replace(self.snapshot, progress=replace(self.snapshot.progress, lag={}))
         self.snapshot = replace(self.snapshot, unready=str(trouble) if trouble else None)
+        self._beat(is_ready=not trouble)
+
+    def _beat(self, is_ready: bool) -> None:
+        """Renew the worker's heartbeat if that is due, or withdraw it once. Without the store, it expires."""
+        now = self._clock()
+        if is_ready != self._was_ready or (is_ready and abs(now - self._beat_at) >= _HEARTBEAT_EVERY):
+            self._was_ready, self._beat_at = is_ready, now
+            with suppress(UnavailableError), self._store.transaction(write=True) as db:
+                heartbeats.record(db, self._id, is_ready, now)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
