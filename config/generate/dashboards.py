@@ -60,11 +60,8 @@ def _fleet():
 
 
 def _matching(*labels):
-    """Match the values that are chosen for these labels.
-
-    None of Grafana's formats escapes both quotes and backslashes for a quoted string. A raw string needs neither.
-    """
-    return ", ".join(f"{label}=~`${{{label}:regex}}`" for label in labels)
+    """Match the names that are chosen for these labels. The variables hold regular expressions for them."""
+    return ", ".join(f"{label}=~`${{{label}:pipe}}`" for label in labels)
 
 
 def _chosen(name, by="version", aggregate="max", **labels):
@@ -166,10 +163,10 @@ def _experiment():
         ),
     ]
     variables = [
-        variable("experiment", "streamwatch_series_state"),
-        variable("metric", f"streamwatch_series_state{{{_matching('experiment')}}}"),
+        variable("experiment", "streamwatch_series_info"),
+        variable("metric", f"streamwatch_series_info{{{_matching('experiment')}}}"),
         *(
-            variable(name, f"streamwatch_series_state{{{_matching('experiment', 'metric')}}}", many=True)
+            variable(name, f"streamwatch_series_info{{{_matching('experiment', 'metric')}}}", many=True)
             for name in ("version", "challenger")
         ),
     ]

@@ -2,6 +2,8 @@
 
 from string import ascii_uppercase
 
+from streamwatch.metrics.menus import MENU_LABELS, MENU_REGEX
+
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24
 
@@ -73,7 +75,7 @@ def table(title, columns, overrides=(), sort_by=None, height=12):
 
 
 def variable(label, selector, many=False):
-    """A choice among the values of a label. `All` also matches where the label is absent."""
+    """A menu of the series' names for one label. `All` also matches where the label is absent."""
     chosen = {
         "multi": True,
         "includeAll": True,
@@ -84,7 +86,8 @@ def variable(label, selector, many=False):
         "type": "query",
         "name": label,
         "datasource": DATASOURCE,
-        "query": f"label_values({selector}, {label})",
+        "query": f"label_values({selector}, {MENU_LABELS[label]})",
+        "regex": MENU_REGEX,
         "refresh": 2,  # When the time range changes.
         "sort": 1,
         **(chosen if many else {}),

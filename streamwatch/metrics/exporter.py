@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from streamwatch.metrics.daemon import DAEMON_FAMILIES, DaemonState, Deliveries
+from streamwatch.metrics.family import Family, Samples
 from streamwatch.metrics.per_segment import SEGMENT_FAMILIES
 from streamwatch.metrics.per_series import (
     ALERT_FIRING,
@@ -75,8 +76,12 @@ def _segment_lines(statuses: Sequence[Status]) -> Iterator[str]:
         yield f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n"
         for status in statuses:
             identity = ",".join(map(_label, status.key.names, status.key))
-            for labels, value in cast("dict[tuple[str, ...], float]", family.read(status)).items():
-                yield f"{family.name}{{{identity},{','.join(map(_label, family.labels, labels))}}} {value}\n"
+            yield from _tuple_lines(family, identity, family.read(status))
+
+
+def _tuple_lines(family: Family[Any], identity: str, samples: Samples) -> Iterator[str]:
+    for labels, value in cast("dict[tuple[str, ...], float]", samples).items():
+        yield f"{family.name}{{{identity},{','.join(map(_label, family.labels, labels))}}} {value}\n"
 
 
 def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:
@@ -88,6 +93,8 @@ def _series_lines(key: SeriesKey, series: Series) -> list[bytes]:
             text = ""
         elif not family.labels:
             text = f"{family.name}{{{identity}}} {reading}\n"
+        elif len(family.labels) > 1:
+            text = "".join(_tuple_lines(family, identity, reading))
         else:
             [name], text = family.labels, ""
             for label, value in cast("dict[str, float | None]", reading).items():

@@ -6,8 +6,8 @@ from typing import Generic, TypeAlias, TypeVar
 
 _Source = TypeVar("_Source")
 
-# A value, or values by label value; None is unknown, and is left out. A family of a series has at most one
-# label of its own. One of the daemon may have several, and then a tuple for each key.
+# A value, or values by label value; None is unknown, and is left out. A family with several labels of its own has a
+# tuple for each key.
 Samples: TypeAlias = float | Mapping[str, float | None] | Mapping[tuple[str, ...], float] | None
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple, get_args
 
 from streamwatch.metrics.family import Family, Samples
+from streamwatch.metrics.menus import MENU_LABELS, menu_entry
 from streamwatch.monitor.status import State, Status
 from streamwatch.times import SECOND, Millis
 from streamwatch.watched import ALERTS, STATISTICS, Statistic
@@ -168,5 +169,11 @@ SERIES_FAMILIES: tuple[Family[Series], ...] = (
         "streamwatch_last_evaluation_timestamp_seconds",
         "When the series was last evaluated, by the clock.",
         lambda series: series.evaluated_at and series.evaluated_at / SECOND,
+    ),
+    Family(
+        "streamwatch_series_info",
+        "1, with the series' names as the menus of the Grafana dashboard need them.",
+        lambda series: {tuple(map(menu_entry, series.status.key)): 1},
+        tuple(MENU_LABELS.values()),
     ),
 )

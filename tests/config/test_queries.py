@@ -38,7 +38,18 @@ def prometheus(tmp_path_factory, demo):
 
 
 class OddNames:
-    NAMES = 'say "hi"', "it's", "a\\b", "a.b", "a-b", "(c|d)+[$1]/{e}^?*", "搜索 排序"
+    NAMES = (
+        'say "hi"',
+        "it's",
+        "a\\b",
+        "a.b",
+        "a-b",
+        "(c|d)+[$1]/{e}^?*",
+        "搜索 排序",
+        "run `a`",
+        "run `b`",
+        "a\nb",
+    )
 
     def events(self, since, until):
         names = dict.fromkeys(("experiment", "metric", "version"), self.NAMES)
@@ -73,29 +84,38 @@ def shipped_queries():
 
 
 def interpolated(query, chosen):
-    """Fill in variables as Grafana's `regex` format does. One that is not chosen stands at `All`."""
+    """Fill in variables as Grafana's `pipe` format does. One that is not chosen stands at `All`."""
+    query = query.replace("$__rate_interval", "1m")
+    return re.sub(r"\$\{(\w+):pipe}", lambda found: chosen.get(found[1], ".*"), query)
 
-    def value(found):
-        return re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", chosen[found[1]]) if found[1] in chosen else ".*"
 
-    return re.sub(r"\$\{(\w+):regex}", value, query.replace("$__rate_interval", "1m"))
+def menu(server, name, chosen):
+    """Map the texts in a variable's menu to their values, as Grafana reads them off its query."""
+    variables = json.loads((GRAFANA / "dashboards/experiment.json").read_text())["templating"]["list"]
+    [variable] = (one for one in variables if one["name"] == name)
+    selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+    entry = re.compile(variable["regex"].strip("/").replace("(?<", "(?P<"))
+    found = [entry.match(labels[label]) for labels, _ in server.query(interpolated(selector, chosen))]
+    return {one["text"] or one["value"]: one["value"] for one in found}
 
 
 def test_a_name_with_quotes_or_other_signs_selects_its_own_series(shadow):
     queries = [query for query in shipped_queries() if "${" in query]
-    [selector] = {query for query in queries if query.startswith("streamwatch_") and "metric" in query}
-    wait_for(lambda: shadow.query('streamwatch_series_state{experiment="a.b"}'))
+    wait_for(lambda: "a.b" in menu(shadow, "experiment", {}))
     for name in OddNames.NAMES:
-        chosen = dict.fromkeys(("experiment", "metric", "version"), name)
-        assert [labels["version"] for labels, _ in shadow.query(interpolated(selector, chosen))] == [name]
+        chosen = {"experiment": menu(shadow, "experiment", {})[name]}
+        for variable in ("metric", "version"):
+            [(text, chosen[variable])] = menu(shadow, variable, chosen).items()
+            assert text == name
         assert sum(bool(shadow.query(interpolated(query, chosen))) for query in queries) > 3
 
 
 def test_every_query_returns_data(prometheus, shadow):
     choices = [
-        (server, labels)
+        (server, {"experiment": experiment, "metric": metric})
         for server in (prometheus, shadow)
-        for labels, _ in server.query("max by (experiment, metric) (streamwatch_series_state)")
+        for experiment in menu(server, "experiment", {}).values()
+        for metric in menu(server, "metric", {"experiment": experiment}).values()
     ]
     waiting = set(shipped_queries())
     assert len(waiting) > 70
