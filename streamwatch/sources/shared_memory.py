@@ -14,11 +14,8 @@ import numpy as np
 
 from streamwatch.sources.spans import Integers
 
-_SMALLEST, _SLOT_BYTES, _SLOTS = (
-    1 << 20,
-    24 << 20,
-    24,
-)  # A slot holds a whole fetch from Kafka, or its columns.
+# A slot holds a whole fetch from Kafka, or its columns.
+_SMALLEST, _SLOT_BYTES, _SLOTS = 1 << 20, 56 << 20, 24
 _IDLE_SECONDS = 10  # After which the memory of a free slot goes back to the system
 _GIVE_BACK = getattr(mmap, "MADV_REMOVE", mmap.MADV_DONTNEED)  # Only Linux has the first.
 

@@ -56,6 +56,26 @@ def test_a_poll_gives_whole_fetches_where_they_were_received_and_the_next_goes_o
     assert next_values(consumer) == [b"later"]
 
 
+def test_an_answer_that_comes_just_after_a_look_is_taken_before_the_next_fetch(
+    apache_kafka, consumer_of, monkeypatch
+):
+    topic, asked = apache_kafka.topic(2), []
+    consumer = consumer_of(apache_kafka.source(topic), alone=True)
+    fetcher = consumer._consumer._fetcher
+    look, fetchable = fetcher.fetched_records, fetcher._fetchable_partitions
+    apache_kafka.send(topic, [b"first"])
+    consumer.seek({(topic, 0): 0, (topic, 1): 0})
+    wait_for(fetcher.send_fetches)
+    wait_for(lambda: len(fetcher._completed_fetches) == 2)
+    too_early = iter([({}, False)])
+    monkeypatch.setattr(
+        fetcher, "fetched_records", lambda *given, **more: next(too_early, None) or look(*given, **more)
+    )
+    monkeypatch.setattr(fetcher, "_fetchable_partitions", lambda: asked.append(fetchable()) or asked[-1])
+    assert next_values(consumer) == [b"first"]
+    assert {len(partitions) for partitions in asked} == {2}
+
+
 def test_a_fetch_that_is_damaged_on_its_way_is_named_and_then_read_again(
     apache_kafka, consumer_of, monkeypatch
 ):

@@ -14,9 +14,8 @@ from streamwatch.sources.paths import Path
 # An entry of the table has the start of the next state's row in its low bits, and a mark above them.
 ROW_BITS = 21
 TABLE_SIZE = (1 << ROW_BITS) + 256
-NO_MARK, CLOSED, TRAILING = range(
-    3
-)  # The last two are for the record's final bracket, and any space after it.
+# The last two marks are for the record's final bracket, and any space after it.
+NO_MARK, CLOSED, TRAILING = range(3)
 _ROW = 256 + 16  # Rows a power of two apart would evict each other from the processor's cache.
 _MAX_DEPTH, _MAX_MARKS = 32, 1 << 32 - ROW_BITS
 

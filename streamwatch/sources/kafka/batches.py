@@ -40,7 +40,7 @@ _DECOMPRESS: dict[int, Callable[[bytes], bytes]] = {
     4: lambda data: _ZSTD.stream_reader(data, read_across_frames=True).readall(),
 }
 # A piece ends once it has either. A usual fetch is one piece, unless it is compressed.
-PIECE_BYTES, _PIECE_RECORDS = 16 << 20, 200_000
+PIECE_BYTES, _PIECE_RECORDS = 48 << 20, 200_000
 
 
 class DamagedError(UnavailableError):

@@ -46,10 +46,10 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=10_000,
             # A poll takes all that has come, so the next fetch is of every partition and runs while that is decoded.
             max_poll_records=_ALL_PARTITIONS,
-            # A fetch has a fixed cost, so the broker collects live traffic for a moment.
+            # A fetch has a fixed cost, so the broker collects live traffic for a moment and sends much of a backlog.
             fetch_min_bytes=1 << 20,
             fetch_max_wait_ms=100,
-            max_partition_fetch_bytes=4 << 20,
+            max_partition_fetch_bytes=PIECE_BYTES // 4,
             fetch_max_bytes=PIECE_BYTES,
             metrics_enabled=False,
         )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from streamwatch.sources.kafka.batches import Batches
 
 _READ_BYTES = 64 << 10  # More than a TLS record holds, so that a read leaves nothing that `select` would miss
-_WAKE_BYTES = 2 << 20
+_WAKE_BYTES = 4 << 20
 
 
 @cache
@@ -45,6 +45,7 @@ def adapt(consumer: Any) -> None:
     parser.KafkaBytes = _Response
     FetchResponse._struct.fields["responses"].fields["partitions"].fields["records"]._type = _Uncopied
     fetch_records, build_transport = consumer._fetcher.fetch_records, consumer._manager._build_transport
+    send_fetches = consumer._fetcher._send_fetches_async
 
     def with_next_fetch(*arguments: Any, **options: Any) -> Any:
         """The library sends the next fetch ahead only if it did not have to wait for this one."""
@@ -53,12 +54,20 @@ def adapt(consumer: Any) -> None:
             consumer._fetcher.send_fetches()
         return fetched, is_idle
 
+    async def unless_answered() -> Any:
+        """An answer may come just after the library has looked for one, which then leaves out its partitions.
+
+        It would ask only for those that are read to their end, or for none, and wait a tenth of a second either way.
+        """
+        return [] if consumer._fetcher._completed_fetches else await send_fetches()
+
     async def with_direct_reads(*arguments: Any, **options: Any) -> Any:
         transport = await build_transport(*arguments, **options)
         transport._sock = _DirectReads(transport)
         return transport
 
     consumer._fetcher.fetch_records, consumer._manager._build_transport = with_next_fetch, with_direct_reads
+    consumer._fetcher._send_fetches_async = unless_answered
 
 
 class _WholeFetch:

@@ -33,7 +33,7 @@ from streamwatch.threads import on_two_cores
 _USUAL = {"text": STRING | WHOLE | BOOLEAN, "number": WHOLE | FRACTION | BOOLEAN}
 _USUAL_TIME = STRING | WHOLE | FRACTION
 _BLOCK = 128  # Records
-_PART_BYTES = 1 << 20
+_PART_BYTES = 2 << 20
 
 
 class JsonScanner(JsonRecords):
