@@ -56,6 +56,16 @@ def test_a_poll_gives_whole_fetches_where_they_were_received_and_the_next_goes_o
     assert next_values(consumer) == [b"later"]
 
 
+def test_fetches_grow_with_the_size_of_the_records(apache_kafka, consumer_of):
+    topic = apache_kafka.topic()
+    apache_kafka.send(topic, [b"x" * 10_000] * 3000)
+    consumer = consumer_of(apache_kafka.source(topic), alone=True)
+    consumer.seek({(topic, 0): 0})
+    megabytes = [sum(map(len, next_values(consumer))) / 2**20 for _ in range(3)]
+    assert megabytes[0] <= 4
+    assert 10 < megabytes[2] <= 12  # The second was sent ahead, before any record was seen.
+
+
 def test_an_answer_that_comes_just_after_a_look_is_taken_before_the_next_fetch(
     apache_kafka, consumer_of, monkeypatch
 ):

@@ -10,11 +10,13 @@ from streamwatch.errors import InputError, UnavailableError
 from streamwatch.settings.kafka import KafkaSettings
 from streamwatch.sources.kafka.batches import PIECE_BYTES, Batches, Records, pieces
 from streamwatch.sources.kafka.cluster import connect
-from streamwatch.sources.kafka.internals import adapt
+from streamwatch.sources.kafka.internals import adapt, limit_fetches
 from streamwatch.sources.stream import Partition, ReassignedError
 
 _BAD_POSITION = errors.OffsetOutOfRangeError, errors.NoOffsetForPartitionError, errors.LogTruncationError
 _ALL_PARTITIONS = 1 << 30
+# A backlog is fetched about so many records at a time. Fewer would cost time, and more would cost memory.
+_FETCH_RECORDS, _LEAST_FETCH_BYTES = 130_000, 16 << 20
 
 
 class Piece(NamedTuple):
@@ -46,14 +48,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=10_000,
             # A poll takes all that has come, so the next fetch is of every partition and runs while that is decoded.
             max_poll_records=_ALL_PARTITIONS,
-            # A fetch has a fixed cost, so the broker collects live traffic for a moment and sends much of a backlog.
+            # A fetch has a fixed cost, so the broker collects live traffic for a moment.
             fetch_min_bytes=1 << 20,
             fetch_max_wait_ms=100,
-            max_partition_fetch_bytes=PIECE_BYTES // 4,
-            fetch_max_bytes=PIECE_BYTES,
             metrics_enabled=False,
         )
         adapt(self._consumer)
+        limit_fetches(self._consumer, _LEAST_FETCH_BYTES)
         if not alone:
             self._consumer.subscribe(settings.topics, listener=self)
 
@@ -84,6 +85,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         if self._reassigned:
             self._reassigned = False
             raise ReassignedError
+        if piece and len(values := piece.records.values):
+            size = len(values.data) * _FETCH_RECORDS // len(values)
+            limit_fetches(self._consumer, min(max(size, _LEAST_FETCH_BYTES), PIECE_BYTES))
         return piece
 
     def _fetch(self, timeout: float) -> list[Batches]:

@@ -70,6 +70,11 @@ def adapt(consumer: Any) -> None:
     consumer._fetcher._send_fetches_async = unless_answered
 
 
+def limit_fetches(consumer: Any, size: int) -> None:
+    """Have the next fetches bring at most so many bytes, and a quarter of that for one partition."""
+    consumer._fetcher.config.update(fetch_max_bytes=size, max_partition_fetch_bytes=size // 4)
+
+
 class _WholeFetch:
     """This stands in for the library's iterator over what a fetch brought for one partition."""
 

@@ -17,8 +17,8 @@ from streamwatch.sources.stream import Extent, Partition
 from streamwatch.sources.table import RecordTable, Wanted, stacked
 from streamwatch.times import Millis
 
-# In a backlog, this much comes over while the caller works, which is about what it reads between two saves.
-_TAKES_AHEAD, _BYTES_AHEAD = 8, 192 << 20
+# In a backlog, this much comes over while the caller works, which is somewhat more than it reads between two saves.
+_TAKES_AHEAD, _BYTES_AHEAD = 12, 256 << 20
 
 
 class _Taken(NamedTuple):
