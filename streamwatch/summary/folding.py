@@ -1,7 +1,7 @@
 """Folds columns of events into summaries."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from streamwatch.summary.reservoir import RESERVOIR, smallest, trimmed
 from streamwatch.summary.units import buckets_of
 from streamwatch.summary.uplift import Uplift
 from streamwatch.summary.whole import FOLDED, SAMPLED, Summary
+from streamwatch.threads import started
 from streamwatch.times import Millis
 
 _Group: TypeAlias = tuple[int, Millis]
@@ -108,8 +109,10 @@ def _summaries(
         if (rows := getattr(events, kind)).height:
             if reservoir:  # Gathering its rows from several pieces takes ten times as long.
                 rows = rows.rechunk()
+            columns = _columns(kind, rows)
+            labels = _labels(rows) if not exact and _is_broken_down(kind, columns) else ()
             groups, lasts[kind] = grouping(rows)
-            parts[kind] = _parts(kind, rows, groups, exact)
+            parts[kind] = _parts(kind, columns, labels, groups, exact)
             if reservoir and kind in SAMPLED:
                 samples[kind] = _samples(rows, groups, reservoir)
     tallies = _tallies(events.tallies, grouping(events.tallies)) if events.tallies.height else {}
@@ -117,11 +120,11 @@ def _summaries(
         n, own, kept, times = 0, {}, {}, []
         for kind, of_kind in lasts.items():
             if group in of_kind:
+                if kind in samples:
+                    kept[kind] = next(samples[kind])
                 own[_FIELDS[kind]], count = next(parts[kind])
                 n += count
                 times.append(of_kind[group])
-                if kind in samples:
-                    kept[kind] = next(samples[kind])
         if own:
             summary = Summary(
                 n, tallies=tallies.get(group, {}), exact=exact, reservoir=reservoir, rows=kept, **own
@@ -131,10 +134,11 @@ def _summaries(
             yield group, Summary(tallies=tallies[group]), None
 
 
-def _parts(kind: str, rows: pl.DataFrame, groups: Groups, exact: bool) -> Iterator[tuple[Any, int]]:
+def _parts(
+    kind: str, columns: _Columns, segments: Iterable[tuple[str, Labels]], groups: Groups, exact: bool
+) -> Iterator[tuple[Any, int]]:
     """Yield each group's summary of this kind, and how many events that adds to the whole."""
-    columns = _columns(kind, rows)
-    labels = _labels(rows) if not exact and _is_broken_down(kind, columns) else {}
+    labels = dict(segments)
     for run in groups.runs():
         of, own_labels = _taken(columns, labels, run.rows)
         if kind == "pairs":
@@ -193,9 +197,12 @@ def _is_broken_down(kind: str, columns: _Columns) -> bool:
     return bool(np.isnan(columns["uplift_score"]).any()) if kind == "uplift" else kind in SAMPLED
 
 
-def _labels(rows: pl.DataFrame) -> dict[str, Labels]:
+def _labels(rows: pl.DataFrame) -> Iterator[tuple[str, Labels]]:
+    """Number the values of each segment field. The work starts at once, on another thread."""
     fields = sorted(name for name in rows.columns if name.startswith(SEGMENT))
-    return {name.removeprefix(SEGMENT): Labels.of(rows[name]) for name in fields}
+    return started(
+        lambda column: (column.name.removeprefix(SEGMENT), Labels.of(column)), map(rows.get_column, fields)
+    )
 
 
 def _samples(rows: pl.DataFrame, groups: Groups, size: int) -> Iterator[pl.DataFrame]:
