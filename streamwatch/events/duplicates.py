@@ -85,6 +85,10 @@ class PrintSet:
         nearest = self.ordered.take(self.ordered.searchsorted(suspects := others[places]), mode="clip")
         return places.compress(nearest == suspects)
 
+    def has_any(self, others: Prints) -> bool:
+        """Tell whether it has any of the others. Where it has many, the first few show that."""
+        return any(len(self.find(some)) for some in np.split(others, [256]))
+
 
 class _Block(NamedTuple):
     ids: SeenIds
@@ -152,7 +156,7 @@ class Memory:
         """Yield, oldest first, the blocks that may have some fingerprints, which are of events at these times."""
         if self._archive:
             yield from self._archive.overlapping(times, self.within)
-        yield from (one.ids for one in self._blocks if len(wanted.find(one.ordered)))
+        yield from (one.ids for one in self._blocks if wanted.has_any(one.ordered))
 
     def _repeats(self, frame: pl.DataFrame, kind: Kind, new: PrintSet) -> pl.DataFrame:
         found, old = [], []

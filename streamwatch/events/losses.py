@@ -141,7 +141,7 @@ def split(rows: pl.DataFrame, series: list[int]) -> tuple[pl.DataFrame, pl.DataF
     if not (series and rows.height):
         return pl.DataFrame(), rows
     is_among = rows["series"].is_in(series)
-    return rows.filter(is_among), rows.filter(~is_among)
+    return (rows, rows.clear()) if is_among.all() else (rows.filter(is_among), rows.filter(~is_among))
 
 
 def with_missing_label(names: Mapping[int, SeriesKey], settings: Settings) -> dict[int, float]:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,13 @@ from sqlalchemy import Connection
 
 from streamwatch.events.attribution import arm_prints, link
 from streamwatch.events.batch import stack
-from streamwatch.events.duplicates import Sieve
+from streamwatch.events.duplicates import PrintSet, Sieve
 from streamwatch.events.kinds import EXPOSURES, OUTCOMES, WAITING_IN_SERIES
 from streamwatch.store.chunks import pack_census, unpack_all
 from streamwatch.store.database import batches, delete_ids, get, insert_rows, put
 from streamwatch.store.schema import pending
 from streamwatch.summary.encoding import encode_frames
+from streamwatch.threads import started
 from streamwatch.times import Millis
 
 # The name of a kind of event that waits, or of what a join keeps of settled rows to know their repeats by
@@ -64,14 +65,15 @@ class Chunk(NamedTuple):
         for ((start, due), rows), frame in zip(
             pieces.items(), encode_frames([*pieces.values()]), strict=True
         ):
-            ids = (
-                _LOOKED_UP_BY[kind](rows).to_numpy().astype("<u8").tobytes()
-                if kind in _LOOKED_UP_BY
-                else None
-            )
+            ids = _packed_ids(_LOOKED_UP_BY[kind](rows)) if kind in _LOOKED_UP_BY else None
             yield cls(
                 kind, start, due, rows.height, pack_census(rows[owner]) if owner else b"", frame, ids=ids
             )
+
+
+def _packed_ids(hashes: pl.Series) -> bytes:
+    """They are sorted, since that makes every later search of them quicker."""
+    return np.sort(hashes.to_numpy()).astype("<u8").tobytes()
 
 
 class Listed(NamedTuple):
@@ -82,11 +84,19 @@ class Listed(NamedTuple):
     shard: int | None
 
 
+class _Stored(NamedTuple):
+    id: int
+    height: int
+    frame: bytes
+
+
+_Sized = TypeVar("_Sized", Chunk, Listed)
+
+
 def append(db: Connection, chunks: Iterable[Chunk]) -> None:
-    """Insert large chunks one by one, while the next is still being encoded."""
-    for is_large, some in groupby(chunks, lambda chunk: chunk.height >= _SMALL):
-        for rows in ([chunk] for chunk in some) if is_large else [list(some)]:
-            insert_rows(db, pending, Chunk._fields, rows)
+    """Insert chunks as soon as they have many rows between them, while the next are still being encoded."""
+    for group in groups(chunks, _SMALL):
+        insert_rows(db, pending, Chunk._fields, group)
 
 
 def listing(
@@ -107,16 +117,10 @@ def listing(
 
 def holding(db: Connection, kind: PendingKind, keys: pl.Series) -> list[Listed]:
     """List, oldest first, the chunks that have any of these hashes of ids. No rows are read."""
-    wanted = np.sort(keys.to_numpy())
-    sieve, found = Sieve(wanted), set()
+    wanted = PrintSet(keys.to_numpy())
     query = sql.select(pending.c.id, pending.c.ids).where(pending.c.kind == kind)
-    for id, packed in db.execute(query.execution_options(yield_per=16)):
-        ids = np.frombuffer(packed, "<u8", len(packed) // 8)
-        suspects = ids[sieve.passes(ids)]
-        # The first few settle most chunks that have any, and sorting makes the search of the rest quick.
-        searches = (np.sort(some) for some in np.split(suspects, [64]))
-        if any((wanted.take(wanted.searchsorted(some), mode="clip") == some).any() for some in searches):
-            found.add(id)
+    stored = db.execute(query.execution_options(yield_per=16))
+    found = {id for id, ids in stored if wanted.has_any(np.frombuffer(ids, "<u8", len(ids) // 8))}
     return sorted(one for one in listing(db, kind) if one.id in found)
 
 
@@ -137,8 +141,9 @@ def pieces(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
         yield load(db, group)
 
 
-def groups(chunks: Sequence[Listed], size: int = _PIECE_ROWS) -> Iterator[list[Listed]]:
-    group: list[Listed] = []
+def groups(chunks: Iterable[_Sized], size: int = _PIECE_ROWS) -> Iterator[list[_Sized]]:
+    """Yield runs of chunks, each of which ends once it has so many rows."""
+    group: list[_Sized] = []
     rows = 0
     for chunk in chunks:
         group.append(chunk)
@@ -156,17 +161,35 @@ def load(db: Connection, chunks: Sequence[Listed]) -> pl.DataFrame:
 
 def frames(db: Connection, chunks: Sequence[Listed]) -> dict[int, pl.DataFrame]:
     """Return the rows of each chunk by its id. A damaged one is deleted, and counted for `take_lost`."""
-    found, query = {}, sql.select(pending.c.id, pending.c.height, pending.c.frame).order_by(pending.c.id)
-    for batch in batches([chunk.id for chunk in chunks]):
-        stored = db.execute(query.where(pending.c.id.in_(batch))).all()
-        unpacked = unpack_all([row.frame for row in stored])
-        for (id, height, _), rows in zip(stored, unpacked, strict=True):
-            if rows is not None:
-                found[id] = rows
-            else:
-                delete_ids(db, pending, [id])
-                put(db, _LOST, str(int(get(db, _LOST) or 0) + height))
-    return found
+    stored = _read(db, chunks)
+    return dict(_sound(db, stored, _unpacked(stored)))
+
+
+def frames_later(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
+    """Read the chunks now, and decode them on another thread until their rows are asked for."""
+    stored = _read(db, chunks)
+    return (rows for _, rows in _sound(db, stored, chain.from_iterable(started(_unpacked, [stored]))))
+
+
+def _read(db: Connection, chunks: Sequence[Listed]) -> list[_Stored]:
+    query = sql.select(*(pending.c[name] for name in _Stored._fields)).order_by(pending.c.id)
+    ids = batches([chunk.id for chunk in chunks])
+    return [_Stored(*row) for some in ids for row in db.execute(query.where(pending.c.id.in_(some)))]
+
+
+def _unpacked(stored: Sequence[_Stored]) -> Sequence[pl.DataFrame | None]:
+    return unpack_all([one.frame for one in stored])
+
+
+def _sound(
+    db: Connection, stored: Sequence[_Stored], unpacked: Iterable[pl.DataFrame | None]
+) -> Iterator[tuple[int, pl.DataFrame]]:
+    for (id, height, _), rows in zip(stored, unpacked, strict=True):
+        if rows is not None:
+            yield id, rows
+        else:
+            delete_ids(db, pending, [id])
+            put(db, _LOST, str(int(get(db, _LOST) or 0) + height))
 
 
 def take_lost(db: Connection) -> int:

@@ -98,7 +98,7 @@ pending = Table(
     _number("height"),
     _number("shard", nullable=True),
     Column("census", LargeBinary, nullable=False),  # Rows per series
-    Column("ids", LargeBinary),  # The hash of each row's id, where rows are looked up by it
+    Column("ids", LargeBinary),  # The sorted hashes of the rows' ids, where rows are looked up by it
     Column("frame", LargeBinary, nullable=False),
     Index("sw_pending_by_time", "kind", "due", "start", "height"),
 )

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
+import nanoarrow
 import numpy as np
 import polars as pl
 from msgspec import Struct
@@ -19,6 +20,7 @@ from streamwatch.summary.histogram import Integers
 from streamwatch.summary.packing import PackedIntegers, PackedNumbers, PackedText, packed
 
 _TEXT = "text"
+_STRINGS = nanoarrow.c_schema(nanoarrow.large_string())
 
 
 class Plain(Struct, array_like=True, tag=3):
@@ -152,13 +154,21 @@ def _joined(series: pl.Series, end: str) -> NDArray[np.uint8]:
     return np.frombuffer(series.extend_constant("", 1).str.join(end).cast(pl.Binary).item(), np.uint8)
 
 
+def _split(text: NDArray[np.uint8], end: str) -> pl.Series:
+    """Undo `_joined`. Polars' own `split` takes twice as long, and several copies of the text."""
+    stops = np.flatnonzero(text == 0) + 1
+    for byte in end[1:].encode():
+        stops = stops[text[stops] == byte] + 1
+    array = nanoarrow.c_array_from_buffers(_STRINGS, len(stops), [None, np.append(0, stops), text])
+    return pl.Series(array).str.strip_suffix(end)
+
+
 def _series(pieces: Sequence[Column], heights: list[int]) -> pl.Series:
     name, dtype, end = pieces[0].name, pieces[0].dtype, pieces[0].end
     sized = list(zip(pieces, heights, strict=True))
     arrays = [piece.values.unpacked(height) for piece, height in sized]
     if dtype == _TEXT:
-        text = np.concatenate(arrays)[: -len(end)].tobytes().decode()
-        series = pl.Series(name, [text]).str.split(end).explode()
+        series = _split(np.concatenate(arrays), end).alias(name)
     else:
         series = pl.Series(name, np.concatenate(arrays, dtype=dtype, casting="unsafe"))
     if any(piece.nulls for piece in pieces):

@@ -95,16 +95,17 @@ class LabelJoin:
         if not new or (self.arrival and not has_waited and new < min(stored / _STORED_PER_NEW, _NEW_ROWS)):
             return False
         put(db, _SWEPT_AT, str(now))
-        predictions, labels = self._take_new(PREDICTIONS.name), self._take_new(LABELS.name)
-        taken = predictions.height + labels.height
+        of_labels, of_predictions = self._new(LABELS.name), self._new(PREDICTIONS.name)
+        labels, predictions = self._take(of_labels), pending.frames_later(db, of_predictions)
+        pending.remove(db, of_predictions)
         if labels.height:
             for group in pending.groups(pending.holding(db, pending.UNLABELLED, labels["key"]), _JOINED_ROWS):
                 self._label(self._take(group), iter([labels]))
-        self._admit(predictions, labels)
+        self._admit(self._known(stack(predictions)), labels)
         if labels.height:
             kept = stack([self._take(self._small(KEPT_LABELS)), labels.drop("copy", strict=False)])
             pending.append(db, whole(KEPT_LABELS, kept, self._kept_until))
-        return taken < new
+        return sum(chunk.height for chunk in (*of_labels, *of_predictions)) < new
 
     def pair_late(self, unmatched: pl.DataFrame) -> Iterator[Events]:
         """Keep the single predictions among unmatched halves, and yield their pairs with those kept earlier.
@@ -164,13 +165,17 @@ class LabelJoin:
         return not rows.height or bool((rows["time"] < time).all())
 
     def _take(self, chunks: list[Listed]) -> pl.DataFrame:
-        """Remove chunks, and return their rows without those of series that have been forgotten."""
+        """Remove chunks, and return their rows."""
         rows = pending.load(self.db, chunks)
         pending.remove(self.db, chunks)
+        return self._known(rows)
+
+    def _known(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Leave out the rows of series that have been forgotten."""
         return split(rows, list(self.names))[0] if "series" in rows.columns else rows
 
-    def _take_new(self, kind: str) -> pl.DataFrame:
-        return self._take(next(pending.groups(sorted(pending.listing(self.db, kind)), _NEW_ROWS), []))
+    def _new(self, kind: str) -> list[Listed]:
+        return next(pending.groups(sorted(pending.listing(self.db, kind)), _NEW_ROWS), [])
 
     def _small(self, kind: str) -> list[Listed]:
         return next(

@@ -1,8 +1,9 @@
 """What a worker has read and not yet saved."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import cast
 
 import polars as pl
@@ -51,7 +52,7 @@ class Work:
     arrival: Arrival | None
     names: dict[int, SeriesKey]
     summaries: list[StoredSummary]
-    chunks: list[Chunk]
+    chunks: Iterator[Chunk]  # Some are still being encoded, on another thread.
     batches: list[FlowBatch]
     seen_ids: SeenIds
     dead_letters: list[DeadLetter]
@@ -112,7 +113,9 @@ class Intake:
         parsed.events.clear()
         events = events.rechunked()
         events = with_tiers(events, arrival) if arrival else events
-        batches = list(batches_of(events, arrival, self._settings.evaluate_every)) if arrival else []
+        flowed = started(
+            list, [batches_of(events, arrival, self._settings.evaluate_every)] if arrival else []
+        )
         self._known |= events.names
         earlier = Earlier(self._memory.kinds, self._known, self._memory.recall)
         events, ambiguous = without_ambiguous(events, self._settings, earlier)
@@ -132,7 +135,7 @@ class Intake:
             names=names,
             summaries=folded,
             chunks=chunks,
-            batches=batches,
+            batches=list(chain.from_iterable(flowed)),
             seen_ids=seen,
             dead_letters=parsed.dead_letters,
             stream_counts=[
@@ -181,7 +184,7 @@ class Intake:
 
     def _prepare(
         self, events: Events, arrival: Arrival | None
-    ) -> tuple[dict[int, SeriesKey], list[StoredSummary], list[Chunk]]:
+    ) -> tuple[dict[int, SeriesKey], list[StoredSummary], Iterator[Chunk]]:
         """Return the series that the events need, their summaries, and the chunks of those that wait for a join."""
         settings = self._settings
         events, held = route_predictions(events, settings)
@@ -191,11 +194,13 @@ class Intake:
         used.update(held["series"].unique() if held.height else ())
         used.update([loss.id for id in used for loss in settings.losses(events.names[id])])
         chunks = [
-            chunk
-            for kind, rows in events.of(WAITING)
-            for chunk in chunks_of(kind, rows, events.names, settings, arrival)
+            _chunks_of(kind, rows, events.names, settings, arrival) for kind, rows in events.of(WAITING)
         ]
-        return {id: events.names[id] for id in used}, folded, [*chunks, *whole(pending.HELD_TALLIES, held)]
+        return (
+            {id: events.names[id] for id in used},
+            folded,
+            chain(*chunks, whole(pending.HELD_TALLIES, held)),
+        )
 
 
 def fold_intervals(
@@ -212,20 +217,19 @@ def fold_intervals(
     return list(summaries.encoded(new))
 
 
-def chunks_of(
+def _chunks_of(
     kind: Kind,
     rows: pl.DataFrame,
     names: dict[int, SeriesKey],
     settings: Settings,
-    arrival: Arrival | None = None,
-) -> Iterator[Chunk]:
+    arrival: Arrival | None,
+) -> Iterable[Chunk]:
     """Split rows that wait for a join by interval, and by the stream's time at which their wait is over.
 
     Rows that come late still wait for a partner that is written just after them.
     """
     if not kind.wait:
-        yield from whole(kind.name, rows)
-        return
+        return whole(kind.name, rows)
     every = settings.evaluate_every
     wait, least = map(pl.lit, kind.wait(settings, settings.defaults))
     if kind in WAITING_IN_SERIES and settings.experiments:
@@ -234,7 +238,7 @@ def chunks_of(
     step = every // _ARRIVAL_STEPS
     arrived = -((settings.grace - arrival.stream_time) // step) * step if arrival else 0
     due = pl.max_horizontal(pl.col("time") // every * every + every + wait, least.cast(pl.Int64) + arrived)
-    yield from chunked(kind.name, rows, rows.select(due).to_series(), every)
+    return list(chunked(kind.name, rows, rows.select(due).to_series(), every))
 
 
 def whole(kind: PendingKind, rows: pl.DataFrame, due: Millis = 0) -> Iterator[Chunk]:

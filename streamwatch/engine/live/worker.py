@@ -15,6 +15,7 @@ from streamwatch.engine.ingest.intake import Intake, Work
 from streamwatch.engine.ingest.lease import Lease, register
 from streamwatch.engine.intervals import fix_intervals
 from streamwatch.errors import UnavailableError
+from streamwatch.events.kinds import WAITING
 from streamwatch.monitor.status import Progress, Snapshot
 from streamwatch.settings.root import Settings
 from streamwatch.sources.stream import Extent, Partition, ReassignedError, Stream
@@ -48,7 +49,8 @@ class Worker:
         self._extents: Mapping[Partition, Extent] = {}
         self._progress = Progress(rejected=Counter())
         self._seconds: dict[str, float] = defaultdict(float)
-        self._is_drained = self._has_more_to_lead = False
+        self._is_drained = False
+        self._has_more_to_lead = self._has_rows_to_join = False
         self._cycled_at = self._cycle_cost = 0.0
         self._led_at, self._unled = time.monotonic(), 0  # The last turn, and the events saved since
         self._backlog = 0  # Rows read since the worker last caught up with the topics
@@ -131,6 +133,7 @@ class Worker:
             finally:
                 if not self._may_put_off_leading():
                     self._lead()
+                self._beat(self._was_ready)  # A moment later it would have to wait for the checkpoint.
                 self._store.checkpoint()
                 self._publish()
         finally:
@@ -144,7 +147,7 @@ class Worker:
         """
         return (
             self._held is not None
-            and not self._has_more_to_lead
+            and not (self._has_more_to_lead or self._has_rows_to_join)
             and sum(self._progress.lag.values()) >= _BACKLOG_ROWS
             and self._unled < _ROWS_A_SERIES * len(self.snapshot.series)
             and time.monotonic() - self._led_at < _LONGEST_PAUSE
@@ -195,7 +198,7 @@ class Worker:
         if work:
             self._add(accepted=work.accepted, rejected=work.rejected, skipped=work.skipped)
             self._unled += work.accepted
-            self._has_more_to_lead |= bool(work.chunks)
+            self._has_rows_to_join |= any(work.events.of(WAITING))
 
     def _add(self, **counts: int | Counter[str]) -> None:
         totals = {name: getattr(self._progress, name) + count for name, count in counts.items()}
@@ -203,7 +206,8 @@ class Worker:
 
     def _lead(self) -> None:
         deadline = time.monotonic() + _LONGEST_LEAD
-        self._has_more_to_lead, self._led_at, self._unled = False, time.monotonic(), 0
+        self._has_more_to_lead = self._has_rows_to_join = False
+        self._led_at, self._unled = time.monotonic(), 0
         while True:
             with self._timed("evaluate"):
                 turn = self._leader.take_turn(self._settings, self._expected(), self._clock())
