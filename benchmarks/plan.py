@@ -11,7 +11,8 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -83,8 +84,16 @@ def heavy(rng, times):
     return {"score_a": a, "score_b": a + 0.004 + 0.03 * rng.standard_t(3, len(times))}
 
 
-def cycle(rng, times):
-    return normal(rng, times, 0.005 + 0.005 * np.sin(2 * np.pi * times / DAY))
+def cycle(rng, times, height=0.005):
+    return normal(rng, times, 0.005 + height * np.sin(2 * np.pi * times / DAY))
+
+
+def as_sampled(case, sample):
+    """Replay the cycle that the plan's input shows. A week's can be far from the true one, and no plan can know."""
+    rows = case.planned_from(np.random.default_rng(sample))
+    wave, lifts = np.sin(2 * np.pi * rows["timestamp"].to_numpy() / DAY), rows["score_b"] - rows["score_a"]
+    height = np.polyfit(wave, lifts, 1)[0]
+    return replace(case, rows=simulated(partial(cycle, height=height), 3000).rows)
 
 
 def sessions(rng, times):
@@ -142,6 +151,7 @@ SIMULATED = {
 }
 REAL = ["arrivals", "calls", "electricity"]
 AT_5_MINUTES = {"calls, 5 minutes": "calls"}
+AS_SAMPLED = {"daily cycle, as sampled": "daily cycle"}
 
 
 def of_predictions(path):
@@ -155,9 +165,11 @@ def of_predictions(path):
     return frame.select(TIME.dt.epoch("ms"), **scores)
 
 
-def case_of(name, every):
+def case_of(name, every, sample=0):
     if name in SIMULATED:
         return SIMULATED[name]
+    if name in AS_SAMPLED:
+        return as_sampled(SIMULATED[AS_SAMPLED[name]], sample)
     if name in AT_5_MINUTES:
         return case_of(AT_5_MINUTES[name], "5m")
     if name in TASKS:
@@ -243,9 +255,9 @@ def run_on(frame, address, **config):
     return rig
 
 
-def planned(case, **asked):
+def planned(case, sample=0, **asked):
     rate = {"rate": case.rate} if case.rate else {}
-    frame = case.planned_from(np.random.default_rng(0))
+    frame = case.planned_from(np.random.default_rng(sample))
     if case.is_running:
         with TemporaryDirectory() as folder:
             rig = run_on(frame, f"sqlite:///{folder}/store.db", evaluate_every=case.every)
@@ -289,15 +301,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *REAL, *AT_5_MINUTES])
+    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *AS_SAMPLED, *REAL, *AT_5_MINUTES])
     parser.add_argument("--every", default="1h", help="evaluate_every of the real series")
     parser.add_argument("--trials", type=int, default=21, help="replays of each fall from week 3")
+    parser.add_argument("--sample", type=int, default=0, help="the seed of a simulated plan's input")
     options = parser.parse_args()
     print("| Traffic | Fall | Planned, hours | Replayed, hours | Ratio | Replays |\n|" + " --- |" * 6)
     found, seconds = [], []
     for name in options.cases:
-        case, began = case_of(name, options.every), time.process_time()
-        plan = planned(case, lift=case.lift or "100%")
+        case, began = case_of(name, options.every, options.sample), time.process_time()
+        plan = planned(case, options.sample, lift=case.lift or "100%")
         seconds.append(time.process_time() - began)
         # With the same draws in every case, their luck would look like a bias of the plans.
         rng = np.random.default_rng(list(Path(name).stem.encode()))

@@ -23,7 +23,9 @@ from streamwatch.watched import STATISTICS, AlertName
 
 _FEWEST_TRIALS = 15
 _CLOSE = 1.25  # The ratio of the ends of a median's interval at which trials stop
-_STEP_SHARE = 1 / 20  # The longest step, as a share of the time since a run's start
+# The longest step, as a share of the time since a run's start. A step also skips looks at which chance would have
+# ended a trial, so it lengthens a wait by far more than its own length.
+_HEALTHY_STEP, _TIMED_STEP = 1 / 20, 1 / 100
 _FALLS = {one.alert for one in STATISTICS.values()}
 
 
@@ -77,7 +79,7 @@ class Trials:
         run = _Run(self, start)
         # All times in one pause lead to the same moment, which counts once for each of them.
         for stop in sorted(map(self.traffic.busy_from, onsets)):
-            for step in run.steps(stop, self.traffic.longest_healthy_step):
+            for step in run.steps(stop, _HEALTHY_STEP, self.traffic.longest_healthy_step):
                 if self._watch(monitor, step):
                     is_open = bool(_open(monitor))
                     incidents, was_open = incidents + (is_open and not was_open), is_open
@@ -93,7 +95,7 @@ class Trials:
 
         def delay(onset: Moment) -> float:
             monitor = self._monitor(onset)
-            for step in _Run(self, onset, fall).steps(onset.time + self.fall_horizon):
+            for step in _Run(self, onset, fall).steps(onset.time + self.fall_horizon, _TIMED_STEP):
                 if self._watch(monitor, step) and (names := _open(monitor)):
                     alerts.update(names)
                     return step.end - onset.time
@@ -107,7 +109,7 @@ class Trials:
 
         def delay(start: Moment) -> float:
             monitor = self._monitor(start)
-            for step in _Run(self, start, change).steps(start.time + self.gate_horizon):
+            for step in _Run(self, start, change).steps(start.time + self.gate_horizon, _TIMED_STEP):
                 if monitor.step(step.end, step.interval, step.window())[0].gate.verdict == "pass":
                     return step.end - start.time
             return math.inf
@@ -149,11 +151,11 @@ class _Run:
         self._drawing, self._planting, self._recalling = np.random.default_rng(seeds).spawn(3)
         self._recent: deque[tuple[Millis, Summary]] = deque()
 
-    def steps(self, until: Millis, longest: float = math.inf) -> Iterator[_Step]:
+    def steps(self, until: Millis, share: float, longest: float = math.inf) -> Iterator[_Step]:
         """To be quick, a step takes several intervals once they are a small share of the time since the start."""
         every, start, recent = self._settings.evaluate_every, self._start, self._recent
         while (begin := self._time) < until:
-            length = min((begin - start.time) * _STEP_SHARE, longest, until - begin)
+            length = min((begin - start.time) * share, longest, until - begin)
             self._time = end = begin + max(int(length // every), 1) * every
             interval = self._traffic.between(begin + start.ahead, end + start.ahead, self._drawing)
             if interval.n:
