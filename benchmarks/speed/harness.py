@@ -22,6 +22,7 @@ from kafka.admin import OffsetSpec
 from benchmarks.speed import workloads
 from services.daemon import Daemon
 from services.process import wait_for
+from streamwatch.store import pending
 
 ROOT = Path(__file__).parents[2]
 PEERS = ROOT / ".cache" / "peers"
@@ -153,6 +154,12 @@ def saved(daemon):
     database, table = _offsets(daemon.config["store"])
     with database.connect() as db:
         return db.exec_driver_sql(f"SELECT sum(position) FROM {table}").scalar() or 0
+
+
+def waiting(daemon, kind):
+    """How many rows of a kind wait in the store for a join."""
+    with _offsets(daemon.config["store"])[0].connect() as db:
+        return pending.totals(db)[kind]
 
 
 def _drain(daemons, topic):

@@ -1,6 +1,5 @@
 """How quickly a daemon answers, and what it holds."""
 
-import itertools
 import time
 from functools import partial
 
@@ -8,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed import workloads as w
-from benchmarks.speed.harness import cpu_seconds, saved
+from benchmarks.speed.harness import cpu_seconds, saved, waiting
 from services.process import wait_for
 from services.receiver import Receiver
+from streamwatch.store.pending import UNLABELLED
 from streamwatch.times import wall_clock
 
 DEEP = w.Backlog("deep", 24_000_000, traffic={"experiments": 1000, "minutes": 60})
@@ -125,23 +125,36 @@ def pending(bench, _):
     return {"1M exposures": partial(run, 1_000_000), "10M exposures": partial(run, 10_000_000)}
 
 
-def pending_predictions(bench, _, labels=500_000):
-    """The same number of labels, for the oldest of few or many predictions that wait."""
+def pending_predictions(bench, _):
+    """Labels for the oldest 500,000 of few or many predictions that wait, and then for all the others.
+
+    A join waits up to ten seconds for more labels, so what an idle daemon uses meanwhile is taken off.
+    """
 
     def run(count):
         backlog = w.Backlog("predicted", count, lambda frame: w.as_json(w.predicted(frame)))
-        topic = bench.topic(f"predicted-{time.time_ns()}", backlog.records())
-        with bench.daemon(topic, defaults={"loss": "log_loss"}) as daemon:
-            daemon.wait_until_saved(count, 900)
-            before = cpu_seconds(daemon.process.pid)
-            oldest = pl.concat(itertools.islice(backlog.frames(), 2)).head(labels)
-            w.produce(bench.address, topic.name, w.late_labels(oldest).select("key", "value").iter_rows())
-            waiting = partial(daemon.metric, "streamwatch_pending_rows", metric="log_loss")
-            daemon.wait_for(lambda: waiting() == count - labels, 900)
+        predictions, later = bench.backlog(backlog), _new_topic(bench)
+        labels = pl.concat(map(w.late_labels, backlog.frames())).select("key", "value")
+        topics = {"topics": [predictions.name, later.name]}
+        with bench.daemon(predictions, topics, defaults={"loss": "log_loss"}) as daemon:
+            used = partial(cpu_seconds, daemon.process.pid)
+            wait_for(lambda: waiting(daemon, UNLABELLED) == count, 300)
+            loaded = used()
+            time.sleep(10)
+            idling = (used() - loaded) / 10
+
+            def label(start, stop):
+                before, began = used(), time.monotonic()
+                w.produce(bench.address, later.name, labels[start:stop].iter_rows())
+                wait_for(lambda: waiting(daemon, UNLABELLED) == count - stop, 300)
+                return (used() - before - idling * (time.monotonic() - began)) / (stop - start) * 1e6
+
             return {
+                "CPU µs per prediction": loaded / count * 1e6,
+                "per label of the first": label(0, 500_000),
+                "per label of the others": label(500_000, count),
                 "MB": daemon.peak,
-                "CPU µs per prediction": before / count * 1e6,
-                "CPU µs per label": (cpu_seconds(daemon.process.pid) - before) / labels * 1e6,
+                "% of a core when idle": idling * 100,
             }
 
     return {"1M predictions": partial(run, 1_000_000), "10M predictions": partial(run, 10_000_000)}
