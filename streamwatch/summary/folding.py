@@ -206,16 +206,17 @@ def _labels(rows: pl.DataFrame) -> Iterator[tuple[str, Labels]]:
 
 
 def _samples(rows: pl.DataFrame, groups: Groups, size: int) -> Iterator[pl.DataFrame]:
-    """Sample each group's rows in one gather, since each call into Polars costs as much as a thousand rows."""
-    keys, positions = rows["key"].to_numpy(), groups.positions
-    chosen = [
-        members if len(members) <= size else members[smallest(keys[members], size)]
-        for members in map(positions.__getitem__, slices(groups.edges))
-    ]
-    gathered, start = rows[pl.Series(np.concatenate(chosen, dtype=np.uint32, casting="unsafe"))], 0
-    for kept in chosen:
-        yield trimmed(gathered.slice(start, len(kept)), size)
-        start += len(kept)
+    """Sample several groups in one gather, since each call into Polars costs as much as a thousand rows."""
+    keys = rows["key"].to_numpy()
+    for run in groups.runs():
+        chosen = [
+            members if len(members) <= size else members[smallest(keys[members], size)]
+            for members in map(run.positions.__getitem__, slices(run.edges))
+        ]
+        gathered, start = rows[pl.Series(np.concatenate(chosen, dtype=np.uint32, casting="unsafe"))], 0
+        for kept in chosen:
+            yield trimmed(gathered.slice(start, len(kept)), size)
+            start += len(kept)
 
 
 def _tallies(rows: pl.DataFrame, grouped: _Grouped) -> dict[_Group, dict[str, int]]:

@@ -74,7 +74,7 @@ class Daemon:
             return
         self._attempt("read", partial(self._worker.read, _POLL_SECONDS))
         if self._is_running() and self._worker.is_due():
-            self._attempt("cycle", self._worker.cycle)
+            self._attempt("cycle", partial(self._worker.cycle, self._reserve))
 
     def _attempt(self, name: str, action: Callable[[], None]) -> bool:
         try:

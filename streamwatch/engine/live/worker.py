@@ -122,8 +122,11 @@ class Worker:
         reached = min((cursor.watermark(now) or 0 for cursor in cursors), default=0)
         return reached // every > saved // every and now - self._settings.grace - reached < every
 
-    def cycle(self) -> None:
-        """Save, lead and publish. The worker leads even while Kafka is away, so that the lag raises an alert."""
+    def cycle(self, last_write: Callable[[], None] = lambda: None) -> None:
+        """Save, lead and publish. The worker leads even while Kafka is away, so that the lag raises an alert.
+
+        `last_write` is for what the caller would else write just after, and so have to wait for the store's checkpoint.
+        """
         began = time.monotonic()
         if self._is_drained:
             self._backlog = 0
@@ -133,7 +136,8 @@ class Worker:
             finally:
                 if not self._may_put_off_leading():
                     self._lead()
-                self._beat(self._was_ready)  # A moment later it would have to wait for the checkpoint.
+                self._beat(self._was_ready)
+                last_write()
                 self._store.checkpoint()
                 self._publish()
         finally:
