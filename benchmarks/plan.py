@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -74,6 +73,12 @@ def real(frame, every):
     return Case(None, lambda _: frame.filter(start + WEEKS * 7 * DAY > TIME), every, real=frame)
 
 
+def repeated(case, sample):
+    """Replay the very week that was planned from, again and again, as a real series is replayed on its own weeks."""
+    week = case.planned_from(np.random.default_rng(sample))
+    return replace(case, real=pl.concat(week.with_columns(TIME + n * 7 * DAY) for n in range(3 * WEEKS)))
+
+
 def normal(rng, times, lift=0.005):
     a = rng.normal(0.6, 0.1, len(times))
     return {"score_a": a, "score_b": a + rng.normal(lift, 0.05, len(times))}
@@ -84,16 +89,8 @@ def heavy(rng, times):
     return {"score_a": a, "score_b": a + 0.004 + 0.03 * rng.standard_t(3, len(times))}
 
 
-def cycle(rng, times, height=0.005):
-    return normal(rng, times, 0.005 + height * np.sin(2 * np.pi * times / DAY))
-
-
-def as_sampled(case, sample):
-    """Replay the cycle that the plan's input shows. A week's can be far from the true one, and no plan can know."""
-    rows = case.planned_from(np.random.default_rng(sample))
-    wave, lifts = np.sin(2 * np.pi * rows["timestamp"].to_numpy() / DAY), rows["score_b"] - rows["score_a"]
-    height = np.polyfit(wave, lifts, 1)[0]
-    return replace(case, rows=simulated(partial(cycle, height=height), 3000).rows)
+def cycle(rng, times):
+    return normal(rng, times, 0.005 + 0.005 * np.sin(2 * np.pi * times / DAY))
 
 
 def sessions(rng, times):
@@ -151,7 +148,7 @@ SIMULATED = {
 }
 REAL = ["arrivals", "calls", "electricity"]
 AT_5_MINUTES = {"calls, 5 minutes": "calls"}
-AS_SAMPLED = {"daily cycle, as sampled": "daily cycle"}
+REPEATED = {"daily cycle, that week": "daily cycle"}
 
 
 def of_predictions(path):
@@ -168,8 +165,8 @@ def of_predictions(path):
 def case_of(name, every, sample=0):
     if name in SIMULATED:
         return SIMULATED[name]
-    if name in AS_SAMPLED:
-        return as_sampled(SIMULATED[AS_SAMPLED[name]], sample)
+    if name in REPEATED:
+        return repeated(SIMULATED[REPEATED[name]], sample)
     if name in AT_5_MINUTES:
         return case_of(AT_5_MINUTES[name], "5m")
     if name in TASKS:
@@ -301,7 +298,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *AS_SAMPLED, *REAL, *AT_5_MINUTES])
+    parser.add_argument("cases", nargs="*", default=[*SIMULATED, *REPEATED, *REAL, *AT_5_MINUTES])
     parser.add_argument("--every", default="1h", help="evaluate_every of the real series")
     parser.add_argument("--trials", type=int, default=21, help="replays of each fall from week 3")
     parser.add_argument("--sample", type=int, default=0, help="the seed of a simulated plan's input")
