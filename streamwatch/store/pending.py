@@ -166,7 +166,7 @@ def frames(db: Connection, chunks: Sequence[Listed]) -> dict[int, pl.DataFrame]:
 
 
 def frames_later(db: Connection, chunks: Sequence[Listed]) -> Iterator[pl.DataFrame]:
-    """Read the chunks now, and decode them on another thread until their rows are asked for."""
+    """Do as `frames`, but decode on another thread until the rows are asked for. Remove the chunks only after that."""
     stored = _read(db, chunks)
     return (rows for _, rows in _sound(db, stored, chain.from_iterable(started(_unpacked, [stored]))))
 

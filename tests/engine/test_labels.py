@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from streamwatch.series import SeriesKey
-from streamwatch.store import pending
+from streamwatch.store import pending, schema
 from streamwatch.summary import merge
 from streamwatch.times import DAY, HOUR, MINUTE, SECOND, to_millis
 from tests.events.test_predictions import assert_losses, labels_of, one_each, requests
@@ -60,6 +60,19 @@ def test_labels_of_any_delay_are_each_judged_once(rig):
     delays = pl.Series(np.random.default_rng(0).integers(2 * HOUR, size=600))
     deliver(one, rows.drop("label").to_dicts() + labels_of(rows, delays), TEN + 3 * HOUR + 3 * EVERY)
     assert_losses(one.store.history(LOSS)[-1], rows, "brier")
+
+
+def test_a_damaged_chunk_of_new_predictions_costs_only_its_rows_and_is_a_gap(rig):
+    one, rows = rig(defaults=RULES), requests(600, span=EVERY)
+    one.step(rows[:400].drop("label").to_dicts(), at=TEN + EVERY)
+    one.log[0] += labels_of(rows[:100], SECOND) + rows[400:].drop("label").to_dicts()
+    one.worker.read(0)
+    one.worker.save()
+    with one.store.transaction(write=True) as db:
+        db.execute(schema.pending.update().where(schema.pending.c.kind == "predictions").values(frame=b"\0"))
+    one.step(at=TEN + 2 * EVERY)
+    assert (stored(one).n, kept(one)[pending.UNLABELLED]) == (100, 300)
+    assert ("DataGap", "firing") in one.delivered()
 
 
 def test_in_a_backfill_the_labels_of_one_partition_do_not_close_intervals_for_those_of_another(rig):

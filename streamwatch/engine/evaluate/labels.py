@@ -96,12 +96,13 @@ class LabelJoin:
             return False
         put(db, _SWEPT_AT, str(now))
         of_labels, of_predictions = self._new(LABELS.name), self._new(PREDICTIONS.name)
-        labels, predictions = self._take(of_labels), pending.frames_later(db, of_predictions)
-        pending.remove(db, of_predictions)
+        labels, decoding = self._take(of_labels), pending.frames_later(db, of_predictions)
         if labels.height:
             for group in pending.groups(pending.holding(db, pending.UNLABELLED, labels["key"]), _JOINED_ROWS):
                 self._label(self._take(group), iter([labels]))
-        self._admit(self._known(stack(predictions)), labels)
+        predictions = self._known(stack(decoding))
+        pending.remove(db, of_predictions)
+        self._admit(predictions, labels)
         if labels.height:
             kept = stack([self._take(self._small(KEPT_LABELS)), labels.drop("copy", strict=False)])
             pending.append(db, whole(KEPT_LABELS, kept, self._kept_until))
