@@ -124,4 +124,4 @@ def test_after_a_first_backlog_of_old_events_the_warning_is_behind_until_it_fall
     assert daemon.delivered() == []
     daemon.step(at=daemon.now + HOUR)
     assert daemon.worker.snapshot.result(LOSS.disagreement, daemon.now).alerts == ["StaleInput"]
-    assert daemon.delivered() == [("StaleInput", "firing")]
+    assert daemon.delivered() == [("NoLabels", "firing"), ("StaleInput", "firing")]  # Both have stopped.

@@ -167,3 +167,13 @@ def test_labels_read_only_the_chunks_of_their_predictions(rig, monkeypatch):
         one.step(at=one.now + MINUTE)
     assert stored(one).n == 100
     assert count["rows"] < 3000
+
+
+def test_labels_that_stopped_within_a_first_backlog_are_soon_missed(rig):
+    one, rows = rig(defaults=RULES), requests(3600, span=3 * HOUR)
+    records = rows.drop("label").to_dicts() + labels_of(rows[:3000], SECOND)
+    one.step(sorted(records, key=lambda each: each["timestamp"]), at=TEN + 3 * HOUR)
+    for minute in range(1, 13):
+        one.step(at=TEN + 3 * HOUR + minute * MINUTE)
+    result = one.worker.snapshot.result(LOSS, one.now)
+    assert (result.gate.cause, result.alerts) == ("data_fault", ["NoLabels"])

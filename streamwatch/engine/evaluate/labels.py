@@ -8,6 +8,7 @@ for, which spreads the cost of its scan.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import polars as pl
@@ -38,6 +39,7 @@ _STORED_PER_NEW, _STORED_PER_MILLISECOND = 8, 1000
 _SMALL = 2000  # Smaller chunks are merged with the next rows that are stored.
 _SPARE_CHUNKS = 8  # Of held tallies, before they are added up
 _SWEPT_AT = "labels_swept_at"
+_SWEPT_UNTIL = "labels_swept_until"  # All that the topics held at this wall time has been joined.
 
 
 def awaited(db: Connection, entries: Mapping[int, Entry], settings: Settings) -> pl.DataFrame:
@@ -89,6 +91,12 @@ class LabelJoin:
 
     def sweep(self) -> bool:
         """Join a bounded number of new rows if that is due, and return whether more are left for the next turn."""
+        has_more = self._sweep()
+        if self.arrival and not _new_rows(pending.totals(self.db)):
+            put(self.db, _SWEPT_UNTIL, str(self.arrival.after))
+        return has_more
+
+    def _sweep(self) -> bool:
         db, totals, now = self.db, pending.totals(self.db), self._now
         new, stored = _new_rows(totals), totals[pending.UNLABELLED] + totals[KEPT_LABELS]
         has_waited = abs(now - int(get(db, _SWEPT_AT) or 0)) >= stored // _STORED_PER_MILLISECOND
@@ -238,7 +246,14 @@ class LabelJoin:
         """Return the delay of pairs up to the time `last`, whose labels are dated `taken` after them."""
         if not self.arrival:
             return Delay(taken, taken, 0)
-        return Delay(*(max(delay, taken) for delay in self.arrival.delay(last)))
+        delay = Delay(*(max(delay, taken) for delay in self.arrival.delay(last)))
+        # A backlog is dated as if it had just come. Wide bounds keep that from being learnt as a delivery in batches.
+        unseen = min(self.arrival.by - self._swept_until, self.settings.evaluate_every)
+        return delay._replace(most=delay.most + unseen)
+
+    @cached_property
+    def _swept_until(self) -> Millis:
+        return int(get(self.db, _SWEPT_UNTIL) or 0)
 
     def _release(self) -> None:
         """An interval of tallies alone would close at once, and so make all of its labels late."""
