@@ -5,10 +5,13 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from streamwatch.sources.kafka.compiled import BUFFER, BYTES, INTEGERS, Bytes, compiled
+from streamwatch.sources.kafka.compiled import BUFFER, BYTES, INTEGERS, WORDS, Bytes, Words, compiled, inlined
 from streamwatch.sources.spans import Integers, Spans
 
-_BINARY = nanoarrow.c_schema(nanoarrow.large_binary())
+_TEXT, _BINARY = map(nanoarrow.c_schema, (nanoarrow.string_view(), nanoarrow.binary_view()))
+# Arrow's view of a value is four words: its size, and then its bytes if they fit. For a longer value they are its
+# first four bytes, the number of a buffer, and its place in that.
+_VIEW_WORDS, _INLINE_BYTES, _PREFIX_BYTES = 4, 12, 4
 
 
 def with_nulls(column: pl.Series, is_null: npt.NDArray[np.bool_]) -> pl.Series:
@@ -17,18 +20,39 @@ def with_nulls(column: pl.Series, is_null: npt.NDArray[np.bool_]) -> pl.Series:
 
 def texts(spans: Spans) -> pl.Series:
     """Return the spans as a column of text. Raises Polars' `ComputeError` if one is not UTF-8."""
-    bounds = np.zeros(len(spans) + 1, np.int64)
-    np.maximum(spans.sizes, 0).cumsum(out=bounds[1:])
-    packed = np.empty(bounds[-1], np.uint8)
-    _pack(np.frombuffer(spans.data, np.uint8), spans.starts, bounds, packed)
+    views = np.zeros(_VIEW_WORDS * len(spans), np.uint32)
+    long = np.empty(spans.sizes.sum(where=spans.sizes > _INLINE_BYTES), np.uint8)
+    data = np.frombuffer(spans.data, np.uint8)
+    is_ascii = _view(data, spans.starts, spans.sizes, views, views.view(np.uint8), long)
     is_valid = np.packbits(spans.sizes >= 0, bitorder="little")
-    array = nanoarrow.c_array_from_buffers(_BINARY, len(spans), [is_valid, bounds, packed])
+    buffers = [is_valid, views, long, np.array([len(long)])]
+    array = nanoarrow.c_array_from_buffers(
+        _TEXT if is_ascii else _BINARY, len(spans), buffers, validation_level="none"
+    )
     return pl.Series(array).cast(pl.String)
 
 
-@compiled(BYTES, INTEGERS, INTEGERS, BUFFER)
-def _pack(data: Bytes, starts: Integers, bounds: Integers, packed: Bytes) -> None:
+@inlined
+def _copy(source: Bytes, start: int, target: Bytes, to: int, size: int) -> int:
+    """Copy some bytes, and return the bits that are set in any of them."""
+    bits = 0
+    for at in range(size):
+        target[np.uint64(to + at)] = byte = source[np.uint64(start + at)]
+        bits |= byte
+    return bits
+
+
+@compiled(BYTES, INTEGERS, INTEGERS, WORDS, BUFFER, BUFFER)
+def _view(data: Bytes, starts: Integers, sizes: Integers, words: Words, views: Bytes, long: Bytes) -> bool:
+    """Fill in the views, which are given as `words` too, and the `long` values. Tell whether all bytes are ASCII."""
+    end, bits = 0, 0
     for row in range(len(starts)):
-        shift = starts[row] - bounds[row]
-        for at in range(bounds[row], bounds[row + 1]):
-            packed[np.uint64(at)] = data[np.uint64(at + shift)]
+        start, size, word = starts[row], max(sizes[row], 0), _VIEW_WORDS * row
+        words[word] = size
+        if size <= _INLINE_BYTES:
+            bits |= _copy(data, start, views, 4 * word + 4, size)
+        else:
+            _copy(data, start, views, 4 * word + 4, _PREFIX_BYTES)
+            bits |= _copy(data, start, long, end, size)
+            words[word + 3], end = end, end + size
+    return bits < 0x80

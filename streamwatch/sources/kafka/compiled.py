@@ -9,6 +9,7 @@ import numpy.typing as npt
 from numba import types
 
 Bytes: TypeAlias = npt.NDArray[np.uint8]
+Words: TypeAlias = npt.NDArray[np.uint32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 BYTES, BUFFER = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]

@@ -14,12 +14,12 @@ from streamwatch.sources.kafka.compiled import (
     TABLE,
     WORDS,
     Bytes,
+    Words,
     compiled,
     inlined,
 )
 from streamwatch.sources.spans import Integers
 
-Words: TypeAlias = npt.NDArray[np.uint32]
 Floats: TypeAlias = npt.NDArray[np.float64]
 
 # The types of values, as bits. An integer beyond 64 bits and a number with an absurd exponent are `_OTHER`.
