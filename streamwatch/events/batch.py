@@ -24,7 +24,7 @@ import polars as pl
 from streamwatch.events.grouping import factorize
 from streamwatch.events.kinds import KINDS, Kind
 from streamwatch.series import SeriesKey
-from streamwatch.sources.table import stacked
+from streamwatch.sources.table import by_column, stacked
 from streamwatch.times import Millis
 
 SEGMENT = "segment."
@@ -75,7 +75,9 @@ class Events:
 
     def rechunked(self) -> "Events":
         """Return these events with each column in one piece, which NumPy can then read without a copy."""
-        return Events(self.names, **{kind: getattr(self, kind).rechunk() for kind in FRAMES})
+        return Events(
+            self.names, **{kind: by_column(getattr(self, kind), pl.Series.rechunk) for kind in FRAMES}
+        )
 
     def of(self, kinds: Iterable[Kind] = KINDS) -> Iterator[tuple[Kind, pl.DataFrame]]:
         """Yield those of the kinds that have rows, each with its frame."""

@@ -40,6 +40,14 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(frames, how="vertical" if is_uniform else "diagonal_relaxed")
 
 
+def by_column(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """Change each column on this thread.
+
+    Polars hands the work on a whole frame to a thread of its own, which has to wait for a core if all are busy.
+    """
+    return pl.DataFrame([change(column) for column in frame])
+
+
 def interleaved(is_first: npt.NDArray[np.bool_], first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     """Merge two frames into one, whose rows come from `first` wherever `is_first` says so."""
     firsts = is_first.cumsum()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from streamwatch.errors import InputError
 from streamwatch.events.batch import SEGMENT, Events
 from streamwatch.events.grouping import Groups, slices
+from streamwatch.sources.table import by_column
 from streamwatch.summary.breakdown import Labels
 from streamwatch.summary.counts import COLUMNS, Counts
 from streamwatch.summary.differences import Differences
@@ -213,7 +215,8 @@ def _samples(rows: pl.DataFrame, groups: Groups, size: int) -> Iterator[pl.DataF
             members if len(members) <= size else members[smallest(keys[members], size)]
             for members in map(run.positions.__getitem__, slices(run.edges))
         ]
-        gathered, start = rows[pl.Series(np.concatenate(chosen, dtype=np.uint32, casting="unsafe"))], 0
+        places = pl.Series(np.concatenate(chosen, dtype=np.uint32, casting="unsafe"))
+        gathered, start = by_column(rows, itemgetter(places)), 0
         for kept in chosen:
             yield trimmed(gathered.slice(start, len(kept)), size)
             start += len(kept)
