@@ -18,10 +18,8 @@ from streamwatch.store import (
     incidents,
     monitors,
     outbox,
-    partitions,
     pending,
     savepoints,
-    seen_ids,
     stream_counts,
     summaries,
 )
@@ -31,7 +29,6 @@ from streamwatch.times import DAY, Millis, rfc3339
 
 
 def trim(db: Connection, settings: Settings, now: Millis) -> None:
-    seen_ids.trim(db, settings.duplicates.remember * partitions.count_owners(db))
     pending.compact(db)
     dead_letters.trim(db, settings.retention.dead_letters)
     stream_counts.trim(db, horizons(settings, now))

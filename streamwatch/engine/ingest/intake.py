@@ -166,6 +166,7 @@ class Intake:
             if of_others := self.catch_up(db):
                 work = self._without(work, of_others)
             self._seen_until = seen_ids.append(db, work.seen_ids, self._seen_until or 0)
+            seen_ids.trim(db, self._settings.duplicates.remember * partitions.count_owners(db))
         work.save_events(db, now)
         flows.append(db, work.batches)
         dead_letters.append(db, work.dead_letters, now)
