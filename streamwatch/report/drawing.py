@@ -38,7 +38,6 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
         "tickangle": 0,  # Labels that turn change the margin, which turns them back, without end.
         "gridcolor": colour("grid"),
         "zerolinecolor": colour("line"),
-        "automargin": True,
         "exponentformat": "power",
         "minexponent": 6,
         **more,
@@ -93,8 +92,10 @@ def figure(traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], **layo
     return {
         "data": list(traces),
         "layout": {
-            "xaxis": x,
-            "yaxis": y,
+            # An axis widens only the margin that it stands in. At its ends it would move its own ticks, which
+            # would change the margin again.
+            "xaxis": {"automargin": "bottom", **x},
+            "yaxis": {"automargin": "left", **y},
             "font": {"size": 12, "color": colour("muted")},
             "paper_bgcolor": colour("card"),
             "plot_bgcolor": colour("card"),

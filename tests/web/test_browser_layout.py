@@ -151,6 +151,19 @@ def test_keys_zoom_and_move_a_plot(page, report):
         assert shown(plot) == pytest.approx(start + (end - start) * np.array(shares))
 
 
+def test_a_label_at_the_end_of_an_axis_is_shown_and_moves_no_margin(page, fleet):
+    page.goto(f"{fleet.url}/series?experiment=search-ranker")
+    plot = drawn(page, "Floor")
+    script = """async (plot, top) => {
+        await Plotly.relayout(plot, {"yaxis.range": [0, top]});
+        return plot._fullLayout._size;
+    }"""
+    assert plot.evaluate(script, 1.1) == plot.evaluate(script, 1)
+    expect(plot.locator(".ytick text").last).to_have_text("1")
+    assert plot.locator(".ytick text").last.bounding_box()["y"] >= plot.bounding_box()["y"]
+    expect(plot.locator(".ytick text").last).to_be_visible()
+
+
 def test_a_zoom_outlasts_new_data_but_not_the_choice_of_a_length(page, tmp_path):
     with serving(tmp_path, Traffic(experiments=1, rate=1)) as service:
         advance(service, 8)
