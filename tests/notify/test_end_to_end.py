@@ -78,7 +78,7 @@ def test_alertmanager_shows_one_alert_through_a_long_incident_and_a_restart(tmp_
     with Alertmanager(tmp_path / "alertmanager", receiver.url) as alertmanager, Receiver() as slack:
         notify = [
             {"type": "alertmanager", "url": alertmanager.url, "resend_every": "1s"},
-            {"type": "slack", "url": f"{slack.url}/s3cret"},
+            {"type": "slack", "url": f"{slack.url}/s3cret", "timeout": "3s"},
         ]
         daemon = watching(tmp_path / "daemon", traffic, notify)
         rules = ROOT.glob("config/prometheus/rules/*.yml")
@@ -101,6 +101,7 @@ def test_alertmanager_shows_one_alert_through_a_long_incident_and_a_restart(tmp_
             assert [page["status"] for page in pages()] == ["firing", "resolved"]
             assert alertmanager.alerts("MeanDecay") == []
             assert httpx.get(first["generatorURL"], trust_env=False, timeout=30).is_success
+            daemon.wait_for(slack.accepted)  # If the kill cut an attempt short, its lease has to end first.
 
     said = [body["text"] for body in slack.accepted()]
     assert f"MeanDecay firing: {html.escape(AWKWARD_NAME, quote=False)}" in said
