@@ -149,7 +149,8 @@ def run(folder, count, seed, *, against=None, fenced=True, kinds=None):
             _wait_until_judged(daemon, traffic)
         found, reference = (checks.outcome(one, traffic) for one in (replicas["replica-0"], undisturbed))
         delivered = receiver.accepted()
-        figures |= _pace(faults, witness.saves()) | {
+        saves = wait_for(witness.saves)  # The last fault may have ended the witness's connection.
+        figures |= _pace(faults, saves) | {
             "Saves refused to a former owner": sum(
                 one.log().count("has taken over") for one in replicas.values()
             ),
