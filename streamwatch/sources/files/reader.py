@@ -120,7 +120,8 @@ class Files:
             steps.append(Numbers(source.name, numbers, mapping.decimal, header.separator in ", ", reread))
         identity = hashlib.sha256(head).hexdigest()  # So that a file's name changes no result
         for table in read(source):
-            frame = unpacked(table.frame, wanted)
+            # Computed columns come in one piece. Beside columns in several, Polars would copy all at every query.
+            frame = unpacked(table.frame, wanted).rechunk()
             for step in steps:
                 frame = step.convert(frame)
             yield replace(table, frame=frame, identity=identity)
