@@ -103,6 +103,10 @@ def others(bench, _):
         csv, lines = folder / "events.csv", folder / "events.jsonl"
         frame.write_csv(csv)
         frame.write_ndjson(lines)
+        predictions, labels = folder / "predictions.parquet", folder / "labels.jsonl"
+        w.predicted(frame).write_parquet(predictions)
+        labels.write_text("\n".join(w.late_labels(frame)["value"]))
+        shadow = predictions, labels, "--loss", "log_loss"
         topic = bench.topic(f"others-{scale}", w.as_json(frame).iter_rows())
         daemon = Daemon(folder, source=bench.source(topic, folder.name), segments=["city"], grace="5s")
         with daemon:  # The traffic is old, so this alert follows its last evaluation.
@@ -114,6 +118,12 @@ def others(bench, _):
             "report, HTML with every part": ("report", csv, "--segment", "city", "--format", "html"),
             "report --experiment, HTML": ("report", *config, "--experiment", "exp-0", "--format", "html"),
             "replay, CSV": ("replay", csv),
+            "replay, a backtest's page": ("replay", csv, "-o", folder / "backtest.html"),
+            "report, predictions and labels": ("report", *shadow),
+            "replay, predictions and labels": ("replay", *shadow),
+            "plan --experiment": ("plan", *config, "--experiment", "exp-0"),
+            "rewind": ("rewind", "exp-0", *config, "--from", "2026-01-01T05:00:00Z"),
+            "mute": ("mute", "exp-*", *config, "--for", "1h", "--reason", "benchmark"),
             "simulate": ("simulate", "--rate", 5 * scale, "-o", folder / "simulated.jsonl"),
             "check": ("check", *config),
             "baseline": ("baseline", *config),
