@@ -23,12 +23,10 @@ def one_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
         yield job.result()
 
 
-def on_two_cores(work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
-    """Do the work on all items. This thread does the first, and then any that the other has not begun."""
+def on_two_cores(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """Return the result for each item. This thread does the first, and then any that the other has not begun."""
     jobs = [_THREAD.submit(work, item) for item in items[:0:-1]]
-    work(items[0])
+    results = [work(items[0])]
     for item, job in zip(items[1:], reversed(jobs), strict=True):
-        if job.cancel():
-            work(item)
-        else:
-            job.result()
+        results.append(work(item) if job.cancel() else job.result())
+    return results

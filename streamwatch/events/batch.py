@@ -24,7 +24,8 @@ import polars as pl
 from streamwatch.events.grouping import factorize
 from streamwatch.events.kinds import KINDS, Kind
 from streamwatch.series import SeriesKey
-from streamwatch.sources.table import by_column, stacked
+from streamwatch.sources.table import stacked
+from streamwatch.threads import on_two_cores
 from streamwatch.times import Millis
 
 SEGMENT = "segment."
@@ -75,9 +76,7 @@ class Events:
 
     def rechunked(self) -> "Events":
         """Return these events with each column in one piece, which NumPy can then read without a copy."""
-        return Events(
-            self.names, **{kind: by_column(getattr(self, kind), pl.Series.rechunk) for kind in FRAMES}
-        )
+        return Events(self.names, **{kind: _rechunked(getattr(self, kind)) for kind in FRAMES})
 
     def of(self, kinds: Iterable[Kind] = KINDS) -> Iterator[tuple[Kind, pl.DataFrame]]:
         """Yield those of the kinds that have rows, each with its frame."""
@@ -85,6 +84,10 @@ class Events:
 
 
 FRAMES = tuple(kind.name for kind in fields(Events) if kind.name != "names")
+
+
+def _rechunked(rows: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame(on_two_cores(pl.Series.rechunk, rows.get_columns())) if rows.height else rows
 
 
 def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
