@@ -76,12 +76,13 @@ def main():
         write_files(folder, parser.parse_args().rows, files=10)
         for name, summarize in (("one process", in_one_process), ("Spark", summarize_parquet)):
             start = time.perf_counter()
-            found[name] = backfill = summarize([folder], SETTINGS)
+            backfill = summarize([folder], SETTINGS)
+            found[name] = {"intervals": backfill.intervals, "rejected": backfill.rejected}
             summaries = [each for series in backfill.intervals.values() for each in series.values()]
             events, took = sum(summary.n for summary in summaries), time.perf_counter() - start
             print(f"{name}: {len(summaries)} summaries of {events:,} events in {took:.0f} s")
             print(f"  set aside: {dict(sorted(backfill.rejected.items()))}")
-    different = list(mismatches(*map(vars, found.values())))
+    different = list(mismatches(*found.values()))
     print("\n".join(different) or "Every field of every summary agrees, and so does every sampled row.")
     sys.exit(bool(different))
 
