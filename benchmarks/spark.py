@@ -77,7 +77,7 @@ def main():
         for name, summarize in (("one process", in_one_process), ("Spark", summarize_parquet)):
             start = time.perf_counter()
             backfill = summarize([folder], SETTINGS)
-            found[name] = {"intervals": backfill.intervals, "rejected": backfill.rejected}
+            found[name] = vars(backfill) | {"latest": {}}  # Only Spark gathers those here.
             summaries = [each for series in backfill.intervals.values() for each in series.values()]
             events, took = sum(summary.n for summary in summaries), time.perf_counter() - start
             print(f"{name}: {len(summaries)} summaries of {events:,} events in {took:.0f} s")
