@@ -15,7 +15,7 @@ import numpy.typing as npt
 import polars as pl
 
 from streamwatch.events.batch import Events, originals, stack, tally
-from streamwatch.events.grouping import CACHED_ROWS
+from streamwatch.events.grouping import Positions, in_cache
 from streamwatch.events.hashing import hash_values, hash_word
 from streamwatch.events.kinds import KINDS, SCOPED, Kind
 from streamwatch.events.reasons import CONFLICT, DUPLICATE
@@ -28,7 +28,7 @@ SeenIds = npt.NDArray[np.void]
 Prints = npt.NDArray[np.uint64]
 
 _SMALL = 65_536  # Batches are remembered in blocks of at least this size.
-_SLOTS_PER_PRINT = 16
+_SLOTS_PER_PRINT = 2
 
 
 def fingerprints(frame: pl.DataFrame, kind: Kind) -> Prints:
@@ -40,27 +40,28 @@ def fingerprints(frame: pl.DataFrame, kind: Kind) -> Prints:
 
 
 class Sieve:
-    """Passes the fingerprints that are among some given ones, and at most 6% of the others.
+    """Passes the fingerprints that are among some given ones, and at most 0.5% of the others.
 
-    Its slots are in the order of the fingerprints, so it is several times as quick where those are sorted.
+    A fingerprint's high bits choose a slot, and it passes if the given ones of that slot have all of its low bits
+    between them. Slots are in the order of the fingerprints, so it is several times as quick where those are sorted.
     """
 
     def __init__(self, prints: Prints) -> None:
         bits = (_SLOTS_PER_PRINT * len(prints)).bit_length()
-        self._slots, self._shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
-        for _, places in self._places(prints):
-            self._slots[places] = True
+        self._lacking, self._shift = np.full(1 << bits, 2**32 - 1, np.uint32), np.uint64(64 - bits)
+        for part in in_cache(len(prints)):
+            np.bitwise_and.at(self._lacking, self._slots(prints[part]), ~prints[part].astype(np.uint32))
 
-    def _places(self, prints: Prints) -> Iterator[tuple[slice, npt.NDArray[np.int64]]]:
-        for start in range(0, len(prints), CACHED_ROWS):
-            part = slice(start, start + CACHED_ROWS)
-            yield part, (prints[part] >> self._shift).view(np.int64)
+    def _slots(self, prints: Prints) -> Positions:
+        return (prints >> self._shift).view(np.int64)
 
     def passes(self, prints: Prints) -> npt.NDArray[np.intp]:
         """Return the positions of the fingerprints that pass."""
         passed = np.empty(len(prints), bool)
-        for part, places in self._places(prints):
-            passed[part] = self._slots.take(places)
+        for part in in_cache(len(prints)):
+            lacking = self._lacking.take(self._slots(prints[part]))
+            lacking &= prints[part].astype(np.uint32)
+            np.equal(lacking, 0, out=passed[part])
         return np.flatnonzero(passed)
 
 

@@ -160,7 +160,7 @@ def _split(text: NDArray[np.uint8], end: str) -> pl.Series:
     for byte in end[1:].encode():
         stops = stops[text[stops] == byte] + 1
     array = nanoarrow.c_array_from_buffers(_STRINGS, len(stops), [None, np.append(0, stops), text])
-    return pl.Series(array).str.strip_suffix(end)
+    return pl.Series(array).str.head(-len(end))
 
 
 def _series(pieces: Sequence[Column], heights: list[int]) -> pl.Series:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from streamwatch.events.duplicates import PrintSet
+from streamwatch.events.duplicates import PrintSet, Sieve
 from streamwatch.events.grouping import CACHED_ROWS, Groups, factorize, matching, slices
 from streamwatch.events.lanes import SETTLED_ROWS, LaneTimes
 
@@ -58,6 +58,13 @@ def test_a_set_of_prints_is_exact(rng, size):
     distinct, counts = np.unique(own, return_counts=True)
     assert PrintSet(own).find(others).tolist() == np.flatnonzero(np.isin(others, own)).tolist()
     assert set(PrintSet(own).repeats()) == set(distinct[counts > 1])
+
+
+def test_the_fullest_sieve_passes_all_its_own_prints_and_few_others(rng):
+    own, others = (rng.integers(2**64, size=size, dtype=np.uint64) for size in (2**16 - 1, 10**6))
+    sieve = Sieve(own)
+    assert len(sieve.passes(own)) == len(own)
+    assert len(sieve.passes(others)) < 0.005 * len(others)
 
 
 @pytest.mark.parametrize("size", [1, 11, 31, 9000])
