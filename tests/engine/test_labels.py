@@ -169,6 +169,16 @@ def test_labels_read_only_the_chunks_of_their_predictions(rig, monkeypatch):
     assert count["rows"] < 3000
 
 
+def test_the_first_labels_after_a_pause_wait_to_share_a_scan_with_the_next(rig):
+    one, rows = rig(defaults=RULES), requests(20_000)
+    one.step(rows.drop("label").to_dicts(), at=TEN + 2 * HOUR)
+    one.step(at=one.now + MINUTE)
+    one.step(labels_of(rows[:100], 2 * HOUR), at=one.now + 10)
+    assert stored(one).n == 0
+    one.step(labels_of(rows[100:200], 2 * HOUR), at=one.now + 10)
+    assert stored(one).n == 200
+
+
 def test_labels_that_stopped_within_a_first_backlog_are_soon_missed(rig):
     one, rows = rig(defaults=RULES), requests(3600, span=3 * HOUR)
     records = rows.drop("label").to_dicts() + labels_of(rows[:3000], SECOND)

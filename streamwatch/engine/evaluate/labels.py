@@ -100,20 +100,23 @@ class LabelJoin:
         db, totals, now = self.db, pending.totals(self.db), self._now
         new, stored = _new_rows(totals), totals[pending.UNLABELLED] + totals[KEPT_LABELS]
         has_waited = abs(now - int(get(db, _SWEPT_AT) or 0)) >= stored // _STORED_PER_MILLISECOND
-        if not new or (self.arrival and not has_waited and new < min(stored / _STORED_PER_NEW, _NEW_ROWS)):
+        if self.arrival and not has_waited and 0 < new < min(stored / _STORED_PER_NEW, _NEW_ROWS):
             return False
+        # A turn without new rows counts too, or the first few after a pause would get a scan to themselves.
         put(db, _SWEPT_AT, str(now))
+        if not new:
+            return False
         of_labels, of_predictions = self._new(LABELS.name), self._new(PREDICTIONS.name)
         labels, decoding = self._take(of_labels), pending.frames_later(db, of_predictions)
         if labels.height:
+            to_keep = stack([self._take(self._small(KEPT_LABELS)), labels.drop("copy", strict=False)])
+            kept = whole(KEPT_LABELS, to_keep, self._kept_until)
             for group in pending.groups(pending.holding(db, pending.UNLABELLED, labels["key"]), _JOINED_ROWS):
                 self._label(self._take(group), iter([labels]))
+            pending.append(db, kept)
         predictions = self._known(stack(decoding))
         pending.remove(db, of_predictions)
-        self._admit(predictions, labels)
-        if labels.height:
-            kept = stack([self._take(self._small(KEPT_LABELS)), labels.drop("copy", strict=False)])
-            pending.append(db, whole(KEPT_LABELS, kept, self._kept_until))
+        self._admit(predictions)
         return sum(chunk.height for chunk in (*of_labels, *of_predictions)) < new
 
     def pair_late(self, unmatched: pl.DataFrame) -> Iterator[Events]:
@@ -194,7 +197,7 @@ class LabelJoin:
     def _kept_labels(self, predictions: pl.DataFrame) -> Iterator[pl.DataFrame]:
         return pending.pieces(self.db, pending.holding(self.db, KEPT_LABELS, link(predictions)))
 
-    def _admit(self, predictions: pl.DataFrame, labels: pl.DataFrame) -> None:
+    def _admit(self, predictions: pl.DataFrame) -> None:
         """Count new predictions, and join them with the labels that came before them or with them."""
         db, settings, names, every = self.db, self.settings, self.names, self.settings.evaluate_every
         pending.append(db, whole(HELD_TALLIES, for_losses(predicted(predictions, settings), names, settings)))
@@ -205,7 +208,7 @@ class LabelJoin:
         if others.height:
             waits = {id: self._now + settings.rules(key).label_wait for id, key in names.items()}
             others = others.with_columns(per_series(others["series"], waits).alias(DUE))
-            self._label(others, chain(self._kept_labels(others), [labels]), self._small(pending.UNLABELLED))
+            self._label(others, self._kept_labels(others), self._small(pending.UNLABELLED))
 
     def _label(
         self, predictions: pl.DataFrame, labels: Iterator[pl.DataFrame], small: Sequence[Listed] = ()
