@@ -125,10 +125,12 @@ def pending(bench, _):
     return {"1M exposures": partial(run, 1_000_000), "10M exposures": partial(run, 10_000_000)}
 
 
-def pending_predictions(bench, _):
+def pending_predictions(bench, _, settling=30):
     """Labels for the oldest 500,000 of few or many predictions that wait, and then for all the others.
 
-    A join waits up to ten seconds for more labels, so what an idle daemon uses meanwhile is taken off.
+    A join waits up to ten seconds for more labels, so what an idle daemon uses meanwhile is taken off. The
+    predictions' disagreement is evaluated only once the empty topic of labels counts as silent. That is their cost,
+    and it has to be over before the daemon is taken for idle.
     """
 
     def run(count):
@@ -139,9 +141,11 @@ def pending_predictions(bench, _):
         with bench.daemon(predictions, topics, defaults={"loss": "log_loss"}) as daemon:
             used = partial(cpu_seconds, daemon.process.pid)
             wait_for(lambda: waiting(daemon, UNLABELLED) == count, 300)
+            time.sleep(settling)
             loaded = used()
             time.sleep(10)
             idling = (used() - loaded) / 10
+            assert idling < 0.08, "the daemon is still at work on the predictions"
 
             def label(start, stop):
                 before, began = used(), time.monotonic()
@@ -150,7 +154,7 @@ def pending_predictions(bench, _):
                 return (used() - before - idling * (time.monotonic() - began)) / (stop - start) * 1e6
 
             return {
-                "CPU µs per prediction": loaded / count * 1e6,
+                "CPU µs per prediction": (loaded - idling * settling) / count * 1e6,
                 "per label of the first": label(0, 500_000),
                 "per label of the others": label(500_000, count),
                 "MB": daemon.peak,
