@@ -42,11 +42,14 @@ def backoff(failures: int, retry_after: Millis = 0) -> Millis:
 class DeliveryWorker(threading.Thread):
     """Sends messages one at a time and in order, so a resolution never overtakes its alert."""
 
-    def __init__(self, outbox: Outbox, receiver: ReceiverSettings, sender: Sender) -> None:
+    def __init__(
+        self, outbox: Outbox, receiver: ReceiverSettings, sender: Sender, may_send: Callable[[], bool]
+    ) -> None:
         super().__init__(name=f"notify-{receiver.name}", daemon=True)
         self._outbox = outbox
         self._receiver = receiver
         self._sender = sender
+        self._may_send = may_send
         self._counts = Counter[Outcome]()
         self._woken = threading.Event()
         self._stopping = threading.Event()
@@ -69,7 +72,7 @@ class DeliveryWorker(threading.Thread):
             self._woken.clear()
             busy = False
             try:
-                busy = self.step(wall_clock)
+                busy = self._may_send() and self.step(wall_clock)
             except (UnavailableError, StoreGoneError):
                 pass  # The engine reports these.
             except Exception:

@@ -1,6 +1,7 @@
 """Delivers the outbox to the configured receivers."""
 
 import time
+from collections.abc import Callable
 from typing import assert_never
 
 from streamwatch.notify.airflow import AirflowSender
@@ -20,12 +21,14 @@ STOP_SECONDS = 1.0
 class Dispatcher:
     """A dispatcher runs a thread per receiver, so that one that hangs delays no other. It can be started once.
 
-    The constructor does no I/O.
+    The constructor does no I/O. While `may_send` says no, the threads leave the outbox alone.
     """
 
-    def __init__(self, outbox: Outbox, settings: Settings, link_base: str) -> None:
+    def __init__(
+        self, outbox: Outbox, settings: Settings, link_base: str, may_send: Callable[[], bool] = lambda: True
+    ) -> None:
         self._workers = [
-            DeliveryWorker(outbox, receiver, _sender(receiver, outbox, settings, link_base))
+            DeliveryWorker(outbox, receiver, _sender(receiver, outbox, settings, link_base), may_send)
             for receiver in settings.notify
         ]
 

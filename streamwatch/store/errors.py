@@ -1,6 +1,6 @@
 """These are the ways in which a store can be unfit for use."""
 
-from streamwatch.errors import InputError, StreamwatchError
+from streamwatch.errors import InputError, StreamwatchError, UnavailableError
 
 
 class DamagedStoreError(StreamwatchError):
@@ -17,6 +17,10 @@ class StoreGoneError(StreamwatchError):
             f"the store was removed while in use: {cause}. "
             "Put it back or restore a backup; without one, the next start reads the topics into a new store."
         )
+
+
+class StoreInUseError(UnavailableError):
+    """Another consumer group has reserved the store."""
 
 
 class NoStoreError(InputError):

@@ -1,6 +1,7 @@
 """The engine meets poolers, failovers and other daemons on its store, and loses or doubles nothing."""
 
 import contextlib
+import time
 
 import psycopg
 import pytest
@@ -9,14 +10,18 @@ from services import postgres as postgres_service
 from services.daemon import Daemon
 from services.postgres import PgBouncer, Postgres
 from services.process import free_port
+from services.receiver import Receiver
 from streamwatch.errors import InputError, UnavailableError
 from streamwatch.monitor.stream import StreamCount
+from streamwatch.notify.delivery import POLL_SECONDS
 from streamwatch.series import SeriesKey
-from streamwatch.store import Store, group, stream_counts
+from streamwatch.settings.root import Settings
+from streamwatch.store import Store, group, schema, stream_counts
 from streamwatch.store.errors import StoreGoneError
-from streamwatch.times import HOUR
+from streamwatch.times import HOUR, wall_clock
 from tests.conftest import require
 from tests.engine.conftest import Rig
+from tests.notify.messages import alert, enqueue
 from tests.records import TEN, encoded, pair
 
 TEN_PAIRS = [pair()] * 10
@@ -129,6 +134,31 @@ def test_a_store_passes_to_another_group_only_once_the_first_has_stopped(store_a
         reserve("new", group.RESERVED_FOR + 1)
         with pytest.raises(UnavailableError, match="in use by the consumer group 'new'"):
             reserve("old", group.RESERVED_FOR + 2)
+
+
+def test_a_daemon_of_another_group_sends_nothing_until_the_store_is_its_own(kafka, tmp_path):
+    def reserve_for_another(at):
+        with store.transaction(write=True) as db:
+            db.execute(schema.meta.delete().where(schema.meta.c.name == "group"))
+            group.reserve(db, "another", at)
+
+    address = f"sqlite:///{tmp_path}/shared.db"
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(contextlib.closing(Store(address, create=True)))
+        receiver = stack.enter_context(Receiver())
+        notify = [{"type": "webhook", "url": receiver.url}]
+        daemon = Daemon(tmp_path / "daemon", source=kafka.source(kafka.topic()), store=address, notify=notify)
+        reserve_for_another(wall_clock() + HOUR)
+        stack.callback(daemon.launch().stop)
+        for number in (1, 2):  # It is refused at its start, and then loses the store while it runs.
+            daemon.wait_for(lambda n=number: daemon.log().count("Waiting, because the store is in use") == n)
+            enqueue(store, Settings(notify=notify).notify, alert(f"a{number}", version=str(number)))
+            time.sleep(2 * POLL_SECONDS)
+            assert len(receiver.requests) == number - 1
+            reserve_for_another(0)
+            receiver.wait_for(number)
+            daemon.wait_for(lambda n=number: daemon.log().count("No longer waiting") == n)
+            reserve_for_another(wall_clock() + HOUR)
 
 
 def test_a_daemon_of_another_group_waits_and_a_deleted_store_ends_both(kafka, tmp_path):

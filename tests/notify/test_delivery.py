@@ -19,7 +19,7 @@ def hook(store, receiver):
 
 @pytest.fixture
 def courier(store, hook):
-    return DeliveryWorker(store.outbox, hook, WebhookSender(hook, BASE))
+    return DeliveryWorker(store.outbox, hook, WebhookSender(hook, BASE), lambda: True)
 
 
 def work(courier, now):
@@ -92,7 +92,7 @@ def test_an_outage_of_the_store_is_waited_out_and_repeats_nothing(store, hook, r
                 raise UnavailableError("the store is away")
 
     monkeypatch.setattr(module, "POLL_SECONDS", 0.001)
-    courier = DeliveryWorker(Unsteady(store), hook, WebhookSender(hook, BASE))
+    courier = DeliveryWorker(Unsteady(store), hook, WebhookSender(hook, BASE), lambda: True)
     courier.start()
     receiver.wait_for(3, timeout=20)
     courier.stop()

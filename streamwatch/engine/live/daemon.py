@@ -15,6 +15,7 @@ from streamwatch.events import wanted
 from streamwatch.settings.root import Settings
 from streamwatch.sources.kafka.stream import KafkaStream
 from streamwatch.store import group
+from streamwatch.store.errors import StoreInUseError
 from streamwatch.times import wall_clock
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Daemon:
         settings = load()
         self._stream = KafkaStream(settings.kafka, partial(wanted, settings), settings.limits.record_bytes)
         self._service = Service(settings, self._stream, wall_clock)
+        self._service.may_send = False
         self._worker = self._service.worker
         self._troubles: dict[str, UnavailableError] = {}
         self._logged_at = -_REMINDER_SECONDS
@@ -62,8 +64,12 @@ class Daemon:
 
     def _reserve(self) -> None:
         if time.monotonic() >= self._reserve_at:
-            with self._service.store.transaction(write=True) as db:
-                group.reserve(db, self._service.settings.kafka.group_id, wall_clock())
+            try:
+                with self._service.store.transaction(write=True) as db:
+                    group.reserve(db, self._service.settings.kafka.group_id, wall_clock())
+            except StoreInUseError:
+                self._service.may_send = False
+                raise
             self._reserve_at = time.monotonic() + _RESERVE_SECONDS
 
     def _step(self) -> None:
@@ -72,6 +78,7 @@ class Daemon:
             self._reload()
         if not self._attempt("reserve", self._reserve):
             return
+        self._service.may_send = True
         self._attempt("read", partial(self._worker.read, _POLL_SECONDS))
         if self._is_running() and self._worker.is_due():
             self._attempt("cycle", partial(self._worker.cycle, self._reserve))

@@ -24,13 +24,14 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    """A service is the web server's `Backend`. While entered, it serves and sends; the caller drives `worker`."""
+    """A service is the web server's `Backend`. While entered, it serves and may send; the caller drives `worker`."""
 
     def __init__(self, settings: Settings, stream: Stream, clock: Callable[[], Millis]) -> None:
         self.settings = settings
         self.store = Store(settings.store.get_secret_value(), create=True)
         self.worker = Worker(settings, self.store, stream, clock)
         self.worker.on_turn = self._after
+        self.may_send = True  # The caller clears it while the store, and so its outbox, may be another's.
         self._clock = clock
         self._exporter = Exporter()
         self._server = Server(settings, self)
@@ -66,7 +67,7 @@ class Service:
         self.worker.configure(settings)
 
     def _new_dispatcher(self, settings: Settings) -> Dispatcher:
-        return Dispatcher(self.store.outbox, settings, self._link_base(settings))
+        return Dispatcher(self.store.outbox, settings, self._link_base(settings), lambda: self.may_send)
 
     def _link_base(self, settings: Settings) -> str:
         return str(settings.http.public_url or self.url).rstrip("/")
