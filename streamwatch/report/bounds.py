@@ -5,11 +5,16 @@ from streamwatch.watched import QUANTILES, Statistic
 
 
 def within(estimate: Estimate, least: float, most: float) -> Estimate:
-    """Open each side of an interval that reaches the end of what is possible, since it rules nothing out."""
-    value, low, high = estimate.value, estimate.low, estimate.high
-    if low is not None and low <= least < value:
+    """Open each side of an interval that reaches the end of what is possible, since it rules nothing out.
+
+    An interval that is a single point stays, as on 0/1 scores of which B wins many.
+    """
+    low, high = estimate.low, estimate.high
+    if low == high:
+        return estimate
+    if low is not None and low <= least:
         estimate = estimate.model_copy(update={"low": None})
-    if high is not None and value < most <= high:
+    if high is not None and most <= high:
         estimate = estimate.model_copy(update={"high": None})
     return estimate
 

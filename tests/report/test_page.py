@@ -197,3 +197,8 @@ def test_uplift_models_on_the_same_rows_are_compared_and_a_cut_off_is_given():
     assert "The average effect of the treatment" in text
     (share,) = figures_in(text.partition("x@good")[2], "Profit ─+ 3 top #%")
     assert 35 < share < 65  # Treating pays from a score of 0.5.
+
+
+def test_few_pairs_give_no_upper_bound_even_if_the_best_spans_the_range_of_the_scores():
+    frame = pl.DataFrame({"score_a": 0.0, "score_b": np.linspace(0.12, 0.82, 10)})
+    assert "+0.820 95% interval: at least +0.664; these data give no upper bound" in said(frame)
