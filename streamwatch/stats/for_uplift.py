@@ -90,14 +90,23 @@ class Ranking:
 
 
 def auuc_value(uplift_score: Column, treatment: Column = None, outcome: Column = None) -> float:
-    """Compute only the area under the uplift curve (AUUC), for loops. `Ranking` has intervals and weights.
+    """Compute only the area under the uplift curve (AUUC), for loops. `Ranking` has intervals.
+
+    A data frame's `propensity` column is used as `Ranking` uses it, and no more quickly.
 
     >>> auuc_value([2, 2, 1, 1], treatment=[1, 0, 1, 0], outcome=[1, 0, 0, 0])
     0.375
     """
-    rows = checked({"uplift_score": uplift_score, "treatment": treatment, "outcome": outcome})
+    rows = checked(
+        {"uplift_score": uplift_score, "treatment": treatment, "outcome": outcome}, {"propensity": None}
+    )
     if rows["treatment"].all() or not rows["treatment"].any():
         raise UndefinedError("the AUUC needs both treated and control rows")
+    if "propensity" in rows.columns:
+        weighted = Ranking(rows).figures()
+        if not weighted.auuc:
+            raise UndefinedError(weighted.absent["auuc"])
+        return weighted.auuc.value
     return bare_auuc(*(column.to_numpy() for column in rows))
 
 

@@ -64,6 +64,13 @@ def test_values_follow_the_definition(n, weighted):
     )
 
 
+def test_the_value_alone_is_weighted_by_the_propensities_of_a_frame():
+    score, treated, outcome, propensity = simulated(400, weighted=True)
+    frame = {"uplift_score": score, "treatment": treated, "outcome": outcome, "propensity": propensity}
+    wanted = by_definition(score, treated, outcome, 1 / np.where(treated, propensity, 1 - propensity))[0]
+    assert stats.auuc_value(frame) == pytest.approx(wanted)
+
+
 @pytest.mark.parametrize("n", [12, 400])
 @pytest.mark.parametrize("jitter", [0, 1e-14, 1e-3])
 def test_the_value_alone_follows_the_definition_however_close_the_scores(n, jitter):
