@@ -52,7 +52,7 @@ def _store_state(settings: Settings) -> str:
     except NoStoreError:
         return "new; `streamwatch run` will set it up."
     except OldStoreError:
-        return "of an earlier format; any other command will upgrade it, so stop the older daemons first."
+        return "of an earlier format; `streamwatch run` will upgrade it, so stop the older daemons first."
 
 
 def _latest(settings: Settings, kafka: KafkaSettings, records: int) -> list[RecordTable]:

@@ -37,7 +37,7 @@ def end(
     from streamwatch.engine.evaluate import operations
 
     settings = o.settings_from(config)
-    store = o.open_store(settings)
+    store = o.open_store(settings, upgrade=not dry_run)
     keys = _series(store, experiment, metric, version, challenger)
     if not dry_run:
         (operations.resume if undo else operations.end)(store, settings, keys, wall_clock())
@@ -57,7 +57,7 @@ def forget(
     from streamwatch.engine.evaluate import operations
 
     settings = o.settings_from(config)
-    store = o.open_store(settings)
+    store = o.open_store(settings, upgrade=not dry_run)
     keys = _series(store, experiment, metric, version, challenger)
     if not dry_run:
         operations.forget(store, settings, keys, wall_clock())

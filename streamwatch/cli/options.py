@@ -203,10 +203,10 @@ def instant(flag: str, text: str | None) -> Millis | None:
         raise InputError(f"{flag} {text}: expected `now` or a time such as 2026-03-01T12:00:00Z") from None
 
 
-def open_store(settings: Settings) -> Store:
+def open_store(settings: Settings, *, upgrade: bool = True) -> Store:
     from streamwatch.store import Store
 
-    return Store(settings.store.get_secret_value())
+    return Store(settings.store.get_secret_value(), upgrade=upgrade)
 
 
 def named_series(

@@ -72,7 +72,7 @@ def plan(
         raise InputError("name a file of events, or a running series with --experiment")
     if evaluate_every or window or reading != o.NO_FLAGS:
         raise InputError("a running series keeps its intervals and its mapping, so those flags go with files")
-    with closing(o.open_store(settings)) as store:
+    with closing(o.open_store(settings, upgrade=False)) as store:
         try:
             keys = find_all_series(store.evaluated(), experiment, metric, version, challenger)
         except LookupError as error:

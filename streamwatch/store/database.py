@@ -125,7 +125,10 @@ class Database:
 
     def _migrate(self) -> None:
         if not self._upgrade:
-            raise OldStoreError(f"the store {self.name} has an earlier format")
+            raise OldStoreError(
+                f"the store {self.name} has an earlier format, and this command changes nothing. "
+                "Upgrade it first, by stopping the older daemons and starting `streamwatch run`."
+            )
         with self._begin(write=True) as db:
             self._backend.lock(db, wait=True)
             for found in range(self._format(db), schema.FORMAT):  # Another replica may have been first.

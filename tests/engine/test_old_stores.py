@@ -212,6 +212,17 @@ def test_a_check_leaves_an_old_store_to_the_daemon_that_runs_on_it(old_store):
     assert contents(old_store) == before
 
 
+@pytest.mark.parametrize("command", ["plan --experiment x", "forget x --dry-run", "end x --dry-run"])
+def test_a_command_that_promises_no_change_does_not_upgrade(old_store, tmp_path, command):
+    before, config = contents(old_store), tmp_path / "old.yaml"
+    config.write_text(f"store: {old_store}")
+    words = [sys.executable, "-m", "streamwatch", *command.split(), "-c", config]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "Upgrade it first" in done.stderr
+    assert contents(old_store) == before
+
+
 def test_a_running_daemon_stops_when_a_later_release_has_upgraded_its_store(rig):
     one = rig()
     one.step()
