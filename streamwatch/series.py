@@ -156,8 +156,7 @@ def find_metrics(
         return found
     if asked in models and version is not None:
         return [key for key in found if key.model == asked]
-    names = "version and challenger" if any(key.challenger for key in found) else "version"
-    raise LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, models[:10]))}.")
+    raise _ambiguous(asked, models)
 
 
 def find_series(
@@ -174,8 +173,13 @@ def find_series(
     asked = _asked(experiment, metric, version, challenger)
     if asked in found and version is not None:
         return asked
-    names = "metric, version and challenger" if any(key.challenger for key in found) else "metric and version"
-    raise LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, found[:10]))}.")
+    raise _ambiguous(asked, found)
+
+
+def _ambiguous(asked: SeriesKey, found: list[SeriesKey]) -> LookupError:
+    columns = zip(SeriesKey._fields, zip(*found, strict=True), strict=True)
+    names = " and the ".join(name for name, values in columns if len(set(values)) > 1)
+    return LookupError(f"Name the {names}: {asked} could be {', '.join(map(str, found[:10]))}.")
 
 
 def _unknown(known: Collection[SeriesKey], asked: SeriesKey) -> LookupError:

@@ -37,7 +37,7 @@ def test_an_empty_name_stands_for_another_only_at_the_gate(meant, names):
 def test_an_empty_version_picks_the_series_without_one(meant):
     bare = V7._replace(version="")
     assert meant([V7, bare], "ranker", version="") == bare
-    with pytest.raises(InputError, match="Name the metric and version"):
+    with pytest.raises(InputError, match="Name the version:"):
         meant([V7, bare], "ranker")
 
 
@@ -62,5 +62,5 @@ def test_a_challenger_is_a_series_of_its_own_and_changes_no_other_id():
         == 3
     )
     assert find_series([first, second], "ranker", challenger="m2") == second
-    with pytest.raises(LookupError, match="and challenger: ranker could be ranker/ndcg@v7#m1"):
+    with pytest.raises(LookupError, match="Name the challenger: ranker could be ranker/ndcg@v7#m1"):
         find_series([first, second], "ranker")

@@ -44,7 +44,8 @@ class Sqlite:
             raise InputError(f"store: the folder {path.parent.absolute()} does not exist")
         if not (create or path.exists()):
             raise NoStoreError(
-                f"there is no store at {path.absolute()}; give the daemon's configuration with -c"
+                f"there is no store at {path.absolute()}. The daemon makes it when it first starts; "
+                "if it has, give its configuration with -c"
             )
         self._path = path.resolve()
         self._log = Path(f"{self._path}-wal")
