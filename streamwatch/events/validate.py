@@ -45,7 +45,7 @@ FIELD_CHECKS = {
 }
 
 
-def _is_moderate(numbers: pl.Series) -> bool:
+def is_moderate(numbers: pl.Series) -> bool:
     """Tell from its extremes whether a column without NaN passes `NUMBER_CHECKS`."""
     return all(abs(cast("float | None", end) or 0) < LARGEST for end in (numbers.min(), numbers.max()))
 
@@ -102,7 +102,7 @@ class FieldMasks:
                 field = name.removeprefix(UNREADABLE)
                 reason = _UNREADABLE_AS.get(field, "not_a_number" if field in NUMBERS else "wrong_type")
                 yield reason, fields[name] & self._uses(field)
-            elif name in NUMBERS and not _is_moderate(fields[name]):
+            elif name in NUMBERS and not is_moderate(fields[name]):
                 yield from self._failing(name, NUMBER_CHECKS)
         for name, reason in _MISSING_AS.items():
             lacking = self.of(kind for kind in RECOGNISED if name in kind.required) & ~self.has(name)

@@ -1,5 +1,6 @@
 """Turns a caller's arrays or data frame into checked columns, in the form that events have."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import polars as pl
 from streamwatch.errors import InputError
 from streamwatch.events.batch import SEGMENT
 from streamwatch.events.hashing import hash_text
-from streamwatch.events.validate import FIELD_CHECKS, LARGEST, NUMBER_CHECKS, Check
+from streamwatch.events.validate import FIELD_CHECKS, NUMBER_CHECKS, Check, is_moderate
 from streamwatch.sources.values import MISSING, NEVER_A_LABEL, as_text, plain, without_missing
 
 # A list, a NumPy array, or a pandas or Polars series; in first place also a data frame.
@@ -90,9 +91,8 @@ def _typed(column: pl.Series) -> pl.Series:
         labels = as_text(without_missing(column, MISSING if name == "unit" else NEVER_A_LABEL))
         return labels.to_frame().select(hash_text(pl.col(name))).to_series() if name == "unit" else labels
     numbers = column.cast(pl.Float64, strict=False)
-    values = numbers.to_numpy()  # A null becomes NaN, and so does each extreme of a column that has one.
-    is_moderate = values.min() > -LARGEST and values.max() < LARGEST
-    for check in (*_CHECKS.get(name, ()), *(() if is_moderate else NUMBER_CHECKS)):
+    is_sound = is_moderate(numbers) and not (numbers.has_nulls() or math.isnan(numbers.sum()))
+    for check in (*_CHECKS.get(name, ()), *(() if is_sound else NUMBER_CHECKS)):
         if len(bad := (~check.passes(numbers).fill_null(False)).arg_true()):
             raise InputError(f"{name}: expected {check.expected}, but row {bad[0]} has {column[bad[0]]!r}")
     return numbers.cast(pl.Boolean) if name == "treatment" else numbers
